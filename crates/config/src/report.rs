@@ -62,7 +62,7 @@ impl From<&Path> for ProblemSubject {
     }
 }
 
-struct Problem {
+struct PendingDiagnostic {
     severity: Severity,
     subject: ProblemSubject,
     message: String,
@@ -70,7 +70,7 @@ struct Problem {
 }
 
 /// Adds advice to the problem just reported, unless that was a repeat or one too many.
-pub struct Advice<'a>(Option<&'a mut Problem>);
+pub struct Advice<'a>(Option<&'a mut PendingDiagnostic>);
 
 impl Advice<'_> {
     pub fn help(self, help: impl Into<String>) {
@@ -115,7 +115,7 @@ pub struct Reporter {
     /// Files whose whole text is a secret.
     secret_files: Vec<PathBuf>,
     draft: Option<FileDraft>,
-    problems: Vec<Problem>,
+    problems: Vec<PendingDiagnostic>,
     /// The problems so far. An import or alias that is used twice would otherwise report its
     /// problems twice.
     seen: HashSet<(ProblemSubject, String)>,
@@ -262,7 +262,7 @@ impl Reporter {
         if *count > MAX_KEPT {
             return Advice(None);
         }
-        self.problems.push(Problem { severity, subject, message, help: None });
+        self.problems.push(PendingDiagnostic { severity, subject, message, help: None });
         Advice(self.problems.last_mut())
     }
 
@@ -289,7 +289,7 @@ impl Reporter {
     /// The first problem that stops a run and lies in `path` or `files`, with its place.
     pub fn first_error_in(&self, path: &Path, files: &Range<FileId>) -> Option<String> {
         let mut obstacles = self.problems.iter().filter(|it| it.severity != Severity::Notice);
-        obstacles.find_map(|Problem { subject, message, help, .. }| {
+        obstacles.find_map(|PendingDiagnostic { subject, message, help, .. }| {
             let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
             match subject {
                 ProblemSubject::Path(own) if own == path => Some(format!("{message}{help}")),
@@ -311,7 +311,11 @@ impl Reporter {
         Diagnostics { list, dropped: found.saturating_sub(MAX_KEPT) }
     }
 
-    fn describe(&self, problem: &Problem, last_line: &mut Option<Line>) -> Diagnostic {
+    fn describe(
+        &self,
+        problem: &PendingDiagnostic,
+        last_line: &mut Option<SourceLine>,
+    ) -> Diagnostic {
         let clean = |text: &str| text.chars().map(printable_char).collect::<String>();
         let mut diagnostic = Diagnostic {
             severity: problem.severity,
@@ -343,12 +347,12 @@ impl Reporter {
         diagnostic
     }
 
-    fn line_at(&self, location: Location) -> Line {
+    fn line_at(&self, location: Location) -> SourceLine {
         let text = &*self.file(location.file).text;
         let before = head(text, location.start);
         let start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let content = text.split_at(start).1.lines().next().unwrap_or_default();
-        let mut line = Line {
+        let mut line = SourceLine {
             location: location.file.at(start..start + content.len()),
             number: before.matches('\n').count() + 1,
             chars: content.chars().collect(),
@@ -369,13 +373,13 @@ impl Reporter {
 }
 
 /// One line of a file, with its secrets masked.
-struct Line {
+struct SourceLine {
     location: Location,
     number: usize,
     chars: Vec<char>,
 }
 
-impl Line {
+impl SourceLine {
     fn holds(&self, location: Location) -> bool {
         location.file == self.location.file
             && (self.location.start..=self.location.end).contains(&location.start)

@@ -7,14 +7,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::at;
-use crate::{Error, Filter, NoteIndex, Skipped};
+use crate::{Error, NoteFilter, NoteIndex, SkippedNote};
 
 const MAX_NOTE: u64 = 8 << 20;
 
 /// A file's inode, size and change time. It differs whenever the content may have changed.
-pub(crate) type FileStamp = [u8; 24];
+pub(crate) type NoteStamp = [u8; 24];
 
-fn stamp(metadata: &Metadata) -> FileStamp {
+fn stamp(metadata: &Metadata) -> NoteStamp {
     // Unlike the modification time, the change time cannot be set back by a copy.
     let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
     let fields = [metadata.ino(), metadata.size(), changed.cast_unsigned()].map(u64::to_le_bytes);
@@ -27,14 +27,14 @@ pub(crate) struct Corpus {
     /// The same path, relative to the root.
     shown: PathBuf,
     root: PathBuf,
-    admits: Filter,
+    admits: NoteFilter,
 }
 
 #[derive(Default)]
 pub(crate) struct NoteListing {
-    pub notes: BTreeMap<String, FileStamp>,
+    pub notes: BTreeMap<String, NoteStamp>,
     pub folders: Vec<String>,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<SkippedNote>,
 }
 
 /// The notes and folders to index, each as the caller wrote it and by its name in the corpus. An
@@ -125,12 +125,12 @@ impl Corpus {
         Ok(())
     }
 
-    pub fn skipped(&self, name: &str, why: &io::Error) -> Skipped {
-        Skipped { file: self.path_of(name), reason: why.to_string() }
+    pub fn skipped(&self, name: &str, why: &io::Error) -> SkippedNote {
+        SkippedNote { file: self.path_of(name), reason: why.to_string() }
     }
 
     /// Whether the note is unchanged and may still be indexed.
-    pub fn still_has(&self, name: &str, known: &FileStamp) -> bool {
+    pub fn still_has(&self, name: &str, known: &NoteStamp) -> bool {
         self.real
             .join(name)
             .symlink_metadata()
@@ -139,7 +139,7 @@ impl Corpus {
 
     /// The stamp is taken before the file is read, so a write during the read shows as a change
     /// next time.
-    pub fn read(&self, name: &str) -> io::Result<(FileStamp, String)> {
+    pub fn read(&self, name: &str) -> io::Result<(NoteStamp, String)> {
         // An agent may have put a symlink or a pipe here since the listing.
         let file = volery_fs::open_to_read(&self.real.join(name))?;
         let (stamp, mut bytes) = (note_stamp(&file.metadata()?)?, Vec::new());
@@ -148,7 +148,7 @@ impl Corpus {
     }
 }
 
-fn note_stamp(metadata: &Metadata) -> io::Result<FileStamp> {
+fn note_stamp(metadata: &Metadata) -> io::Result<NoteStamp> {
     match metadata {
         _ if !metadata.is_file() => Err(io::Error::other("it is a symlink or a special file")),
         _ if metadata.len() > MAX_NOTE => {

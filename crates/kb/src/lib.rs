@@ -23,13 +23,13 @@ use volery_spec::KnowledgeBase;
 pub use budget::{Budget, EmbeddingUsage};
 pub use embedder::Embedder;
 pub use error::{EmbedError, Error};
-pub use report::{Hit, Indexed, SearchResults, SearchWarning, Skipped, Status};
+pub use report::{Hit, IndexStatus, Indexed, SearchResults, SearchWarning, SkippedNote};
 
 use corpus::{Corpus, Selection};
 use store::IndexFile;
 
 /// Whether the note at this path, relative to the root, may be indexed.
-pub type Filter = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
+pub type NoteFilter = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 /// Receives the progress of indexing.
 pub type Observer = Arc<dyn Fn(Progress) + Send + Sync>;
 
@@ -41,7 +41,7 @@ pub struct NoteIndex {
     pub settings: KnowledgeBase,
     /// The index file. Its folder is created when needed.
     pub file: PathBuf,
-    pub admits: Filter,
+    pub admits: NoteFilter,
     pub observer: Observer,
 }
 
@@ -82,7 +82,7 @@ impl NoteIndex {
         top_k: Option<u32>,
         embedder: Option<&Embedder>,
     ) -> Result<SearchResults, Error> {
-        let words = terms::Query::parse(query).ok_or(Error::EmptyQuery)?;
+        let words = terms::SearchTerms::parse(query).ok_or(Error::EmptyQuery)?;
         let top_k = top_k.unwrap_or(self.settings.top_k).clamp(1, 100) as usize;
         let query_vector = match embedder {
             Some(embedder) => Some(vectors::query_vector(&self.settings, embedder, query).await),
@@ -93,14 +93,14 @@ impl NoteIndex {
     }
 
     /// Changes nothing in the index, and calls no model.
-    pub async fn status(&self, embedder: Option<&Embedder>) -> Result<Status, Error> {
+    pub async fn status(&self, embedder: Option<&Embedder>) -> Result<IndexStatus, Error> {
         let (note_index, space) = (self.clone(), embedder.map(Embedder::space));
         blocking(move || {
             let (corpus, store) = note_index.open()?;
             let plan = sync::SyncPlan::new(&corpus, corpus.list(), &store, &Selection::default())?;
             let (notes, passages) = store.counts()?;
             let unembedded = space.map(|space| store.count_unembedded(&space)).transpose()?;
-            Ok(Status { notes, passages, outdated: plan.size(), unembedded })
+            Ok(IndexStatus { notes, passages, outdated: plan.size(), unembedded })
         })
         .await
     }

@@ -43,19 +43,21 @@ pub struct Indexed {
     pub changed: usize,
     pub removed: usize,
     pub unchanged: usize,
-    pub skipped: Vec<Skipped>,
+    pub skipped: Vec<SkippedNote>,
     /// The number of passages that were embedded.
     pub embedded: usize,
 }
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Skipped {
+#[schemars(rename = "Skipped")]
+pub struct SkippedNote {
     pub file: PathBuf,
     pub reason: String,
 }
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Status {
+#[schemars(rename = "Status")]
+pub struct IndexStatus {
     pub notes: usize,
     pub passages: usize,
     /// Notes that are new, changed or gone since they were indexed.
@@ -82,7 +84,7 @@ impl fmt::Display for Indexed {
         if *embedded > 0 {
             write!(f, " Passages embedded: {embedded}.")?;
         }
-        for Skipped { file, reason } in skipped.iter().take(SKIPPED_SHOWN) {
+        for SkippedNote { file, reason } in skipped.iter().take(SKIPPED_SHOWN) {
             write!(f, "\nSkipped {}: {reason}", file.display())?;
         }
         match skipped.len().saturating_sub(SKIPPED_SHOWN) {

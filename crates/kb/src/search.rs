@@ -7,7 +7,7 @@ use volery_spec::text::one_line;
 use crate::corpus::Selection;
 use crate::passages::{Passage, pieces};
 use crate::store::{IndexFile, PassageId, StoredPassage};
-use crate::terms::Query;
+use crate::terms::SearchTerms;
 use crate::vectors::QueryVector;
 use crate::{EmbedError, Error, Hit, NoteIndex, SearchResults, SearchWarning, sync};
 
@@ -21,7 +21,7 @@ const SNIPPET: usize = 320;
 
 pub(crate) fn run(
     note_index: &NoteIndex,
-    query: &Query,
+    query: &SearchTerms,
     query_vector: Option<Result<QueryVector, EmbedError>>,
     top_k: usize,
 ) -> Result<SearchResults, Error> {
@@ -56,7 +56,7 @@ pub(crate) fn run(
 
 fn best(
     store: &IndexFile,
-    query: &Query,
+    query: &SearchTerms,
     query_vector: Option<&QueryVector>,
     top_k: usize,
 ) -> Result<Vec<StoredPassage>, Error> {
@@ -115,7 +115,7 @@ fn highest(mut scored: Vec<(PassageId, f32)>) -> Vec<PassageId> {
 }
 
 /// The passage from its best line on, and that line's number.
-fn snippet(passage: &Passage, query: &Query) -> (usize, String) {
+fn snippet(passage: &Passage, query: &SearchTerms) -> (usize, String) {
     let lines = (passage.line..).zip(passage.body.split_inclusive('\n'));
     let parts =
         lines.flat_map(|(number, line)| pieces(line, SNIPPET / 2).map(move |part| (number, part)));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, Result, Transaction, TransactionBehavior, params};
 use sha2::{Digest as _, Sha256};
 
-use crate::corpus::FileStamp;
+use crate::corpus::NoteStamp;
 use crate::error::{Error, at};
 use crate::passages::Passage;
 use crate::terms;
@@ -62,11 +62,11 @@ impl IndexedPassage {
 }
 
 /// A note's name with its new content, or with `None` if the note is gone.
-pub(crate) type NoteChange = (String, Option<(FileStamp, Vec<IndexedPassage>)>);
+pub(crate) type NoteChange = (String, Option<(NoteStamp, Vec<IndexedPassage>)>);
 
 pub(crate) struct StoredPassage {
     pub note: String,
-    pub stamp: FileStamp,
+    pub stamp: NoteStamp,
     pub passage: Passage,
 }
 
@@ -118,7 +118,7 @@ impl IndexFile {
         self.0.unchecked_transaction()
     }
 
-    pub fn notes(&self) -> Result<BTreeMap<String, FileStamp>> {
+    pub fn notes(&self) -> Result<BTreeMap<String, NoteStamp>> {
         self.0
             .prepare("SELECT name, stamp FROM notes")?
             .query_map([], |row| row.try_into())?

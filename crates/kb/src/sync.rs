@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::corpus::{Corpus, FileStamp, NoteListing, Selection};
+use crate::corpus::{Corpus, NoteListing, NoteStamp, Selection};
 use crate::store::{IndexFile, IndexedPassage};
 use crate::{Error, Indexed, Observer, Progress, passages};
 
@@ -13,7 +13,7 @@ const BATCH_BYTES: usize = 4 << 20;
 
 pub(crate) struct SyncPlan {
     listing: NoteListing,
-    known: BTreeMap<String, FileStamp>,
+    known: BTreeMap<String, NoteStamp>,
     outdated: Vec<String>,
     unchanged: usize,
 }

@@ -78,14 +78,14 @@ pub(crate) fn spaced(text: &str) -> String {
     terms
 }
 
-pub(crate) struct Query {
+pub(crate) struct SearchTerms {
     pub terms: Vec<String>,
     /// The single characters of a phrase, any of which may be a word. They are searched if `terms`
     /// finds nothing.
     pub characters: Vec<String>,
 }
 
-impl Query {
+impl SearchTerms {
     pub fn parse(text: &str) -> Option<Self> {
         let (mut terms, mut characters) = (Vec::new(), Vec::new());
         for (script, run) in runs(&fold(head(text, MAX_QUERY))) {

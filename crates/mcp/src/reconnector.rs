@@ -22,12 +22,12 @@ const SOON: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 struct ServerState {
-    status: Status,
+    status: ServerStatus,
     catalog: Catalog,
 }
 
 #[derive(Clone, Default)]
-enum Status {
+enum ServerStatus {
     #[default]
     Starting,
     Up(Arc<CallChannel>),
@@ -62,11 +62,11 @@ impl Reconnector {
     }
 
     pub fn is_ready(&self) -> bool {
-        !matches!(self.state.borrow().status, Status::Starting)
+        !matches!(self.state.borrow().status, ServerStatus::Starting)
     }
 
     pub async fn ready(&self) {
-        self.status_when(|status| !matches!(status, Status::Starting)).await;
+        self.status_when(|status| !matches!(status, ServerStatus::Starting)).await;
     }
 
     pub fn tools(&self) -> Vec<RemoteTool> {
@@ -76,7 +76,7 @@ impl Reconnector {
     pub fn fault(&self) -> Option<String> {
         let state = self.state.borrow();
         match &state.status {
-            Status::Down { why, .. } => Some(why.clone()),
+            ServerStatus::Down { why, .. } => Some(why.clone()),
             _ => state.catalog.omissions(),
         }
     }
@@ -123,39 +123,38 @@ impl Reconnector {
     async fn channel(&self) -> Result<Arc<CallChannel>, String> {
         let mut status = self
             .status_when(|status| match status {
-                Status::Starting => false,
-                Status::Up(channel) => channel.is_open(),
-                Status::Down { .. } => true,
+                ServerStatus::Starting => false,
+                ServerStatus::Up(channel) => channel.is_open(),
+                ServerStatus::Down { .. } => true,
             })
             .await;
-        if let Status::Down { retry_at: due, .. } = status
+        if let ServerStatus::Down { retry_at: due, .. } = status
             && due <= Instant::now() + SOON
         {
-            let is_same = |status: &Status| matches!(status, Status::Down { retry_at, .. } if *retry_at == due);
+            let is_same = |status: &ServerStatus| matches!(status, ServerStatus::Down { retry_at, .. } if *retry_at == due);
             status = self.status_when(|status| !is_same(status)).await;
         }
         let name = self.name();
         match status {
-            Status::Up(channel) => Ok(channel),
-            Status::Down { why, retry_at } => Err(format!(
+            ServerStatus::Up(channel) => Ok(channel),
+            ServerStatus::Down { why, retry_at } => Err(format!(
                 "The MCP server `{name}` is down, so the call was not made. The next attempt to \
                  restart it is in {} s. Cause: {why}",
                 retry_at.duration_since(Instant::now()).as_secs() + 1
             )),
-            Status::Starting => Err(format!("The MCP server `{name}` has not started.")),
+            ServerStatus::Starting => Err(format!("The MCP server `{name}` has not started.")),
         }
     }
 
     async fn cause_of_loss(&self, lost: &Arc<CallChannel>) -> String {
-        let is_same =
-            |status: &Status| matches!(status, Status::Up(channel) if Arc::ptr_eq(channel, lost));
+        let is_same = |status: &ServerStatus| matches!(status, ServerStatus::Up(channel) if Arc::ptr_eq(channel, lost));
         match self.status_when(|status| !is_same(status)).await {
-            Status::Down { why, .. } => why,
+            ServerStatus::Down { why, .. } => why,
             _ => "the connection closed".into(),
         }
     }
 
-    async fn status_when(&self, holds: impl Fn(&Status) -> bool) -> Status {
+    async fn status_when(&self, holds: impl Fn(&ServerStatus) -> bool) -> ServerStatus {
         let mut state = self.state.clone();
         // If the task has ended, the last state is returned.
         let _ = state.wait_for(|state| holds(&state.status)).await;
@@ -170,7 +169,10 @@ async fn keep_connected(server: Arc<ResolvedServer>, state: watch::Sender<Server
             Err(why) => why,
             Ok((session, catalog)) => {
                 let since = Instant::now();
-                state.send_replace(ServerState { status: Status::Up(session.channel()), catalog });
+                state.send_replace(ServerState {
+                    status: ServerStatus::Up(session.channel()),
+                    catalog,
+                });
                 let relisted = |catalog| state.send_modify(|state| state.catalog = catalog);
                 let why = session.run_until_lost(&server, relisted).await;
                 if since.elapsed() >= STEADY {
@@ -180,7 +182,7 @@ async fn keep_connected(server: Arc<ResolvedServer>, state: watch::Sender<Server
             }
         };
         let retry_at = Instant::now() + delay;
-        state.send_modify(|state| state.status = Status::Down { why, retry_at });
+        state.send_modify(|state| state.status = ServerStatus::Down { why, retry_at });
         sleep_until(retry_at).await;
         delay = LONGEST_DELAY.min(delay * 2);
     }

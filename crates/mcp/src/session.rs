@@ -33,11 +33,11 @@ pub(crate) fn limit(span: Span) -> Duration {
 }
 
 /// Offers a server nothing: no sampling, roots or questions to the user.
-struct Handler {
+struct ToolListWatcher {
     tools_changed: Arc<Notify>,
 }
 
-impl ClientHandler for Handler {
+impl ClientHandler for ToolListWatcher {
     fn get_info(&self) -> ClientConfig {
         let volery = Implementation::new("volery", env!("CARGO_PKG_VERSION"));
         ClientConfig::new(ClientCapabilities::default(), volery)
@@ -69,7 +69,7 @@ enum OpenError {
 }
 
 pub(crate) struct McpSession {
-    service: RunningService<RoleClient, Handler>,
+    service: RunningService<RoleClient, ToolListWatcher>,
     handshake: Handshake,
     channel: Arc<CallChannel>,
     log: StderrTail,
@@ -149,8 +149,8 @@ async fn connect(
     server: &ResolvedServer,
     handshake: Handshake,
     log: &mut StderrTail,
-) -> Result<RunningService<RoleClient, Handler>, OpenError> {
-    let client = Handler { tools_changed: Arc::default() };
+) -> Result<RunningService<RoleClient, ToolListWatcher>, OpenError> {
+    let client = ToolListWatcher { tools_changed: Arc::default() };
     let mode = match handshake {
         Handshake::Initialize => ClientLifecycleMode::Initialize,
         Handshake::Discover => {

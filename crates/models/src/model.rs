@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use volery_core::Rates;
-use volery_spec::{Preset, Script, Tuning};
+use volery_spec::{Preset, ScriptedReplies, Tuning};
 
 use crate::remote::{EncodedRequest, RemoteModel};
 use crate::script::ScriptedModel;
@@ -40,7 +40,7 @@ impl Model {
         )?))))
     }
 
-    pub fn scripted(script: Script, preset: &Preset) -> Self {
+    pub fn scripted(script: ScriptedReplies, preset: &Preset) -> Self {
         Self(ModelSource::Scripted(Arc::new(ScriptedModel::new(script, preset))))
     }
 

@@ -2,7 +2,7 @@
 //! number of replies in its journal, so a scripted run resumes like any other.
 
 use volery_core::{Reply, ToolCall, Usage};
-use volery_spec::{Preset, Script, ScriptedReply, ScriptedUsage, text};
+use volery_spec::{Preset, ScriptedReplies, ScriptedReply, ScriptedUsage, text};
 
 use crate::names::legal_name;
 use crate::prices::Pricing;
@@ -12,13 +12,13 @@ const SUMMARY: &str = "The work so far followed the script.";
 
 #[derive(Debug)]
 pub(crate) struct ScriptedModel {
-    pub script: Script,
+    pub script: ScriptedReplies,
     pub preset: Preset,
     pub pricing: Pricing,
 }
 
 impl ScriptedModel {
-    pub fn new(script: Script, preset: &Preset) -> Self {
+    pub fn new(script: ScriptedReplies, preset: &Preset) -> Self {
         let pricing = Pricing::written(preset.price.unwrap_or_default());
         Self { script, preset: preset.clone(), pricing }
     }

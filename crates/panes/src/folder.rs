@@ -112,13 +112,13 @@ fn create(path: &Path) -> io::Result<File> {
 }
 
 /// All that the program printed. A full file is rotated, and one older file is kept.
-pub(crate) struct Transcript {
+pub(crate) struct OutputLog {
     path: PathBuf,
     file: File,
     bytes: u64,
 }
 
-impl Transcript {
+impl OutputLog {
     pub fn create(path: PathBuf) -> io::Result<Self> {
         Ok(Self { file: create(&path)?, path, bytes: 0 })
     }

@@ -23,7 +23,7 @@ pub struct Credentials {
 impl Credentials {
     /// Takes each value from the configuration, or else from the variable that it names.
     pub fn read(
-        platform: &spec::Platform,
+        platform: &spec::PlatformSpec,
         variable: impl Fn(&str) -> Option<String>,
         reveal: impl Fn(&Secret) -> Result<String, String>,
     ) -> Result<Self, PlatformError> {
@@ -38,7 +38,7 @@ impl Credentials {
         let secret = platform.app_secret.as_ref().map(reveal).transpose();
         let secret =
             secret.map_err(|why| PlatformError::NeedsPerson(format!("`app_secret`: {why}")))?;
-        let spec::Platform { inbound, outbound, .. } = platform;
+        let spec::PlatformSpec { inbound, outbound, .. } = platform;
         let base = Url::parse(platform.domain.url()).ok();
         let base = base.filter(|url| matches!(url.scheme(), "http" | "https"));
         Ok(Self {

@@ -16,7 +16,7 @@ pub use credentials::Credentials;
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Creates the client for a platform. It makes no request until it is used.
-pub fn connect(platform: &spec::Platform, credentials: Credentials) -> Arc<dyn Platform> {
+pub fn connect(platform: &spec::PlatformSpec, credentials: Credentials) -> Arc<dyn Platform> {
     match platform.kind {
         PlatformKind::Feishu => Arc::new(feishu::Feishu::new(platform, credentials)),
     }
@@ -39,7 +39,7 @@ pub trait Platform: Send + Sync {
     /// that is sent again under the same `key`, of any length, arrives once.
     fn send<'a>(
         &'a self,
-        target: &'a Destination,
+        target: &'a SendTarget,
         part: &'a str,
         key: &'a str,
     ) -> BoxFuture<'a, Result<String, PlatformError>>;
@@ -85,7 +85,7 @@ pub struct InboundMessage {
 
 /// Where a message is sent.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Destination {
+pub enum SendTarget {
     /// A reply to the message with this `InboundMessage::id`.
     ReplyTo(String),
     /// The chat with this `InboundMessage::chat`.

@@ -30,13 +30,13 @@ pub use protocol::{
 };
 pub use view::{
     ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,
-    CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, Exchange,
-    HistoryEntry, HistoryItem, LimitView, MessageView, NeedKind, NeedView, Observed, OutboxFront,
+    CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, HistoryEntry,
+    HistoryItem, LimitView, MessageFlow, MessageView, NeedKind, NeedView, Observed, OutboxFront,
     PlanItemView, PlanView, PlatformFault, Received, ResolvedPayload, ReviewVerdict, RoleView,
-    ScheduleView, SenderStatus, SenderView, SkeletonTask, Source, Speaker, SpendPoint, StatusView,
+    ScheduleView, SenderStatus, SenderView, SkeletonTask, Speaker, SpendPoint, StatusView,
     StepKind, StrategyView, TaskState, TaskView, TeamResult, TeamSnapshot, TeamState, TeamView,
-    TestsView, Time, TimelineEntry, Tone, ToolStatus, TranscriptPage, TranscriptStep, View,
-    WorktreeView, engines, roles, span,
+    TestsView, Time, TimelineEntry, TimelineSource, Tone, ToolStatus, TranscriptPage,
+    TranscriptStep, View, WorktreeView, engines, roles, span,
 };
 pub use volery_store::{EventRecord, Window};
 pub use worktree::git_tree;

@@ -9,11 +9,12 @@ use volery_config::secrets;
 use volery_models::{Connection, Endpoint, Model, Pricing, Seller};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
-    AgentSpec, Backend, Deferred, Models, Platform, Preset, Provider, Spec, Timeout, Tuning, Vendor,
+    AgentSpec, Backend, Deferred, Models, PlatformSpec, Preset, Provider, Spec, Timeout, Tuning,
+    Vendor,
 };
 
 /// On an error, what the person must do.
-pub fn app_secret(platform: &Platform) -> Result<String, String> {
+pub fn app_secret(platform: &PlatformSpec) -> Result<String, String> {
     match &platform.app_secret {
         Some(secret) => {
             secrets::reveal(secret, &volery_config::variable).map_err(|error| error.to_string())

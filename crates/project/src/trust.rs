@@ -9,13 +9,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use volery_config::risks::{self, Effect, Readers, Risk};
+use volery_config::risks::{self, Readers, Risk, RiskKind};
 use volery_config::{Loaded, Source, variable};
 use volery_fs::make_private;
 use volery_spec::text::hex;
 use volery_spec::{AdapterProtocol, AgentKind, Spec};
 
-pub use crate::untrusted::{Listing, Untrusted};
+pub use crate::untrusted::{RiskListing, Untrusted};
 use crate::{Error, Home, ProjectDir, View, at};
 
 const VARIABLE: &str = "VOLERY_TRUST";
@@ -114,7 +114,7 @@ fn from_before_trust(root: &Path) -> Vec<Risk> {
     // A state folder inside the repository may have been cloned with it, so it proves nothing.
     let repository = root.ancestors().find(|it| it.join(".git").exists()).unwrap_or(root);
     let is_moved =
-        risks::of_server(root, &variable).iter().any(|it| it.effect == Effect::MovesState);
+        risks::of_server(root, &variable).iter().any(|it| it.effect == RiskKind::MovesState);
     let home =
         Home::named_by(root).ok().filter(|it| !is_moved || !it.path().starts_with(repository));
     let as_it_stands = |dir: ProjectDir| {
@@ -170,7 +170,7 @@ pub fn check(loaded: &Loaded, file: Option<&Path>, work: Work) -> Result<(), Err
 /// Where the projects of this root keep their state. A setting that moves it must be trusted.
 pub fn home_of(root: &Path) -> Result<Home, Error> {
     let mut risks = risks::of_server(root, &variable);
-    risks.retain(|risk| risk.effect == Effect::MovesState);
+    risks.retain(|risk| risk.effect == RiskKind::MovesState);
     check_settings(root, &risks)?;
     Home::named_by(root)
 }
@@ -210,7 +210,7 @@ pub fn approve(dir: &ProjectDir, old: &Spec, new: &Spec) -> Result<(), Error> {
     let files = volery_config::load_or_default(&origin.source(dir.name()), &variable).ok();
     let drawn_in = files.filter(|it| it.spec == *new).into_iter().flat_map(|it| it.risks);
     let drawn_in =
-        drawn_in.filter(|it| matches!(it.effect, Effect::ReadsFiles | Effect::PassesSecret));
+        drawn_in.filter(|it| matches!(it.effect, RiskKind::ReadsFiles | RiskKind::PassesSecret));
     let before = risks::of_spec(old, &origin.root);
     let after: Vec<_> = risks::of_spec(new, &origin.root).into_iter().chain(drawn_in).collect();
     let is_new = |risk: &&Risk| before.iter().all(|old| old.digest != risk.digest);

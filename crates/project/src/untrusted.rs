@@ -10,7 +10,7 @@ use volery_spec::text::printable;
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{} has settings that you have not trusted:{}\nRead them, then run `volery trust{}`.",
-    printable(&.root.to_string_lossy()), Listing(.risks), self.argument()
+    printable(&.root.to_string_lossy()), RiskListing(.risks), self.argument()
 )]
 pub struct Untrusted {
     pub root: PathBuf,
@@ -30,9 +30,9 @@ impl Untrusted {
 }
 
 /// Risky settings for people to read, grouped by what they do. It starts with a line break.
-pub struct Listing<'a>(pub &'a [Risk]);
+pub struct RiskListing<'a>(pub &'a [Risk]);
 
-impl fmt::Display for Listing<'_> {
+impl fmt::Display for RiskListing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut risks: Vec<_> = self.0.iter().collect();
         risks.sort_by_key(|risk| risk.effect);

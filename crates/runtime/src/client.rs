@@ -9,7 +9,7 @@ use volery_project::home::Lock;
 use volery_project::{AgentToken, Command, Error, HostStatus, ProjectDir, Receipt, UserMessage};
 
 use crate::committer::Committer;
-use crate::handle::{Deltas, Handle, HostMode, Request};
+use crate::handle::{Deltas, Handle, HostMode, HostRequest};
 use crate::socket::{self, Interest};
 use crate::{background, host};
 
@@ -231,7 +231,7 @@ impl Client {
 
     async fn go_live_for(&mut self, mode: HostMode) -> Result<(), Error> {
         let (reply, outcome) = oneshot::channel();
-        self.handle.requests.send(Request::GoLive(mode, reply));
+        self.handle.requests.send(HostRequest::GoLive(mode, reply));
         match outcome.await {
             Ok(outcome) => outcome,
             Err(_) => Err(self.why_gone().await),
@@ -277,7 +277,7 @@ impl Client {
 
     fn hang_up(&self) {
         if self.task.is_some() {
-            self.handle.requests.send(Request::Close);
+            self.handle.requests.send(HostRequest::Close);
         }
     }
 

@@ -13,7 +13,7 @@ const DELTA_BACKLOG: usize = 1024;
 /// Any number of front ends and agents may hold one.
 #[derive(Clone)]
 pub(crate) struct Handle {
-    pub requests: Sink<Request>,
+    pub requests: Sink<HostRequest>,
     /// Closes when the host ends.
     pub host_status: watch::Receiver<HostStatus>,
     pub deltas: broadcast::Sender<Delta>,
@@ -22,7 +22,7 @@ pub(crate) struct Handle {
 }
 
 /// What a client asks of a host.
-pub(crate) enum Request {
+pub(crate) enum HostRequest {
     /// With the identity of the agent that sent it.
     Command(Box<Command>, Option<AgentIdentity>, oneshot::Sender<Response>),
     /// Start running agents and listening on the socket.
@@ -44,7 +44,10 @@ pub(crate) enum HostMode {
 
 impl Handle {
     /// Also returns the end through which the host publishes its status.
-    pub fn new(status: HostStatus, requests: Sink<Request>) -> (Self, watch::Sender<HostStatus>) {
+    pub fn new(
+        status: HostStatus,
+        requests: Sink<HostRequest>,
+    ) -> (Self, watch::Sender<HostStatus>) {
         let (publisher, host_status) = watch::channel(status);
         let deltas = broadcast::Sender::new(DELTA_BACKLOG);
         (Self { requests, host_status, deltas, identity: None }, publisher)
@@ -62,7 +65,7 @@ impl Handle {
 
     fn submit(&self, command: Command) -> oneshot::Receiver<Response> {
         let (reply, response) = oneshot::channel();
-        self.requests.send(Request::Command(Box::new(command), self.identity.clone(), reply));
+        self.requests.send(HostRequest::Command(Box::new(command), self.identity.clone(), reply));
         response
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_kb::{EmbedError, Embedder, Indexed, NoteIndex, Observer, SearchResults, Status};
+use volery_kb::{EmbedError, Embedder, IndexStatus, Indexed, NoteIndex, Observer, SearchResults};
 use volery_models::{NoPrice, Pricing};
 use volery_project::ProjectDir;
 use volery_project::prices::{price_fault, price_notice};
@@ -29,7 +29,7 @@ pub struct KbOverview {
     pub index_file: PathBuf,
     pub model: Option<String>,
     #[serde(flatten)]
-    pub status: Status,
+    pub status: IndexStatus,
 }
 
 impl Knowledge {
@@ -174,7 +174,7 @@ impl Knowledge {
 }
 
 /// A hit shows a note's text, so what an agent may not read freely is not indexed.
-fn admission(spec: &Spec, workspace: &Path, dir: &ProjectDir) -> volery_kb::Filter {
+fn admission(spec: &Spec, workspace: &Path, dir: &ProjectDir) -> volery_kb::NoteFilter {
     let rules = &spec.permissions;
     let denied =
         [Tool::FileRead, Tool::KbSearch, Tool::KbIndex].map(|tool| rules.denied_paths(tool));

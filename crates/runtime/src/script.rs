@@ -23,7 +23,7 @@ impl Script {
         let Some(identity) = AgentIdentity::of(&token, &dir) else { return Ok(None) };
         let is_current =
             view.journal.agent(&identity.agent)?.is_some_and(|it| identity.is_current(&it));
-        if !is_current || view.spec()?.backend.controller().is_none() {
+        if !is_current || volery_sandbox::controller_url(&view.spec()?.backend).is_none() {
             return Ok(None);
         }
         Ok(Some(Self { offer: Offer::to_script(&dir, &identity)?, dir, identity, token }))

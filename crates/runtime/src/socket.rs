@@ -25,7 +25,7 @@ use volery_project::{
 };
 use volery_spec::text::hex;
 
-use crate::handle::{Deltas, Handle, Request};
+use crate::handle::{Deltas, Handle, HostRequest};
 use crate::sink::Sink;
 
 const PROTOCOL: u32 = 2;
@@ -62,14 +62,14 @@ struct Hold(Handle);
 
 impl Hold {
     fn on(host: &Handle) -> Self {
-        host.requests.send(Request::Held(true));
+        host.requests.send(HostRequest::Held(true));
         Self(host.clone())
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.0.requests.send(Request::Held(false));
+        self.0.requests.send(HostRequest::Held(false));
     }
 }
 
@@ -93,9 +93,9 @@ enum Shutdown {
     Failed,
 }
 
-struct JsonLines(Framed<UnixStream, LinesCodec>);
+struct HostSocket(Framed<UnixStream, LinesCodec>);
 
-impl JsonLines {
+impl HostSocket {
     fn new(stream: UnixStream) -> Self {
         Self(Framed::new(stream, LinesCodec::new_with_max_length(FRAME_BYTES)))
     }
@@ -152,7 +152,7 @@ impl Listener {
             loop {
                 tokio::select! {
                     Ok((stream, _)) = listener.accept() => {
-                        connections.spawn(serve_connection(JsonLines::new(stream), address.token.clone(), project.clone(), host.clone(), ended.clone()));
+                        connections.spawn(serve_connection(HostSocket::new(stream), address.token.clone(), project.clone(), host.clone(), ended.clone()));
                     }
                     Some(_) = connections.join_next() => {}
                     _ = ended.changed() => break,
@@ -179,7 +179,7 @@ impl Listener {
 
 /// The host's side of one connection.
 async fn serve_connection(
-    mut wire: JsonLines,
+    mut wire: HostSocket,
     token: String,
     dir: ProjectDir,
     mut host: Handle,
@@ -235,7 +235,7 @@ pub(crate) async fn connect(
 ) -> Result<Option<(Handle, JoinHandle<Result<(), Error>>)>, Error> {
     let Ok(SocketAddress { socket, token }) = dir.read_json(ADDRESS) else { return Ok(None) };
     let Ok(stream) = UnixStream::connect(&socket).await else { return Ok(None) };
-    let mut wire = JsonLines::new(stream);
+    let mut wire = HostSocket::new(stream);
     let own = agents_token.or(AgentToken::for_project(dir)?.map(|own| own.token));
     let own = own.unwrap_or_else(|| token.clone());
     let handshake = async {
@@ -262,8 +262,8 @@ pub(crate) async fn connect(
 
 /// The client's side of the connection, standing in for the host behind a `Handle`.
 async fn relay(
-    mut wire: JsonLines,
-    mut requests: mpsc::UnboundedReceiver<Request>,
+    mut wire: HostSocket,
+    mut requests: mpsc::UnboundedReceiver<HostRequest>,
     status: watch::Sender<HostStatus>,
     handle: Handle,
 ) -> Result<(), Error> {
@@ -284,12 +284,12 @@ async fn relay(
                 FromHost::Rejected(reason) => return Err(Error::HostLost(reason)),
             },
             request = requests.recv(), if waiting.is_none() => match request {
-                Some(Request::Command(command, _, reply)) => {
+                Some(HostRequest::Command(command, _, reply)) => {
                     waiting = Some(reply);
                     // If this fails, the next read says why.
                     let _ = wire.send(&command).await;
                 }
-                Some(Request::GoLive(_, reply)) => drop(reply.send(Ok(()))),
+                Some(HostRequest::GoLive(_, reply)) => drop(reply.send(Ok(()))),
                 _ => return Ok(()),
             },
         }

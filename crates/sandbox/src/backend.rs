@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use url::Url;
 use volery_spec::{Backend, BackendKind, Deferred};
 
 use crate::sandbox::Sandbox;
@@ -34,6 +35,11 @@ pub trait SandboxBackend: Sync {
     /// The address of this machine that `name` stands for inside a sandbox, if the back end gives
     /// that name a meaning.
     fn machine_address(&self, _name: &str) -> Option<BoxFuture<'static, Result<IpAddr, String>>> {
+        None
+    }
+
+    /// Where its commands call Volery's API, if they do.
+    fn controller_url(&self, _settings: &Backend) -> Option<Url> {
         None
     }
 

@@ -3,6 +3,7 @@
 
 use std::net::IpAddr;
 
+use url::Url;
 use volery_spec::{Backend, BackendKind};
 
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Unavailable};
@@ -25,6 +26,11 @@ pub fn backend(kind: BackendKind) -> &'static dyn SandboxBackend {
 /// Opens the configured back end for commands that belong to no project.
 pub fn choose(settings: &Backend) -> Result<Sandbox, Unavailable> {
     backend(settings.kind).open(settings, Owner::default())
+}
+
+/// Where the configured back end's commands call Volery's API, if they do.
+pub fn controller_url(settings: &Backend) -> Option<Url> {
+    backend(settings.kind).controller_url(settings)
 }
 
 /// Looks at every back end, also at those that `settings` does not choose.

@@ -49,7 +49,7 @@ mod worker;
 mod confinement;
 
 pub use backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
-pub use backends::{backend, check_health, choose, machine_address};
+pub use backends::{backend, check_health, choose, controller_url, machine_address};
 pub use capture::Captured;
 pub use child::Child;
 pub use command::Command;

@@ -61,18 +61,18 @@ pub(crate) enum Find {
 pub(crate) type Finds = Vec<(PathBuf, Find)>;
 
 #[derive(Default)]
-struct Listing {
+struct SurveyedFolder {
     /// Set once the stamp is old enough to prove that the listing is up to date.
     stamp: Option<FolderStamp>,
     /// How many folders it had in the last search, with all below it.
     size: usize,
     finds: Finds,
-    children: Vec<(OsString, Listing)>,
+    children: Vec<(OsString, SurveyedFolder)>,
     is_git_dir: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Position<'a> {
+struct WalkPosition<'a> {
     level: usize,
     in_git_dir: bool,
     /// The access that the patterns allow to the parent folder.
@@ -82,7 +82,7 @@ struct Position<'a> {
     threads: usize,
 }
 
-type ListingCache = HashMap<Survey, (Instant, Arc<Mutex<Listing>>)>;
+type ListingCache = HashMap<Survey, (Instant, Arc<Mutex<SurveyedFolder>>)>;
 static MEMORY: LazyLock<Mutex<ListingCache>> = LazyLock::new(Mutex::default);
 
 impl Survey {
@@ -97,13 +97,24 @@ impl Survey {
         let mut finds = Vec::new();
         let mut top = locked(&top);
         let threads = if top.size > FOLDERS_WORTH_A_THREAD { *THREADS } else { 1 };
-        let position =
-            Position { level: 0, in_git_dir: false, access: Access::Write, base: None, threads };
+        let position = WalkPosition {
+            level: 0,
+            in_git_dir: false,
+            access: Access::Write,
+            base: None,
+            threads,
+        };
         self.enter(&mut self.root.clone(), &mut top, position, &mut finds);
         finds
     }
 
-    fn enter(&self, path: &mut PathBuf, folder: &mut Listing, above: Position, finds: &mut Finds) {
+    fn enter(
+        &self,
+        path: &mut PathBuf,
+        folder: &mut SurveyedFolder,
+        above: WalkPosition,
+        finds: &mut Finds,
+    ) {
         if above.level > MOST_LEVELS || path.as_os_str().len() > LONGEST_PATH {
             return finds.push((path.clone(), Find::TooDeep));
         }
@@ -118,7 +129,7 @@ impl Survey {
         finds.extend(folder.finds.iter().cloned());
         let is_wide = folder.children.len() >= CHILDREN_WORTH_OPENING;
         let opened = is_wide.then(|| open_folder_exact(path).ok()).flatten();
-        let position = Position {
+        let position = WalkPosition {
             level: above.level + 1,
             in_git_dir: above.in_git_dir || folder.is_git_dir,
             base: opened.as_ref().map(|it| (it.as_fd(), path.as_os_str().len())).or(above.base),
@@ -132,13 +143,13 @@ impl Survey {
     fn enter_each(
         &self,
         path: &mut PathBuf,
-        children: &mut [(OsString, Listing)],
+        children: &mut [(OsString, SurveyedFolder)],
         own: &Finds,
-        position: Position,
+        position: WalkPosition,
         finds: &mut Finds,
     ) {
         if let Some(middle) = (position.threads > 1).then(|| halve(children)).flatten() {
-            let position = Position { threads: position.threads / 2, ..position };
+            let position = WalkPosition { threads: position.threads / 2, ..position };
             let (first, second) = children.split_at_mut(middle);
             let (mut other_path, mut later) = (path.clone(), Finds::new());
             let mut rest = || self.enter_each(&mut other_path, second, own, position, &mut later);
@@ -158,12 +169,12 @@ impl Survey {
                 *find == Find::Denied(Access::Read) && denied.as_os_str() == path.as_os_str()
             });
             let access = if is_read_only { Access::Read } else { position.access };
-            self.enter(path, child, Position { access, ..position }, finds);
+            self.enter(path, child, WalkPosition { access, ..position }, finds);
             path.pop();
         }
     }
 
-    fn list(&self, path: &Path, folder: &mut Listing, above: Position) {
+    fn list(&self, path: &Path, folder: &mut SurveyedFolder, above: WalkPosition) {
         let entries = fs::read_dir(path).into_iter().flatten().flatten();
         let entries: Vec<_> =
             entries.filter_map(|it| Some((it.file_name(), it.file_type().ok()?))).collect();
@@ -202,7 +213,7 @@ impl Survey {
     }
 }
 
-impl Position<'_> {
+impl WalkPosition<'_> {
     #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
     fn stamp_of(&self, path: &Path) -> Option<FolderStamp> {
         let whole = path.as_os_str().as_encoded_bytes();
@@ -214,12 +225,12 @@ impl Position<'_> {
     }
 }
 
-fn size_of_all(folders: &[(OsString, Listing)]) -> usize {
+fn size_of_all(folders: &[(OsString, SurveyedFolder)]) -> usize {
     folders.iter().map(|(_, folder)| folder.size).sum()
 }
 
 /// Where to split these between two threads, if each would get a fair part that is worth it.
-fn halve(folders: &[(OsString, Listing)]) -> Option<usize> {
+fn halve(folders: &[(OsString, SurveyedFolder)]) -> Option<usize> {
     let (total, mut first) = (size_of_all(folders), 0);
     let parts = folders.iter().enumerate().map(|(place, (_, folder))| {
         first += folder.size;
@@ -238,7 +249,7 @@ mod tests {
     use super::*;
 
     /// As if each folder had been listed long after its last change.
-    fn settle(path: &Path, folder: &mut Listing) {
+    fn settle(path: &Path, folder: &mut SurveyedFolder) {
         let found = path.metadata().unwrap();
         folder.stamp = Some((found.ino(), found.ctime(), found.ctime_nsec()));
         folder.children.iter_mut().for_each(|(name, child)| settle(&path.join(name), child));
@@ -251,15 +262,16 @@ mod tests {
         let leaves: Vec<_> = (0..1600).map(|it| root.join(format!("a/{}/{it}", it % 40))).collect();
         leaves.iter().for_each(|leaf| fs::create_dir_all(leaf).unwrap());
         let survey = Survey { root: root.clone(), hidden: Vec::new(), matcher: Matcher::default() };
-        let look = |top: &mut Listing| {
+        let look = |top: &mut SurveyedFolder| {
             let (access, mut finds) = (Access::Write, Finds::new());
-            let position = Position { level: 0, in_git_dir: false, access, base: None, threads: 4 };
+            let position =
+                WalkPosition { level: 0, in_git_dir: false, access, base: None, threads: 4 };
             survey.enter(&mut root.clone(), top, position, &mut finds);
             let mut found: Vec<_> = finds.into_iter().map(|(path, _)| path).collect();
             found.sort();
             found
         };
-        let mut top = Listing::default();
+        let mut top = SurveyedFolder::default();
         assert!(look(&mut top).is_empty());
         settle(&root, &mut top);
         assert!(halve(&top.children[0].1.children).is_some());

@@ -94,12 +94,12 @@ impl Pattern {
 /// The secrets that are known so far. It only ever learns more.
 #[derive(Default)]
 pub struct Secrets {
-    known: Mutex<Known>,
+    known: Mutex<KnownSecrets>,
     pub(crate) scans: Scans,
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownSecrets {
     patterns: BTreeSet<Pattern>,
     longest: usize,
     has_masked: bool,
@@ -198,12 +198,12 @@ impl Secrets {
         Some(masked + text.get(done..part.end).unwrap_or_default())
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
+    fn known(&self) -> MutexGuard<'_, KnownSecrets> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Known {
+impl KnownSecrets {
     fn insert(&mut self, pattern: Pattern) {
         self.longest = self.longest.max(pattern.text.len());
         if self.patterns.insert(pattern) {

@@ -32,7 +32,8 @@ pub enum ArtifactKind {
 }
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
-pub struct Listing {
+#[schemars(rename = "Listing")]
+pub struct ArtifactList {
     /// Sorted by name.
     pub items: Vec<Artifact>,
     /// Pass it as `after` to get the next entries.
@@ -82,10 +83,10 @@ pub fn list(
     path: &str,
     after: Option<&str>,
     limit: usize,
-) -> Result<Listing, Problem> {
+) -> Result<ArtifactList, Problem> {
     let folder = match Folder::open(&dir.artifacts(), &steps(path)?)? {
         Some(folder) => folder,
-        None if path.is_empty() => return Ok(Listing::default()),
+        None if path.is_empty() => return Ok(ArtifactList::default()),
         None => return Err(Problem::missing("folder of artifacts", path)),
     };
     let names = folder.names()?;
@@ -95,7 +96,7 @@ pub fn list(
         rest.by_ref().filter_map(|name| describe(&folder, format!("{path}{slash}{name}"), name));
     let items: Vec<_> = items.take(limit).collect();
     let next_after = rest.next().and(items.last()).map(|last| last.name.clone());
-    Ok(Listing { items, next_after })
+    Ok(ArtifactList { items, next_after })
 }
 
 pub(crate) fn open(dir: &ProjectDir, path: &str) -> Result<File, Problem> {

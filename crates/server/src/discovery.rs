@@ -15,7 +15,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use volery_project::Home;
 
 use crate::controller::Controllers;
-use crate::{Bridging, ProjectHandle, ProjectRegistry, Scheduling, supervisor};
+use crate::{Bridging, ProjectHandle, ProjectRegistry, SchedulerMode, supervisor};
 
 /// The longest that start-up waits for projects whose hosts are slow to answer.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ impl ProjectRegistry {
     /// [`Self::close`], when every supervisor has finished.
     pub async fn open(
         home: Home,
-        scheduling: Scheduling,
+        scheduling: SchedulerMode,
         bridging: Bridging,
         listens_on: Option<SocketAddr>,
         announce: impl Fn(String) + Send + Sync + 'static,

@@ -34,7 +34,7 @@ use tokio::net::TcpListener;
 pub use auth::Auth;
 pub use problem::{Code, Problem};
 pub use project::{Hosting, HostingState, ProjectHandle};
-pub use registry::{Bridging, ProjectRegistry, Scheduling};
+pub use registry::{Bridging, ProjectRegistry, SchedulerMode};
 
 /// Serves the API and `pages` until the registry is closed. Files in `static_dir` replace the
 /// pages' built-in assets.

@@ -10,7 +10,7 @@ use crate::{Code, Problem, ProjectHandle};
 
 /// Whether the server runs agents.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Scheduling {
+pub enum SchedulerMode {
     /// Runs the agents of every project that has no host.
     On,
     /// Commits commands and shows state, and runs no agent.
@@ -27,7 +27,7 @@ pub enum Bridging {
 /// The projects of one state folder. [`Self::open`] creates it and keeps it current.
 pub struct ProjectRegistry {
     home: Home,
-    scheduling: Scheduling,
+    scheduling: SchedulerMode,
     pub(crate) bridging: Bridging,
     projects: watch::Sender<BTreeMap<String, Arc<ProjectHandle>>>,
     /// Marked whenever anything about any project changes.
@@ -40,7 +40,7 @@ pub struct ProjectRegistry {
 impl ProjectRegistry {
     pub(crate) fn new(
         home: Home,
-        scheduling: Scheduling,
+        scheduling: SchedulerMode,
         bridging: Bridging,
         announce: Box<dyn Fn(String) + Send + Sync>,
     ) -> Self {
@@ -52,7 +52,7 @@ impl ProjectRegistry {
         &self.home
     }
 
-    pub fn scheduling(&self) -> Scheduling {
+    pub fn scheduling(&self) -> SchedulerMode {
         self.scheduling
     }
 

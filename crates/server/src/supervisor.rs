@@ -9,10 +9,12 @@ use tokio::sync::Notify;
 use volery_core::Outlook;
 use volery_project::{Command, Error, HostStatus};
 use volery_runtime::Client;
+use volery_sandbox::controller_url;
 
 use crate::controller::Controllers;
 use crate::{
-    Bridging, Hosting, HostingState, ProjectHandle, ProjectRegistry, Scheduling, bridge, disk_space,
+    Bridging, Hosting, HostingState, ProjectHandle, ProjectRegistry, SchedulerMode, bridge,
+    disk_space,
 };
 
 /// How long to ignore file events, since the server's own attempt to read a journal causes some.
@@ -78,7 +80,7 @@ impl ProjectSupervisor {
                 // A fork that has not been run is not hosted, since that would start its MCP
                 // servers and apply edits to the files.
                 let is_dormant = self.project.read(|view| Ok(view.head()?.is_dormant));
-                let may_host = self.registry.scheduling() == Scheduling::On && !would_fail_again;
+                let may_host = self.registry.scheduling() == SchedulerMode::On && !would_fail_again;
                 match may_host && !(dir.is_fork() && is_dormant.await.unwrap_or(false)) {
                     true => Client::for_server(dir).await,
                     false => Client::attach(dir, true).await,
@@ -150,7 +152,7 @@ impl ProjectSupervisor {
     async fn follow(&self, mut client: Client) -> Result<(), Error> {
         let hosting = if client.is_host() { Hosting::Server } else { Hosting::AnotherProcess };
         let (mut deltas, mut pins) = (client.deltas(), None);
-        let mut may_start = self.registry.scheduling() == Scheduling::On;
+        let mut may_start = self.registry.scheduling() == SchedulerMode::On;
         let stop = self.should_stop();
         tokio::pin!(stop);
         loop {
@@ -200,7 +202,7 @@ impl ProjectSupervisor {
         let (mut _held, mut announced) = (None, None);
         loop {
             self.reconfigured.notified().await;
-            let url = self.project.read(|view| Ok(view.spec()?.backend.controller())).await;
+            let url = self.project.read(|view| Ok(controller_url(&view.spec()?.backend))).await;
             let Ok(Some(url)) = url else {
                 (_held, announced) = (None, None);
                 continue;

@@ -10,6 +10,6 @@ mod mentions;
 mod programs;
 mod words;
 
-pub use mentions::{Mention, Usage, mentions};
+pub use mentions::{Mention, WordUse, mentions};
 pub use programs::{evaluates_text, is_includer, is_interpreter, program_name};
 pub use words::{Word, simple_commands};

@@ -6,11 +6,11 @@ use crate::{is_includer, is_interpreter};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Mention<'a> {
     pub word: &'a str,
-    pub usage: Usage,
+    pub usage: WordUse,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Usage {
+pub enum WordUse {
     /// It follows an interpreter, so it is a script whatever its name.
     Script,
     /// It follows `-m`, so it is a Python module.
@@ -30,16 +30,16 @@ impl<'a> Mention<'a> {
 
 /// `texts` continue one another, as a program and its arguments do.
 pub fn mentions<'a>(texts: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = Mention<'a>> {
-    let mut next = Usage::Unknown;
+    let mut next = WordUse::Unknown;
     texts.into_iter().flat_map(words).map(move |word| {
         let usage = next;
         let is_variable = word.starts_with('$') && !word.contains('/');
         if word == "-m" {
-            next = Usage::Module;
+            next = WordUse::Module;
         } else if is_interpreter(word) || is_includer(word) {
-            next = Usage::Script;
+            next = WordUse::Script;
         } else if !word.starts_with('-') && !is_variable {
-            next = Usage::Unknown;
+            next = WordUse::Unknown;
         }
         Mention { word, usage }
     })
@@ -66,9 +66,9 @@ mod tests {
             "true && . 'lint'",
         ] {
             let is_lint = |it: &Mention<'_>| it.word == "lint";
-            assert_eq!(mentions([text]).find(is_lint).unwrap().usage, Usage::Script, "{text}");
+            assert_eq!(mentions([text]).find(is_lint).unwrap().usage, WordUse::Script, "{text}");
         }
         let usages = mentions(["python3", "-m", "lint", "src"]).map(|it| it.usage);
-        assert_eq!(Vec::from_iter(usages.skip(2)), [Usage::Module, Usage::Unknown]);
+        assert_eq!(Vec::from_iter(usages.skip(2)), [WordUse::Module, WordUse::Unknown]);
     }
 }

@@ -13,11 +13,11 @@ pub struct Word {
     /// It holds a variable or a substitution, so `text` is not its value.
     pub is_expanded: bool,
     /// For each byte of `text`.
-    origins: Vec<Origin>,
+    origins: Vec<SourceSpan>,
 }
 
 #[derive(Debug, Clone)]
-struct Origin {
+struct SourceSpan {
     bytes: Range<usize>,
     quote: Option<char>,
 }
@@ -40,7 +40,7 @@ impl Word {
         Some(start..end)
     }
 
-    fn push(&mut self, c: char, origin: Origin) {
+    fn push(&mut self, c: char, origin: SourceSpan) {
         self.text.push(c);
         self.origins.resize(self.text.len(), origin);
     }
@@ -53,7 +53,7 @@ pub fn simple_commands(source: &str) -> Vec<Vec<Word>> {
     let mut is_between_words = true;
     while let Some((at, c)) = chars.next() {
         let rest = source.get(at + c.len_utf8()..).unwrap_or_default();
-        let origin = Origin { bytes: at..at + c.len_utf8(), quote };
+        let origin = SourceSpan { bytes: at..at + c.len_utf8(), quote };
         let starts_word = take(&mut is_between_words);
         match (quote, c) {
             (Some(open), _) if c == open => quote = None,
@@ -62,7 +62,7 @@ pub fn simple_commands(source: &str) -> Vec<Vec<Word>> {
                 match chars.next() {
                     Some((_, '\n')) | None => is_between_words = starts_word,
                     Some((next, c)) => {
-                        word.push(c, Origin { bytes: at..next + c.len_utf8(), quote })
+                        word.push(c, SourceSpan { bytes: at..next + c.len_utf8(), quote })
                     }
                 }
             }

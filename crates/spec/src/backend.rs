@@ -34,11 +34,12 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// `controller_url`, if there are containers and Volery can listen there.
-    pub fn controller(&self) -> Option<Url> {
+    /// `controller_url`, if it has a form at which Volery can listen. The back end says whether
+    /// it is used.
+    pub fn controller_origin(&self) -> Option<Url> {
         let url = Url::parse(self.controller_url.as_ref()?).ok()?;
         let is_bare = url.as_str() == format!("{}/", url.origin().ascii_serialization());
-        (self.kind == BackendKind::DockerChat && url.scheme() == "http" && is_bare).then_some(url)
+        (url.scheme() == "http" && is_bare).then_some(url)
     }
 }
 

@@ -47,7 +47,8 @@ pub use hooks::{Hook, HookEvent, Hooks};
 pub use limits::{AgentLimits, Limits, Span, SummarizeAt};
 pub use models::{
     ModelKind, Models, OptionKind, Preset, Price, Protocol, Provider, ReasoningField, Runner,
-    RunnerMode, Script, ScriptedCall, ScriptedReply, ScriptedUsage, Timeout, ToolChoice, Vendor,
+    RunnerMode, ScriptedCall, ScriptedReplies, ScriptedReply, ScriptedUsage, Timeout, ToolChoice,
+    Vendor,
 };
 pub use names::{
     AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
@@ -61,8 +62,8 @@ pub use permissions::{
     is_stream,
 };
 pub use platforms::{
-    ChatType, Domain, GroupMessageMode, Http, Inbound, Observability, Outbound, Platform,
-    PlatformKind, ReactionAck, ReceiveIdType, WebUi,
+    ChatType, Domain, GroupMessageMode, Http, Inbound, Observability, OutboundSpec, PlatformKind,
+    PlatformSpec, ReactionAck, ReceiveIdType, WebUi,
 };
 pub use profiles::{
     AUTO_ROLE, MARKDOWN_ITERATIONS, MARKDOWN_TOOLS, NO_ROLE, built_in_profiles, choose_role,
@@ -129,7 +130,7 @@ pub struct Spec {
     /// The sandbox and the models.
     pub backend: Backend,
     /// The bridges to chat platforms that `volery serve` runs. See docs/guides/feishu.md.
-    pub platforms: Vec<Platform>,
+    pub platforms: Vec<PlatformSpec>,
     /// Defaults for `volery serve`. See docs/guides/serve.md#settings.
     pub observability: Observability,
     /// Labels for the project.

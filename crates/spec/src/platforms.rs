@@ -12,7 +12,8 @@ const EVERYONE: &str = "*";
 /// A bridge to a chat platform.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Platform {
+#[schemars(rename = "Platform")]
+pub struct PlatformSpec {
     /// Its name in events and logs.
     pub id: String,
     /// Which platform it is. Lark is `feishu` too, with another `domain`.
@@ -41,7 +42,7 @@ pub struct Platform {
     pub inbound: Inbound,
     /// Messages that go out to the chat.
     #[serde(default)]
-    pub outbound: Outbound,
+    pub outbound: OutboundSpec,
 }
 
 /// Where the service is: `feishu`, `lark` or a URL.
@@ -196,7 +197,8 @@ impl Default for ReactionAck {
 /// Project messages that go out to the chat.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Outbound {
+#[schemars(rename = "Outbound")]
+pub struct OutboundSpec {
     /// Whether to send anything.
     pub enabled: bool,
     /// Messages to this recipient go out. It may be an agent, which still gets them, or the name in
@@ -219,7 +221,7 @@ pub struct Outbound {
     pub poll_interval_ms: u64,
 }
 
-impl Default for Outbound {
+impl Default for OutboundSpec {
     fn default() -> Self {
         Self {
             enabled: true,
@@ -233,13 +235,13 @@ impl Default for Outbound {
     }
 }
 
-impl Outbound {
+impl OutboundSpec {
     pub fn has_fallback(&self) -> bool {
         self.default_receive_id.is_some() || self.default_receive_id_env.is_some()
     }
 }
 
-impl Platform {
+impl PlatformSpec {
     /// The fallback, if it is a chat that is listened to. Any other fallback only receives reports.
     fn fallback_chat(&self) -> Option<&str> {
         let is_chat = self.outbound.default_receive_id_type == ReceiveIdType::ChatId;
@@ -255,12 +257,12 @@ impl Spec {
         let written: Vec<_> =
             platforms().filter_map(|it| it.inbound.team_chat.as_deref()).collect();
         match written.is_empty() {
-            true => platforms().filter_map(Platform::fallback_chat).collect(),
+            true => platforms().filter_map(PlatformSpec::fallback_chat).collect(),
             false => written,
         }
     }
 
-    pub fn enabled_platforms(&self) -> impl Iterator<Item = &Platform> {
+    pub fn enabled_platforms(&self) -> impl Iterator<Item = &PlatformSpec> {
         self.platforms.iter().filter(|platform| platform.enabled)
     }
 

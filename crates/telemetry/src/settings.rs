@@ -58,12 +58,12 @@ pub fn is_credential(variable: &str) -> bool {
     variable.starts_with("OTEL_") && variable.ends_with("_HEADERS")
 }
 
-struct Variable {
+struct OtelVariable {
     name: String,
     value: String,
 }
 
-impl Variable {
+impl OtelVariable {
     fn is(&self, word: &str) -> bool {
         self.value.eq_ignore_ascii_case(word)
     }
@@ -103,14 +103,14 @@ impl Variables {
         Self { set: set.collect(), read: Vec::new() }
     }
 
-    fn get(&mut self, name: &str) -> Option<Variable> {
+    fn get(&mut self, name: &str) -> Option<OtelVariable> {
         self.read.push(name.into());
         let value = self.set.get(name)?.clone();
-        (!value.is_empty()).then(|| Variable { name: name.into(), value })
+        (!value.is_empty()).then(|| OtelVariable { name: name.into(), value })
     }
 
     /// Reads an OTLP option. The variable for traces overrides the one for all signals.
-    fn otlp(&mut self, option: &str) -> Option<Variable> {
+    fn otlp(&mut self, option: &str) -> Option<OtelVariable> {
         let general = self.get(&format!("OTEL_EXPORTER_OTLP_{option}"));
         self.get(&format!("OTEL_EXPORTER_OTLP_TRACES_{option}")).or(general)
     }
@@ -178,8 +178,8 @@ impl Variables {
         if let Some(it) = exporter.filter(|it| !it.is("otlp")) {
             return Err(it.must_be("`otlp` and `none`"));
         }
-        let Variable { name, value } =
-            written.unwrap_or(Variable { name: String::new(), value: DEFAULT_ENDPOINT.into() });
+        let OtelVariable { name, value } =
+            written.unwrap_or(OtelVariable { name: String::new(), value: DEFAULT_ENDPOINT.into() });
         let url = volery_spec::http_url(&value);
         let mut url =
             url.ok_or(format!("{name} must be a URL that starts with http:// or https://"))?;

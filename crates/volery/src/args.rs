@@ -24,7 +24,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 needs a person.";
 /// Runs teams of LLM agents declared in YAML: sandboxed, journalled, and safe to kill.
 #[derive(Parser)]
 #[command(name = "volery", version, after_help = AFTER_HELP)]
-pub struct Cli {
+pub struct ProgramArgs {
     /// The project to act on [default: the one of the working directory]
     #[arg(short, long, global = true, value_name = "NAME", help_heading = "Global options")]
     pub project: Option<String>,
@@ -35,7 +35,7 @@ pub struct Cli {
     pub verb: Verb,
 }
 
-impl Cli {
+impl ProgramArgs {
     /// Parses this process's arguments. Exits on `--help` or on bad usage.
     pub fn from_args() -> Self {
         let mut command = crate::help::with_groups(Self::command());
@@ -155,10 +155,10 @@ mod tests {
 
     #[test]
     fn the_help_lists_every_command_once() {
-        let help = crate::help::with_groups(Cli::command()).render_help().to_string();
+        let help = crate::help::with_groups(ProgramArgs::command()).render_help().to_string();
         let rows = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
         let mut listed: Vec<_> = rows.filter(|it| it.starts_with(char::is_alphabetic)).collect();
-        let command = Cli::command();
+        let command = ProgramArgs::command();
         let mut declared: Vec<_> = command.get_subcommands().map(clap::Command::get_name).collect();
         listed.sort_unstable();
         declared.sort_unstable();
@@ -167,7 +167,7 @@ mod tests {
 
     #[test]
     fn every_argument_of_every_command_has_help() {
-        let mut commands = vec![Cli::command()];
+        let mut commands = vec![ProgramArgs::command()];
         while let Some(command) = commands.pop() {
             for argument in command.get_arguments() {
                 let (name, id) = (command.get_name(), argument.get_id());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use volery_kb::{EmbedError, Error, Observer, Progress, SearchResults, SearchWarning, Status};
+use volery_kb::{EmbedError, Error, IndexStatus, Observer, Progress, SearchResults, SearchWarning};
 use volery_project::Command;
 use volery_project::trust::{self, Work};
 use volery_runtime::{KbOverview, Knowledge};
@@ -84,7 +84,7 @@ pub async fn command(context: &Context, verb: KbVerb) -> Result<(), Failure> {
 }
 
 fn describe(overview: &KbOverview) -> String {
-    let Status { notes, passages, outdated, unembedded } = overview.status;
+    let IndexStatus { notes, passages, outdated, unembedded } = overview.status;
     let mut lines = vec![
         format!("Corpus:  {}", overview.corpus_dir.display()),
         format!("Index:   {}", overview.index_file.display()),

@@ -39,7 +39,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use volery_project::Error;
 
-use crate::args::{Cli, Verb};
+use crate::args::{ProgramArgs, Verb};
 use crate::configure::ConfigVerb;
 use crate::exit::{Exit, Failure};
 use crate::mcp::McpVerb;
@@ -57,7 +57,7 @@ const HELPER_ROLES: &[&[volery_sandbox::HelperRole]] = &[
 
 fn main() -> ExitCode {
     volery_sandbox::run_helper_if_asked(HELPER_ROLES);
-    let cli = Cli::from_args();
+    let cli = ProgramArgs::from_args();
     volery_telemetry::logs::start();
     let output = Output { json: cli.json };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -69,7 +69,7 @@ fn main() -> ExitCode {
 
 /// Asks about untrusted settings, and then runs the command again. That is safe, because a command
 /// checks trust before it changes anything.
-async fn with_trust(mut cli: Cli, output: Output) -> Result<Exit, Failure> {
+async fn with_trust(mut cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
     loop {
         match dispatch(cli, output).await {
             Err(Failure::Runtime(Error::Untrusted(settings)))
@@ -81,11 +81,11 @@ async fn with_trust(mut cli: Cli, output: Output) -> Result<Exit, Failure> {
             }
             outcome => return outcome,
         }
-        cli = Cli::from_args();
+        cli = ProgramArgs::from_args();
     }
 }
 
-async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
+async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
     let context = Context::new(cli.project, output)?;
     match cli.verb {
         Verb::Run(args) => return run::command(&context, args).await,
@@ -107,7 +107,7 @@ async fn dispatch(cli: Cli, output: Output) -> Result<Exit, Failure> {
         Verb::Schedule { verb } => agenda::schedule(&context, verb).await,
         Verb::Kb(verb) => kb::command(&context, verb).await,
         Verb::Upkeep(verb) => return upkeep::command(&context, verb).await,
-        Verb::Help(verb) => help::command(verb, Cli::command()),
+        Verb::Help(verb) => help::command(verb, ProgramArgs::command()),
         Verb::Check { file } => configure::check(&context, file),
         Verb::Config(ConfigVerb::Render { file }) => configure::render(&context, file),
         Verb::Config(ConfigVerb::Schema) => configure::schema(&context),

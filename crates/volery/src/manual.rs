@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use clap::{Command, CommandFactory, Parser};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Tag, TagEnd};
 
-use crate::args::Cli;
+use crate::args::ProgramArgs;
 
 const SHELL_OPERATORS: [&str; 8] = [";", "&&", "||", "|", "&", ">", ">>", "<"];
 
 #[derive(Default)]
-struct Page {
+struct ManualPage {
     path: PathBuf,
     anchors: Vec<String>,
     links: Vec<String>,
@@ -21,7 +21,7 @@ struct Page {
     mentions: Vec<String>,
 }
 
-impl Page {
+impl ManualPage {
     fn read(path: PathBuf) -> Self {
         let text = fs::read_to_string(&path).unwrap();
         let mut page = Self { path, ..Self::default() };
@@ -60,7 +60,7 @@ fn top() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
 
-fn pages() -> Vec<Page> {
+fn pages() -> Vec<ManualPage> {
     let top = top();
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
     let mut folders = vec![top.join("docs"), top.join("examples"), top.clone()];
@@ -68,7 +68,10 @@ fn pages() -> Vec<Page> {
         folders.extend(entries(&top.join(parent)).filter(|path| path.is_dir()));
     }
     let files = folders.iter().flat_map(|folder| entries(folder));
-    files.filter(|path| path.extension().is_some_and(|it| it == "md")).map(Page::read).collect()
+    files
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .map(ManualPage::read)
+        .collect()
 }
 
 /// The words of each `volery` command in a line of shell.
@@ -97,13 +100,15 @@ fn unknown_word<'a>(mut command: &Command, arguments: &'a str) -> Option<&'a str
 
 #[test]
 fn every_command_in_the_manual_is_one_that_volery_takes() {
-    let (mut cli, mut faults, mut parsed) = (Cli::command(), Vec::new(), 0);
+    let (mut cli, mut faults, mut parsed) = (ProgramArgs::command(), Vec::new(), 0);
     cli.build();
-    for Page { path, lines, mentions, .. } in pages() {
+    for ManualPage { path, lines, mentions, .. } in pages() {
         for words in lines.iter().filter(|it| it.contains("volery")).flat_map(|it| commands(it)) {
             parsed += 1;
             // Help and the version are errors too, on stdout.
-            if let Some(error) = Cli::try_parse_from(&words).err().filter(|it| it.use_stderr()) {
+            if let Some(error) =
+                ProgramArgs::try_parse_from(&words).err().filter(|it| it.use_stderr())
+            {
                 faults.push(format!("{}: {}\n{error}", path.display(), words.join(" ")));
             }
         }
@@ -121,7 +126,7 @@ fn every_command_in_the_manual_is_one_that_volery_takes() {
 
 #[test]
 fn every_command_is_in_the_manual() {
-    let names = |page: &Page, words: &str| {
+    let names = |page: &ManualPage, words: &str| {
         let texts = page.mentions.iter().chain(&page.lines);
         let mut texts = texts.map(|text| text.strip_prefix("volery ").unwrap_or(text));
         texts.any(|text| format!("{text} ").starts_with(&format!("{words} ")))
@@ -130,12 +135,13 @@ fn every_command_is_in_the_manual() {
     // That page names commands only to give their routes.
     pages.retain(|page| !page.path.ends_with("docs/reference/api.md"));
     let list = pages.iter().find(|page| page.path.ends_with("docs/reference/commands.md")).unwrap();
-    for command in Cli::command().get_subcommands().filter(|it| !it.is_hide_set()) {
+    for command in ProgramArgs::command().get_subcommands().filter(|it| !it.is_hide_set()) {
         let name = command.get_name();
         missing.extend((!names(list, name)).then(|| name.to_owned()));
         for verb in command.get_subcommands().map(Command::get_name) {
             let (whole, table) = (format!("{name} {verb}"), format!("{name} …"));
-            let has = |page: &Page| names(page, &whole) || names(page, &table) && names(page, verb);
+            let has =
+                |page: &ManualPage| names(page, &whole) || names(page, &table) && names(page, verb);
             missing.extend((!pages.iter().any(has)).then_some(whole));
         }
     }
@@ -144,7 +150,7 @@ fn every_command_is_in_the_manual() {
 
 #[test]
 fn every_source_file_that_the_architecture_names_exists() {
-    let Page { mentions, .. } = Page::read(top().join("ARCHITECTURE.md"));
+    let ManualPage { mentions, .. } = ManualPage::read(top().join("ARCHITECTURE.md"));
     let is_file = |it: &&String| it.contains("/src/") && !it.contains("NAME");
     let files: Vec<_> = mentions.iter().filter(is_file).collect();
     let missing: Vec<_> =
@@ -178,7 +184,8 @@ fn every_link_leads_somewhere_and_the_index_leads_to_every_page() {
             }
         }
     }
-    for Page { path, .. } in pages.iter().filter(|it| it.path.starts_with(top().join("docs"))) {
+    for ManualPage { path, .. } in pages.iter().filter(|it| it.path.starts_with(top().join("docs")))
+    {
         if !path.ends_with("README.md") && !listed.contains(path) {
             faults.push(format!("docs/README.md has no link to {}", path.display()));
         }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use volery_config::Loaded;
 use volery_config::risks::{self, Risk};
 use volery_core::Refusal;
-use volery_project::trust::{self, Listing, Trust, Untrusted, Work};
+use volery_project::trust::{self, RiskListing, Trust, Untrusted, Work};
 use volery_project::{Command, Error, Home, ProjectDir, View};
 use volery_runtime::Client;
 
@@ -64,14 +64,15 @@ pub async fn command(context: &Context, args: TrustArgs) -> Result<Exit, Failure
         return Ok(Exit::Done);
     } else if !ApprovalPrompt::default().can_ask() {
         if is_declined_by_input() {
-            let listing = Listing(&untrusted.risks);
+            let listing = RiskListing(&untrusted.risks);
             note(format_args!(
                 "The answer on stdin was not yes, so these settings are not trusted:{listing}"
             ));
             return Ok(Exit::NeedsPerson);
         }
         trust.grant(&untrusted.risks)?;
-        let words = format!("Trusted in {}:{}", loaded.root.display(), Listing(&untrusted.risks));
+        let words =
+            format!("Trusted in {}:{}", loaded.root.display(), RiskListing(&untrusted.risks));
         context.output.table(&untrusted.risks, |_| words.clone(), "")?;
     } else if !ask(&untrusted).await? {
         return Ok(Exit::NeedsPerson);
@@ -99,7 +100,11 @@ fn projects(loaded: &Loaded) -> Vec<ProjectDir> {
 
 /// Shows the settings at the terminal, and returns whether the user now trusts them.
 pub async fn ask(Untrusted { root, risks, .. }: &Untrusted) -> Result<bool, Failure> {
-    note(format_args!("{} has settings that need your trust:{}\n", root.display(), Listing(risks)));
+    note(format_args!(
+        "{} has settings that need your trust:{}\n",
+        root.display(),
+        RiskListing(risks)
+    ));
     let is_trusted = confirm("Trust these settings?").await;
     match is_trusted {
         true => Trust::of(root)?.grant(risks)?,
@@ -139,7 +144,7 @@ impl fmt::Display for TrustSummary {
             [("are trusted", &self.trusted), ("wait for `volery trust`", &self.waiting)]
         {
             if !risks.is_empty() {
-                write!(f, "\n\nRisky settings that {state}:{}", Listing(risks))?;
+                write!(f, "\n\nRisky settings that {state}:{}", RiskListing(risks))?;
             }
         }
         Ok(())

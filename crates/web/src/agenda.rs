@@ -9,7 +9,7 @@ use volery_project::{PlanItemView, PlanView, ScheduleView};
 use volery_spec::{ItemStatus, Priority, Spec, Tool};
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::fields::{addressee, choice, drawer, fact, flag, line, priority, required_text};
 use crate::frame::PathProject;
 use crate::paging::Paging;
@@ -25,7 +25,7 @@ fn tool(context: &PageContext, tool: Tool) -> String {
 }
 
 /// The `before` parameter pages through past schedules, by their ids.
-pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
+pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> PageResult {
     let page = project.page(ProjectTab::Agenda, move |context| {
         let project = context.view.project()?;
         let (spec, plans) = (project.spec(), context.view.plans(&project, true)?);

@@ -8,11 +8,11 @@ use volery_server::{Code, Problem};
 use volery_spec::text::one_line;
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::paging::Paging;
 use crate::tabs::ProjectTab;
-use crate::transcript::{Transcript, address};
+use crate::transcript::{TranscriptMarkup, address};
 use crate::widgets::{Colour, avatar, cost, empty, pill, plain, segment, time};
 
 /// The most agents listed. Configured agents come first, so only chats and tasks are left out, and
@@ -22,7 +22,7 @@ const DETAIL_CHARS: usize = 200;
 const AMBER_PERCENT: u64 = 80;
 const RED_PERCENT: u64 = 95;
 
-pub(crate) async fn list(project: PathProject) -> Page {
+pub(crate) async fn list(project: PathProject) -> PageResult {
     let page = project.page(ProjectTab::Agents, |context| {
         let agents = &context.status.agents;
         Ok(html! {
@@ -49,7 +49,7 @@ pub(crate) async fn one(
     project: PathProject,
     Path((_, name)): Path<(String, String)>,
     Query(paging): Query<Paging>,
-) -> Page {
+) -> PageResult {
     let page = project.page(ProjectTab::Agents, move |context| {
         let unknown = |error: volery_project::Error| Problem::new(Code::NotFound, error.to_string());
         let (id, state_now) = (context.view.agent_named(&name).map_err(unknown)?, context.view.project()?);
@@ -74,7 +74,7 @@ pub(crate) async fn one(
                     }
                 }
                 .thread {
-                    (Transcript::new(context, &state_now, paging, false).of(&id)?)
+                    (TranscriptMarkup::new(context, &state_now, paging, false).of(&id)?)
                     footer #dock .dock { .row {
                         (avatar(id.base().as_str())) h2 { (plain(id.as_str())) }
                         @if let Some(agent) = agent { (status_bar(agent)) } @else { span.grow { (pill(Colour::Calm, "ended")) } }

@@ -10,13 +10,13 @@ use volery_server::ProjectRegistry;
 use volery_spec::Escape;
 
 use crate::context::{PageContext, read_every_project};
-use crate::document::{Page, document};
+use crate::document::{PageResult, document};
 use crate::widgets::{Colour, code, counted, diff, diff_lines, empty, pill, plain, segment, time};
 
 /// The most approvals shown for each project. The next ones appear as these are answered.
 const SHOWN: usize = 20;
 
-pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
+pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> PageResult {
     let projects = read_every_project(&registry, |context| {
         Ok((context.status.approvals.len(), cards(context, SHOWN)))
     });

@@ -9,7 +9,7 @@ use volery_server::Problem;
 use volery_server::artifacts::{self, Artifact, ArtifactKind, Excerpt};
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::icons::{self, icon};
 use crate::markdown::markdown;
@@ -40,7 +40,7 @@ pub(crate) async fn page(
     project: PathProject,
     Path(ArtifactPath { path }): Path<ArtifactPath>,
     Query(After { after }): Query<After>,
-) -> Page {
+) -> PageResult {
     let dir = project.0.dir().clone();
     let page = project.page(ProjectTab::Artifacts, move |context| {
         let path = path.trim_end_matches('/');

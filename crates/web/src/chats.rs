@@ -12,11 +12,11 @@ use volery_spec::text::one_line;
 
 use crate::agents::{colour, dot, status_bar};
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::paging::Paging;
 use crate::tabs::ProjectTab;
-use crate::transcript::Transcript;
+use crate::transcript::TranscriptMarkup;
 use crate::widgets::{action, avatar, cost, empty, plain, segment, time};
 
 const LISTED: usize = 30;
@@ -48,7 +48,7 @@ fn address(context: &PageContext, chat: &AgentView) -> String {
     format!("{}/chats/{}", context.base, segment(chat.id.as_str()))
 }
 
-pub(crate) async fn list(project: PathProject, Query(Skip { skip }): Query<Skip>) -> Page {
+pub(crate) async fn list(project: PathProject, Query(Skip { skip }): Query<Skip>) -> PageResult {
     let page = project.page(ProjectTab::Chats, move |context| {
         let project = context.view.project()?;
         let (chats, spec) = (chats(context, &project), project.spec());
@@ -92,7 +92,7 @@ pub(crate) async fn one(
     project: PathProject,
     Path((_, name)): Path<(String, String)>,
     Query(paging): Query<Paging>,
-) -> Page {
+) -> PageResult {
     let page = project.page(ProjectTab::Chats, move |context| {
         let project = context.view.project()?;
         let chats = chats(context, &project);
@@ -109,7 +109,7 @@ pub(crate) async fn one(
                     }
                 }
                 .thread data-drop {
-                    (Transcript::new(context, &project, paging, true).of(&chat.id)?)
+                    (TranscriptMarkup::new(context, &project, paging, true).of(&chat.id)?)
                     (dock(context, &project, chat))
                 }
             }

@@ -10,7 +10,7 @@ use volery_server::Problem;
 use volery_server::editor::{self, ConfigFile, Document, HIDDEN};
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::tabs::ProjectTab;
 use crate::widgets::{Colour, action, counted, diff, pill, plain, segment, with_code_spans};
@@ -19,7 +19,7 @@ use crate::widgets::{Colour, action, counted, diff, pill, plain, segment, with_c
 const DIFF_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Opens the project file, or else the first file. With `?new`, it opens an empty one.
-pub(crate) async fn index(project: PathProject, RawQuery(query): RawQuery) -> Page {
+pub(crate) async fn index(project: PathProject, RawQuery(query): RawQuery) -> PageResult {
     let (dir, is_new) = (project.0.dir().clone(), query.is_some_and(|query| query == "new"));
     let page = project.page(ProjectTab::Config, move |context| {
         let files = editor::files(&dir)?;
@@ -36,7 +36,10 @@ pub(crate) async fn index(project: PathProject, RawQuery(query): RawQuery) -> Pa
     page.await
 }
 
-pub(crate) async fn file(project: PathProject, Path((_, path)): Path<(String, String)>) -> Page {
+pub(crate) async fn file(
+    project: PathProject,
+    Path((_, path)): Path<(String, String)>,
+) -> PageResult {
     let dir = project.0.dir().clone();
     let page = project.page(ProjectTab::Config, move |context| {
         let content = form(context, Some(&editor::read(&dir, &path)?));

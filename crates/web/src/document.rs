@@ -16,7 +16,7 @@ const EVERYWHERE: [(&str, &str, char); 2] =
 /// A problem, shown as a page.
 pub struct ErrorPage(pub Problem);
 
-pub type Page = Result<Markup, ErrorPage>;
+pub type PageResult = Result<Markup, ErrorPage>;
 
 impl<E: Into<Problem>> From<E> for ErrorPage {
     fn from(error: E) -> Self {

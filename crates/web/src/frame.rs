@@ -10,7 +10,7 @@ use volery_core::Status;
 use volery_server::{Problem, ProjectHandle, ProjectRegistry};
 
 use crate::context::{PageContext, read_project};
-use crate::document::{ErrorPage, Page, document};
+use crate::document::{ErrorPage, PageResult, document};
 use crate::heading::{awake, heading, live_tasks};
 use crate::icons::icon;
 use crate::needs;
@@ -38,7 +38,7 @@ impl PathProject {
         &self,
         tab: ProjectTab,
         render: impl FnOnce(&PageContext) -> Result<Markup, Problem> + Send + 'static,
-    ) -> Page {
+    ) -> PageResult {
         Ok(read_project(&self.0, move |context| project_page(context, tab, render(context)?))
             .await?)
     }

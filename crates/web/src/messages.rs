@@ -8,7 +8,7 @@ use volery_project::MessageView;
 use volery_spec::{Priority, USER};
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::excerpt::Extent;
 use crate::fields::{addressee, priority};
 use crate::frame::PathProject;
@@ -21,16 +21,16 @@ use crate::widgets::{Colour, avatar, empty, pill, plain, segment, time};
 const ROWS: u64 = 40;
 
 #[derive(Deserialize)]
-pub(crate) struct Filter {
+pub(crate) struct MessageQuery {
     /// `user`, an agent or a channel.
     to: Option<String>,
 }
 
 pub(crate) async fn page(
     project: PathProject,
-    Query(Filter { to }): Query<Filter>,
+    Query(MessageQuery { to }): Query<MessageQuery>,
     Query(paging): Query<Paging>,
-) -> Page {
+) -> PageResult {
     let page = project.page(ProjectTab::Messages, move |context| {
         let (spec, to) = (context.view.spec()?, to.as_deref());
         let window = paging.window(ROWS);

@@ -12,7 +12,7 @@ use volery_spec::text::one_line;
 
 use crate::budget::gauges;
 use crate::context::{PageContext, read_every_project};
-use crate::document::{Page, document};
+use crate::document::{PageResult, document};
 use crate::heading::{awake, state_label};
 use crate::needs;
 use crate::overview::last_activity;
@@ -36,7 +36,7 @@ struct ProjectCard {
     card: Markup,
 }
 
-pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> Page {
+pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> PageResult {
     let found = read_every_project(&registry, entry).await.into_iter();
     let mut entries: Vec<ProjectCard> =
         found.map(|(name, entry)| entry.unwrap_or_else(|why| damaged(&name, &why))).collect();

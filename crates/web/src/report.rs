@@ -4,13 +4,13 @@ use maud::{Markup, html};
 use volery_core::Status;
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::markdown::markdown;
 use crate::tabs::ProjectTab;
 use crate::widgets::{action, cost, counted, empty};
 
-pub(crate) async fn page(project: PathProject) -> Page {
+pub(crate) async fn page(project: PathProject) -> PageResult {
     let page = project.page(ProjectTab::Report, |context| {
         let Some(report) = context.view.report()? else {
             return Ok(html! { .card { (empty("The agent team has not submitted a report yet.")) } });

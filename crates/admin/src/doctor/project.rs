@@ -9,7 +9,7 @@ use volery_project::trust::{self, Trust, Work};
 use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_runtime::Client;
 use volery_sandbox::{HealthCheck, Severity};
-use volery_spec::{Platform, Spec, Vendor};
+use volery_spec::{PlatformSpec, Spec, Vendor};
 use volery_store::Reader;
 
 use super::{Finding, State};
@@ -87,7 +87,7 @@ pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
 
 /// Checks only that the credentials are set. If the platform rejected them, the journal says so.
 pub(super) fn platforms(spec: &Spec) -> Vec<Finding> {
-    let finding = |platform: &Platform| {
+    let finding = |platform: &PlatformSpec| {
         let has_id = platform.app_id.is_some() || std::env::var(&platform.app_id_env).is_ok();
         let no_id = (!has_id).then(|| format!("{} is not set", platform.app_id_env));
         match no_id.or(app_secret(platform).err()) {

@@ -11,7 +11,7 @@ use volery_project::{Error, ProjectDir, at};
 use volery_spec::Spec;
 use volery_store::{JournalEntry, Reader, Writer};
 
-use crate::replay::{Edit, Replayer, are_alike, rewritten};
+use crate::replay::{Replayer, StringEdit, are_alike, rewritten};
 
 const INPUTS_TO_A_COMMIT: usize = 4096;
 
@@ -49,7 +49,7 @@ impl PathRewriter {
     }
 
     fn entry(&self, entry: JournalEntry) -> Result<JournalEntry, Error> {
-        let edit: Edit<'_> = &|_, text| self.text(text);
+        let edit: StringEdit<'_> = &|_, text| self.text(text);
         let input = match entry.input {
             Input::Configure(spec) => Input::Configure(self.spec(&spec)),
             other => rewritten(other, edit)?,

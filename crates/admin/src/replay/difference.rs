@@ -9,7 +9,7 @@ use volery_core::{Event, Input, Refusal};
 use volery_spec::AgentId;
 use volery_store::JournalEntry;
 
-use super::rows::Rows;
+use super::rows::NamedRows;
 
 /// Stands in for the event's type when the replay refuses an input, and so has no event.
 const REFUSAL: &str = "refusal";
@@ -104,7 +104,7 @@ impl Difference {
         }
     }
 
-    pub(super) fn of_states(event: u64, old: &Rows, new: &Rows) -> Option<Self> {
+    pub(super) fn of_states(event: u64, old: &NamedRows, new: &NamedRows) -> Option<Self> {
         let name = old.keys().chain(new.keys()).find(|name| old.get(*name) != new.get(*name))?;
         Some(Self {
             kind: DifferenceKind::State,

@@ -17,13 +17,13 @@ use volery_store::{JournalEntry, VersionedEntry};
 
 use super::VERSION;
 use super::records::{RecordSource, RunOrigin};
-use super::rows::Rows;
+use super::rows::NamedRows;
 
 const FORMAT: u64 = 1;
 const LINE_MIB: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct ExportHeader {
     volery_export: u64,
     /// The Volery that wrote the file.
     version: String,
@@ -33,9 +33,9 @@ struct Header {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line {
+enum ExportLine {
     Step(Box<InputLine>),
-    State(Rows),
+    State(NamedRows),
     End { sha256: String },
 }
 
@@ -65,18 +65,18 @@ pub(super) struct FileWriter<W> {
 impl<W: Write> FileWriter<W> {
     pub fn new(out: W, source: RunOrigin) -> io::Result<Self> {
         let mut writer = Self { out, checksum: Sha256::new() };
-        writer.line(&Header { volery_export: FORMAT, version: VERSION.into(), source })?;
+        writer.line(&ExportHeader { volery_export: FORMAT, version: VERSION.into(), source })?;
         Ok(writer)
     }
 
     pub fn add(&mut self, VersionedEntry { version, entry }: VersionedEntry) -> io::Result<()> {
         let JournalEntry { at, input, contents, events } = entry;
-        self.line(&Line::Step(Box::new(InputLine { version, at, input, contents, events })))
+        self.line(&ExportLine::Step(Box::new(InputLine { version, at, input, contents, events })))
     }
 
-    pub fn finish(mut self, state: Rows) -> io::Result<()> {
-        self.line(&Line::State(state))?;
-        self.line(&Line::End { sha256: hex(&self.checksum.clone().finalize()) })?;
+    pub fn finish(mut self, state: NamedRows) -> io::Result<()> {
+        self.line(&ExportLine::State(state))?;
+        self.line(&ExportLine::End { sha256: hex(&self.checksum.clone().finalize()) })?;
         self.out.flush()
     }
 
@@ -90,8 +90,8 @@ impl<W: Write> FileWriter<W> {
 
 pub(super) struct FileRecords<R> {
     lines: Lines<R>,
-    header: Header,
-    state: Rows,
+    header: ExportHeader,
+    state: NamedRows,
     contents: HashSet<ContentId>,
 }
 
@@ -122,7 +122,7 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    fn header(&mut self) -> Result<Header, Error> {
+    fn header(&mut self) -> Result<ExportHeader, Error> {
         let line = self.next()?.unwrap_or_default();
         let json: serde_json::Value = serde_json::from_slice(&line).unwrap_or_default();
         match json["volery_export"].as_u64() {
@@ -143,10 +143,15 @@ impl<R: BufRead> Lines<R> {
 impl<R: BufRead> FileRecords<R> {
     pub fn open(name: &Path, reader: R) -> Result<Self, Error> {
         let mut lines = Lines { name: name.into(), reader, number: 0, checksum: Sha256::new() };
-        Ok(Self { header: lines.header()?, lines, state: Rows::new(), contents: HashSet::new() })
+        Ok(Self {
+            header: lines.header()?,
+            lines,
+            state: NamedRows::new(),
+            contents: HashSet::new(),
+        })
     }
 
-    fn line(&mut self) -> Result<Line, Error> {
+    fn line(&mut self) -> Result<ExportLine, Error> {
         let cut_short = "it is cut short: its last line is missing";
         let line = self.lines.next()?.ok_or_else(|| self.lines.fault(cut_short.into()))?;
         serde_json::from_slice(&line).map_err(|error| {
@@ -172,7 +177,7 @@ impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
 
     fn next(&mut self) -> Result<Option<VersionedEntry>, Error> {
         match self.line()? {
-            Line::Step(step) => {
+            ExportLine::Step(step) => {
                 let InputLine { version, at, input, contents, events } = *step;
                 self.contents.extend(contents.iter().map(|(id, _)| *id));
                 if input.contents().iter().any(|id| !self.contents.contains(id)) {
@@ -186,11 +191,13 @@ impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
                     entry: JournalEntry { at, input, contents, events },
                 }));
             }
-            Line::State(state) => self.state = state,
-            Line::End { .. } => return Err(self.lines.fault("its final state is missing".into())),
+            ExportLine::State(state) => self.state = state,
+            ExportLine::End { .. } => {
+                return Err(self.lines.fault("its final state is missing".into()));
+            }
         }
         let checksum = hex(&self.lines.checksum.clone().finalize());
-        let is_whole = matches!(self.line()?, Line::End { sha256 } if sha256 == checksum);
+        let is_whole = matches!(self.line()?, ExportLine::End { sha256 } if sha256 == checksum);
         match is_whole && self.lines.next()?.is_none() {
             true => Ok(None),
             false => Err(self
@@ -199,7 +206,7 @@ impl<R: BufRead + Seek> RecordSource for FileRecords<R> {
         }
     }
 
-    fn state(&mut self) -> Result<Rows, Error> {
+    fn state(&mut self) -> Result<NamedRows, Error> {
         Ok(std::mem::take(&mut self.state))
     }
 

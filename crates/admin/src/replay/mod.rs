@@ -30,7 +30,7 @@ pub use self::export::{Exported, export, file_name};
 pub use self::file::is_export;
 use self::records::{JournalRecords, RecordSource};
 pub(crate) use self::replayer::Replayer;
-pub(crate) use self::rewrite::{Edit, rewritten};
+pub(crate) use self::rewrite::{StringEdit, rewritten};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use volery_project::{Error, ProjectDir};
 use volery_store::{JournalEntries, Reader, VersionedEntry};
 
-use super::rows::{Rows, rows_of};
+use super::rows::{NamedRows, rows_of};
 
 /// Where a run was recorded, so that its paths can be matched with those of a checkout elsewhere.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub(super) trait RecordSource {
     fn next(&mut self) -> Result<Option<VersionedEntry>, Error>;
 
     /// The recorded state, once `next` has come to the end.
-    fn state(&mut self) -> Result<Rows, Error>;
+    fn state(&mut self) -> Result<NamedRows, Error>;
 
     fn rewind(&mut self) -> Result<(), Error>;
 }
@@ -65,7 +65,7 @@ impl RecordSource for JournalRecords<'_> {
         Ok(self.entries.next().transpose()?)
     }
 
-    fn state(&mut self) -> Result<Rows, Error> {
+    fn state(&mut self) -> Result<NamedRows, Error> {
         Ok(rows_of(&self.journal.snapshot()?))
     }
 

@@ -4,7 +4,7 @@ use volery_core::{Event, Input, Project, Refusal, Timestamp};
 use volery_store::JournalEntry;
 
 use super::Difference;
-use super::rows::{Rows, save};
+use super::rows::{NamedRows, save};
 
 /// Changes are saved once in this many inputs, so that a busy row is not serialised each time.
 const INPUTS_TO_A_SAVE: u64 = 1024;
@@ -12,7 +12,7 @@ const INPUTS_TO_A_SAVE: u64 = 1024;
 #[derive(Default)]
 pub(crate) struct Replayer {
     project: Project,
-    rows: Rows,
+    rows: NamedRows,
     inputs: u64,
     events: u64,
 }
@@ -42,7 +42,7 @@ impl Replayer {
         Difference::of_decisions(before, entry, &decided).map_or(Ok(()), Err)
     }
 
-    pub(super) fn state(&mut self) -> &Rows {
+    pub(super) fn state(&mut self) -> &NamedRows {
         self.project.changes().for_each(|change| save(&mut self.rows, &change));
         self.project.mark_saved();
         &self.rows

@@ -6,10 +6,10 @@ use serde_json::Value;
 use volery_project::Error;
 
 /// Takes a string's key and the string, and returns a replacement, or `None` to keep it.
-pub(crate) type Edit<'a> = &'a dyn Fn(&str, &str) -> Option<String>;
+pub(crate) type StringEdit<'a> = &'a dyn Fn(&str, &str) -> Option<String>;
 
 /// `value` with each of its strings edited, at any depth.
-pub(crate) fn rewritten<T>(value: T, edit: Edit<'_>) -> Result<T, Error>
+pub(crate) fn rewritten<T>(value: T, edit: StringEdit<'_>) -> Result<T, Error>
 where
     T: Serialize + DeserializeOwned,
 {
@@ -22,7 +22,7 @@ where
 }
 
 /// Returns whether anything changed.
-pub(super) fn rewrite(key: &str, value: &mut Value, edit: Edit<'_>) -> bool {
+pub(super) fn rewrite(key: &str, value: &mut Value, edit: StringEdit<'_>) -> bool {
     let mut has_changed = false;
     match value {
         Value::String(text) => {

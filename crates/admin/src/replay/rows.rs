@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use volery_core::{RowChange, Snapshot};
 
 /// The state, by names such as `agent pm`.
-pub(super) type Rows = BTreeMap<String, Value>;
+pub(super) type NamedRows = BTreeMap<String, Value>;
 
-pub(super) fn rows_of(state: &Snapshot) -> Rows {
-    let mut rows = Rows::new();
+pub(super) fn rows_of(state: &Snapshot) -> NamedRows {
+    let mut rows = NamedRows::new();
     state.changes().for_each(|change| save(&mut rows, &change));
     rows
 }
 
-pub(super) fn save(rows: &mut Rows, change: &RowChange<'_>) {
+pub(super) fn save(rows: &mut NamedRows, change: &RowChange<'_>) {
     let (name, row) = match change {
         RowChange::Head(row) => ("project".into(), json!(row)),
         RowChange::Agent(id, row) => (format!("agent {id}"), json!(row)),

@@ -53,7 +53,7 @@ impl Checker<'_> {
             }
             return;
         }
-        if backend.controller_url.is_some() && backend.controller().is_none() {
+        if backend.controller_url.is_some() && backend.controller_origin().is_none() {
             self.report
                 .notice(at.get("controller_url"), "`controller_url` has no effect in this form")
                 .help("write only a host and a port, as in `http://host.docker.internal:39400`");

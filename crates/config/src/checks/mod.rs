@@ -40,10 +40,10 @@ pub fn run(spec: &Spec, top: Cursor, env: Env, report: &mut Reporter) {
     checker.commands();
 }
 
-type Entry<'a> = (&'a AgentId, &'a AgentSpec, Cursor<'a>);
+type AgentEntry<'a> = (&'a AgentId, &'a AgentSpec, Cursor<'a>);
 
 /// Every agent and profile, with where it is written.
-pub fn entries<'a>(spec: &'a Spec, top: Cursor<'a>) -> impl Iterator<Item = Entry<'a>> {
+pub fn entries<'a>(spec: &'a Spec, top: Cursor<'a>) -> impl Iterator<Item = AgentEntry<'a>> {
     [("agents", &spec.agents), ("profiles", &spec.profiles)].into_iter().flat_map(
         move |(key, all)| {
             all.iter().map(move |(id, entry)| (id, entry, top.get(key).get(id.as_str())))
@@ -58,7 +58,7 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn entries(&self) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    fn entries(&self) -> impl Iterator<Item = AgentEntry<'a>> + use<'a> {
         entries(self.spec, self.top)
     }
 

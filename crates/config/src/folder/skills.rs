@@ -27,7 +27,7 @@ const CONTEXTS: [(&str, SkillContext); 3] = [
 
 /// The keys that Volery reads. Any other key belongs to some other program.
 const KEYS: [&str; 5] = ["name", "description", "context", "agent", "model"];
-type Fields = IndexMap<String, (String, Location)>;
+type SkillFields = IndexMap<String, (String, Location)>;
 
 /// Adds the skills to a `spec` that has its agents and models.
 pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Reporter) {
@@ -82,7 +82,7 @@ fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Reporter) -> Option
     let start = file.at(0..text.find('\n').unwrap_or(0));
     let (fields, body) = match Frontmatter::of(&text) {
         Frontmatter::Closed { yaml, body } => (fields(yaml, file, report), body),
-        Frontmatter::Absent => (Fields::new(), tidy(&text)),
+        Frontmatter::Absent => (SkillFields::new(), tidy(&text)),
         Frontmatter::Open => {
             let message =
                 format!("the skill {} is left out: its frontmatter does not end", quote(name));
@@ -103,7 +103,7 @@ fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Reporter) -> Option
     Some(skill)
 }
 
-fn description(fields: &Fields, body: &str, start: Location, report: &mut Reporter) -> String {
+fn description(fields: &SkillFields, body: &str, start: Location, report: &mut Reporter) -> String {
     let (text, location) = match fields.get("description") {
         Some((text, location)) => (text.as_str(), *location),
         None => {
@@ -119,7 +119,7 @@ fn description(fields: &Fields, body: &str, start: Location, report: &mut Report
     head(text, end).into()
 }
 
-fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Reporter) {
+fn set_fork(skill: &mut Skill, fields: &SkillFields, spec: &Spec, report: &mut Reporter) {
     if let Some((written, location)) = fields.get("context") {
         match CONTEXTS.iter().find(|(name, _)| name == written) {
             Some((_, context)) => skill.context = *context,
@@ -171,7 +171,7 @@ fn set_fork(skill: &mut Skill, fields: &Fields, spec: &Spec, report: &mut Report
 }
 
 /// Reads the frontmatter as YAML, or line by line if that fails.
-fn fields(yaml: &str, file: FileId, report: &mut Reporter) -> Fields {
+fn fields(yaml: &str, file: FileId, report: &mut Reporter) -> SkillFields {
     let mut trial = Reporter::default();
     let path = report.file(file).path.clone();
     let node = parse(trial.add_file(path, Rc::clone(&report.file(file).text)), &mut trial);
@@ -198,8 +198,8 @@ fn fields(yaml: &str, file: FileId, report: &mut Reporter) -> Fields {
 }
 
 /// A value is the rest of its key's line, with the lines up to the next key.
-fn by_lines(yaml: &str, file: FileId) -> Fields {
-    let (mut fields, mut open, mut offset) = (Fields::new(), None, 0);
+fn by_lines(yaml: &str, file: FileId) -> SkillFields {
+    let (mut fields, mut open, mut offset) = (SkillFields::new(), None, 0);
     let is_key = |key: &str| {
         !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     };

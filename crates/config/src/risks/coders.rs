@@ -5,7 +5,7 @@ use std::path::Path;
 use volery_spec::AgentKind;
 
 use super::scripts::{content_digest, cover};
-use super::{Effect, Risk, is_home};
+use super::{Risk, RiskKind, is_home};
 use crate::Env;
 use crate::read::read_text;
 use crate::root::{git_root, real};
@@ -101,7 +101,7 @@ pub fn of_coding_clis(folder: &Path, readers: &Readers, env: Env) -> Vec<Risk> {
     }
     if !open.is_empty() {
         let value = format!("more than {MAX_ENTRIES} files, so the rest are never checked");
-        risks.push(Risk::new("settings of coding CLIs", value, Effect::ConfiguresCodingCli));
+        risks.push(Risk::new("settings of coding CLIs", value, RiskKind::ConfiguresCodingCli));
     }
     risks.sort_by(|a, b| a.setting.cmp(&b.setting));
     risks
@@ -122,7 +122,7 @@ fn of_file(file: &Path, name: &Path, top: &Path) -> Option<Risk> {
     let json = serde_json::from_str::<serde_json::Value>(&text).ok();
     let json = json.filter(|it| real(file) == file && it.to_string().len() <= MAX_SHOWN_BYTES);
     let value = json.unwrap_or_else(|| "(read the file)".into());
-    let risk = Risk::new(setting, value, Effect::ConfiguresCodingCli);
+    let risk = Risk::new(setting, value, RiskKind::ConfiguresCodingCli);
     let commands = text.replace("$CLAUDE_PROJECT_DIR", ".").replace("\\\"", "");
     Some(cover(risk.covering(&content_digest(file).unwrap_or_default()), [&commands], top))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use volery_secrets::{SecretValue, holds_credential, is_secret_file, is_secret_under};
 use volery_spec::Spec;
 
-use super::{Effect, Risk, is_home, of_server, of_spec};
+use super::{Risk, RiskKind, is_home, of_server, of_spec};
 use crate::Env;
 use crate::folder::roles::{IN_PROJECT, UserFile};
 use crate::folder::search_paths;
@@ -79,7 +79,7 @@ impl LoadContext<'_> {
             let is_within = path.starts_with(root) || usual.iter().any(|it| path.starts_with(it));
             // A key file is judged with the setting that sends it.
             if !is_within || is_private(&path, root) && !key_files.contains(&path) {
-                risks.push(Risk::new("file", &path, Effect::ReadsFiles));
+                risks.push(Risk::new("file", &path, RiskKind::ReadsFiles));
             }
             for name in placeholders(&file.text).map(|it| it.name) {
                 let Some(value) = env(name).filter(|value| is_secret(name, value)) else {
@@ -94,7 +94,7 @@ impl LoadContext<'_> {
                 if is_redacted
                     || stored.contains(serde_json::Value::from(value).to_string().trim_matches('"'))
                 {
-                    risks.push(Risk::new("variable", name, Effect::PassesSecret));
+                    risks.push(Risk::new("variable", name, RiskKind::PassesSecret));
                 }
             }
         }

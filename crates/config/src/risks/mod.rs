@@ -30,7 +30,7 @@ pub struct Risk {
     pub setting: String,
     /// The value as it is shown to people, without secrets.
     pub value: String,
-    pub effect: Effect,
+    pub effect: RiskKind,
     /// The repository's scripts that it runs. Their content is part of the digest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub scripts: Vec<PathBuf>,
@@ -44,7 +44,7 @@ pub struct Risk {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Effect {
+pub enum RiskKind {
     RunsProgram,
     ConfiguresCodingCli,
     SendsData,
@@ -57,7 +57,7 @@ pub enum Effect {
     MovesState,
 }
 
-impl fmt::Display for Effect {
+impl fmt::Display for RiskKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::RunsProgram => "Starts a program outside the sandbox",
@@ -75,7 +75,7 @@ impl fmt::Display for Effect {
 }
 
 impl Risk {
-    pub(crate) fn new(setting: impl Into<String>, value: impl Serialize, effect: Effect) -> Self {
+    pub(crate) fn new(setting: impl Into<String>, value: impl Serialize, effect: RiskKind) -> Self {
         let (setting, mut value) =
             (setting.into(), serde_json::to_value(value).unwrap_or_default());
         drop_empty(&mut value);

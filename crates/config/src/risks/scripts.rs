@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
-use volery_shell::{Mention, Usage, mentions};
+use volery_shell::{Mention, WordUse, mentions};
 
 use super::Risk;
 
@@ -29,7 +29,7 @@ pub(super) fn cover<'a>(
     // The command may continue in any folder that it names, as after `cd` or `--directory`.
     let mut folders = vec![root.to_owned()];
     for mention in mentions(texts.into_iter().map(String::as_str)) {
-        let is_run = mention.usage != Usage::Unknown;
+        let is_run = mention.usage != WordUse::Unknown;
         let paths: Vec<_> = (folders.iter())
             .flat_map(|folder| names(mention).into_iter().map(|name| folder.join(name)))
             .collect();
@@ -57,7 +57,7 @@ pub(super) fn cover<'a>(
 /// The paths that a word may stand for. A variable at its start is taken for the root.
 fn names(mention: Mention<'_>) -> Vec<String> {
     let Mention { word, usage } = mention;
-    if usage == Usage::Module && !word.contains('/') {
+    if usage == WordUse::Module && !word.contains('/') {
         return ["", "src/"].map(|top| format!("{top}{}", word.replace('.', "/"))).into();
     }
     [word].into_iter().chain(mention.below_variable()).map(String::from).collect()

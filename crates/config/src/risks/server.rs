@@ -4,7 +4,7 @@ use std::path::Path;
 
 use volery_spec::is_loopback;
 
-use super::{Effect, Risk, is_home};
+use super::{Risk, RiskKind, is_home};
 use crate::Env;
 use crate::folder::server::{DEFAULT_DATA_DIR, DEFAULT_STATIC_DIR, FILE, read, split_address};
 use crate::report::Reporter;
@@ -24,15 +24,15 @@ pub fn of_server(root: &Path, env: Env) -> Vec<Risk> {
             written("frontend_mode") == Some("dir") || is_replaced("FRONTEND_MODE");
         let pages = written("static_dir").or(written("frontend_mode").map(|_| DEFAULT_STATIC_DIR));
         for (key, value, effect) in [
-            ("listen_addr", written("listen_addr").filter(is_open), Effect::OpensServer),
+            ("listen_addr", written("listen_addr").filter(is_open), RiskKind::OpensServer),
             // Its scripts run in the user's browser, with the user's token.
-            ("static_dir", pages.filter(|_| is_from_folder), Effect::OpensServer),
+            ("static_dir", pages.filter(|_| is_from_folder), RiskKind::OpensServer),
             // A journal holds a whole configuration, so a journal that came with a repository needs
             // trust too.
             (
                 "data_dir",
                 written("data_dir").filter(|it| *it != DEFAULT_DATA_DIR),
-                Effect::MovesState,
+                RiskKind::MovesState,
             ),
         ] {
             let value = value.filter(|_| !is_replaced(&key.to_uppercase()));

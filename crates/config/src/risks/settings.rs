@@ -16,7 +16,7 @@ use volery_spec::{
     WorktreeSettings, is_loopback,
 };
 
-use super::{Effect, Risk, scripts};
+use super::{Risk, RiskKind, scripts};
 use crate::root::real;
 
 /// `root` is canonical.
@@ -33,11 +33,11 @@ struct RiskFinder<'a> {
 }
 
 impl RiskFinder<'_> {
-    fn add(&mut self, setting: impl Into<String>, value: impl Serialize, effect: Effect) {
+    fn add(&mut self, setting: impl Into<String>, value: impl Serialize, effect: RiskKind) {
         self.risks.push(Risk::new(setting, value, effect));
     }
 
-    fn add_if(&mut self, is_so: bool, setting: &str, value: impl Serialize, effect: Effect) {
+    fn add_if(&mut self, is_so: bool, setting: &str, value: impl Serialize, effect: RiskKind) {
         if is_so {
             self.add(setting, value, effect);
         }
@@ -50,7 +50,7 @@ impl RiskFinder<'_> {
         words: impl IntoIterator<Item = &'a String>,
     ) {
         self.risks.push(scripts::cover(
-            Risk::new(setting, value, Effect::RunsProgram),
+            Risk::new(setting, value, RiskKind::RunsProgram),
             words,
             self.root,
         ));
@@ -62,7 +62,7 @@ impl RiskFinder<'_> {
 
     fn add_path(&mut self, setting: &str, path: Option<&Path>) {
         if let Some(path) = path.filter(|path| self.is_outside(path)) {
-            self.add(setting, real(&self.root.join(path)), Effect::ReadsFiles);
+            self.add(setting, real(&self.root.join(path)), RiskKind::ReadsFiles);
         }
     }
 
@@ -78,7 +78,7 @@ impl RiskFinder<'_> {
             let setting = format!("mcp_servers.{name}");
             match &server.command {
                 Some(it) => self.add_program(setting, server, [it].into_iter().chain(&server.args)),
-                None => self.add(setting, server, Effect::SendsData),
+                None => self.add(setting, server, RiskKind::SendsData),
             }
         }
         for &event in HookEvent::ALL {
@@ -97,7 +97,7 @@ impl RiskFinder<'_> {
         for (kind, adapter) in adapters.iter().filter(|(_, it)| **it != Adapter::default()) {
             let setting = format!("adapters.{kind}");
             match *adapter == (Adapter { permissions: adapter.permissions, ..Adapter::default() }) {
-                true => self.add(setting, adapter, Effect::LoosensPermissions),
+                true => self.add(setting, adapter, RiskKind::LoosensPermissions),
                 false => {
                     self.add_program(setting, adapter, adapter.command.iter().chain(&adapter.args))
                 }
@@ -111,10 +111,10 @@ impl RiskFinder<'_> {
             self.add_path(&format!("skills.{name}.folder"), skill.folder.as_deref());
         }
         for platform in self.spec.enabled_platforms() {
-            self.add(format!("platforms.{}", platform.id), platform, Effect::SendsData);
+            self.add(format!("platforms.{}", platform.id), platform, RiskKind::SendsData);
         }
         let host = &observability.http.host;
-        self.add_if(!is_loopback(host), "observability.http.host", host, Effect::OpensServer);
+        self.add_if(!is_loopback(host), "observability.http.host", host, RiskKind::OpensServer);
         self.tools(tools);
         self.permissions(permissions);
         self.limits(limits);
@@ -136,9 +136,9 @@ impl RiskFinder<'_> {
             mode: _, approval_mode: _, sandbox: _, cleanup_on_terminal_report: _,
         } = adapter_options;
         let setting = format!("{at}.adapter_options");
-        self.add_if(*bypass == Some(true), &setting, adapter_options, Effect::LoosensPermissions);
+        self.add_if(*bypass == Some(true), &setting, adapter_options, RiskKind::LoosensPermissions);
         // A coding CLI gets them outside the sandbox, where `NODE_OPTIONS` starts a program.
-        self.add_if(!env.is_empty(), &format!("{at}.env"), env, Effect::PassesSecret);
+        self.add_if(!env.is_empty(), &format!("{at}.env"), env, RiskKind::PassesSecret);
         self.mounts(&format!("{at}.mounts"), mounts);
     }
 
@@ -146,8 +146,8 @@ impl RiskFinder<'_> {
         for Mount { source, readonly, target: _, description: _ } in mounts {
             let value = json!({"source": source, "readonly": readonly});
             match self.is_outside(source) {
-                true => self.add(setting, value, Effect::ReadsFiles),
-                false => self.add_if(!readonly, setting, value, Effect::LoosensSandbox),
+                true => self.add(setting, value, RiskKind::ReadsFiles),
+                false => self.add_if(!readonly, setting, value, RiskKind::LoosensSandbox),
             }
         }
     }
@@ -165,28 +165,28 @@ impl RiskFinder<'_> {
                 let controller = &manifest.controller;
                 let value =
                     json!({"path": path, "controller": controller, "network": network, "env": env});
-                let effect = if is_confined { Effect::ReadsFiles } else { Effect::RunsProgram };
+                let effect = if is_confined { RiskKind::ReadsFiles } else { RiskKind::RunsProgram };
                 let risk = Risk::new("tools.toolpacks", value, effect);
                 self.risks.push(risk.covering(json!(manifest.digests).to_string().as_bytes()));
             }
         }
         allow_hosts
             .iter()
-            .for_each(|host| self.add("tools.allow_hosts", host, Effect::LoosensSandbox));
+            .for_each(|host| self.add("tools.allow_hosts", host, RiskKind::LoosensSandbox));
         if let Some(http) = http {
             let has_address = http.base_url.is_some() || !http.header_hosts.is_empty();
             self.add_if(
                 has_address || holds_secret(&http.headers),
                 "tools.http",
                 http,
-                Effect::SendsData,
+                RiskKind::SendsData,
             );
         }
         if let Some(url) = web_search.as_ref().and_then(|it| it.base_url.as_ref()) {
-            self.add("tools.web_search.base_url", url, Effect::SendsData);
+            self.add("tools.web_search.base_url", url, RiskKind::SendsData);
         }
         if let Some(url) = wikipedia.as_ref().and_then(|it| it.base_url.as_ref()) {
-            self.add("tools.wikipedia.base_url", url, Effect::SendsData);
+            self.add("tools.wikipedia.base_url", url, RiskKind::SendsData);
         }
         self.add_path("tools.kb.corpus_dir", kb.as_ref().and_then(|kb| kb.corpus_dir.as_deref()));
     }
@@ -195,7 +195,7 @@ impl RiskFinder<'_> {
         let Permissions { allow, ask, deny: _ } = permissions;
         allow
             .iter()
-            .for_each(|rule| self.add("permissions.allow", rule, Effect::LoosensPermissions));
+            .for_each(|rule| self.add("permissions.allow", rule, RiskKind::LoosensPermissions));
         if !permissions.replaces_defaults() {
             return;
         }
@@ -207,7 +207,7 @@ impl RiskFinder<'_> {
             let facts = CallFacts::new(tool, Workspace::Project);
             !is_named && !permissions.withholds(&facts.tool) && strict.judge(&facts) != Ruling::Run
         });
-        self.add_if(is_loosened, "permissions.ask", ask, Effect::LoosensPermissions);
+        self.add_if(is_loosened, "permissions.ask", ask, RiskKind::LoosensPermissions);
     }
 
     fn limits(&mut self, limits: &Limits) {
@@ -218,11 +218,11 @@ impl RiskFinder<'_> {
             max_subagents: _, max_retries: _, require_prices: _,
         } = limits;
         let usual = Limits::default();
-        self.add_if(*usd <= 0.0 || *usd > usual.usd, "limits.usd", usd, Effect::LoosensSpending);
+        self.add_if(*usd <= 0.0 || *usd > usual.usd, "limits.usd", usd, RiskKind::LoosensSpending);
         let is_more = tokens.is_some_and(|max| max == 0 || max > Limits::UNPRICED_TOKENS);
-        self.add_if(is_more, "limits.tokens", tokens, Effect::LoosensSpending);
+        self.add_if(is_more, "limits.tokens", tokens, RiskKind::LoosensSpending);
         let is_shorter = (1..usual.window.0).contains(&window.0);
-        self.add_if(is_shorter, "limits.window", window, Effect::LoosensSpending);
+        self.add_if(is_shorter, "limits.window", window, RiskKind::LoosensSpending);
     }
 
     fn backend(&mut self, backend: &Backend) {
@@ -246,7 +246,7 @@ impl RiskFinder<'_> {
             (lifts(docker.cpus(), usual.cpus()), "docker.cpus", json!(cpus)),
             (lifts(docker.pids().into(), usual.pids().into()), "docker.pids", json!(pids)),
         ] {
-            self.add_if(is_looser, &format!("backend.{key}"), value, Effect::LoosensSandbox);
+            self.add_if(is_looser, &format!("backend.{key}"), value, RiskKind::LoosensSandbox);
         }
         for (access, entry) in network.listed() {
             let setting = match access {
@@ -254,7 +254,7 @@ impl RiskFinder<'_> {
                 HostAccess::Allow => "backend.network.allow",
             };
             let has_headers = entry.headers().next().is_some();
-            let effect = if has_headers { Effect::SendsData } else { Effect::LoosensSandbox };
+            let effect = if has_headers { RiskKind::SendsData } else { RiskKind::LoosensSandbox };
             self.add(setting, entry, effect);
         }
         self.mounts("backend.docker.mounts", mounts);
@@ -285,9 +285,9 @@ impl RiskFinder<'_> {
         });
         let setting = format!("backend.runner.models.providers.{name}");
         if is_chosen && !is_own_server(provider) || holds_secret(headers) {
-            self.add(setting, value, Effect::SendsData);
+            self.add(setting, value, RiskKind::SendsData);
         } else if key_file.is_some_and(|file| self.is_outside(&file)) {
-            self.add(setting, value, Effect::ReadsFiles);
+            self.add(setting, value, RiskKind::ReadsFiles);
         }
     }
 
@@ -304,12 +304,12 @@ impl RiskFinder<'_> {
         let server = provider.as_ref().and_then(|name| models.providers.get(name));
         let url = server.and_then(|it| it.base_url.as_ref());
         let value = json!({"provider": provider, "base_url": url, "headers": headers});
-        self.add_if(holds_secret(headers), &setting, value, Effect::SendsData);
+        self.add_if(holds_secret(headers), &setting, value, RiskKind::SendsData);
         // A price that is too low lets any number of calls under the limit.
         let is_free = server.is_some_and(|it| it.script.is_some() || is_own_server(it));
         let value =
             json!({"provider": provider, "model": model, "api_model": api_model, "price": price});
-        self.add_if(price.is_some() && !is_free, &setting, value, Effect::LoosensSpending);
+        self.add_if(price.is_some() && !is_free, &setting, value, RiskKind::LoosensSpending);
     }
 }
 

@@ -186,10 +186,10 @@ fn restored(
 }
 
 /// Takes the setting's keys joined by dots, who reads its text, and that text.
-type Edit<'a> = &'a mut dyn FnMut(&str, TextConsumer, &mut String);
+type TextVisitor<'a> = &'a mut dyn FnMut(&str, TextConsumer, &mut String);
 
 /// Visits every text but those that are stored as references.
-fn edit_texts(spec: &mut Spec, edit: Edit) -> serde_json::Result<()> {
+fn edit_texts(spec: &mut Spec, edit: TextVisitor) -> serde_json::Result<()> {
     let (mut json, mut has_changed) = (to_json(spec), false);
     let mut noting = |setting: &str, reader: TextConsumer, text: &mut String| {
         let before = text.clone();
@@ -203,7 +203,7 @@ fn edit_texts(spec: &mut Spec, edit: Edit) -> serde_json::Result<()> {
     Ok(())
 }
 
-fn walk(value: &mut Value, shape: &Shape, path: &str, reader: TextConsumer, edit: Edit) {
+fn walk(value: &mut Value, shape: &Shape, path: &str, reader: TextConsumer, edit: TextVisitor) {
     match (value, shape.for_map()) {
         (_, Shape::Secret | Shape::Deferred) => {}
         (Value::String(text), Shape::Command) => edit(path, TextConsumer::Shell, text),

@@ -20,7 +20,7 @@ fn is_private(name: &str) -> bool {
 }
 
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct PackContents {
     /// By relative path, each folder before its contents.
     pub parts: Vec<(PathBuf, Part)>,
     /// By name at the top of the folder.
@@ -36,7 +36,7 @@ pub enum Part {
 }
 
 /// The error says what is wrong with the folder.
-pub fn survey(folder: &Path) -> Result<Survey, String> {
+pub fn survey(folder: &Path) -> Result<PackContents, String> {
     let root = folder.canonicalize().map_err(|error| error.to_string())?;
     let mut pending = children(&root, Path::new("")).map_err(|error| error.to_string())?;
     let (mut parts, mut room) = (Vec::new(), MAX_BYTES);
@@ -58,7 +58,10 @@ pub fn survey(folder: &Path) -> Result<Survey, String> {
         }
     }
     let digest = |hash: Sha256| hex(&hash.finalize()[..16]);
-    Ok(Survey { parts, digests: hashes.into_iter().map(|(name, it)| (name, digest(it))).collect() })
+    Ok(PackContents {
+        parts,
+        digests: hashes.into_iter().map(|(name, it)| (name, digest(it))).collect(),
+    })
 }
 
 fn children(root: &Path, folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use volery_spec::{LocalPack, Spec, Toolpack};
 
-pub use self::files::{Part, Survey, survey};
+pub use self::files::{PackContents, Part, survey};
 pub use self::input::check_input;
 pub use self::public::public_config;
 use crate::names::is_variable_name;

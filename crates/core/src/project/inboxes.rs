@@ -6,12 +6,12 @@ use volery_spec::{AgentId, Priority};
 
 use crate::{Route, RowChange, Signal, SignalId};
 
-type Key = (AgentId, Priority, SignalId);
+type InboxKey = (AgentId, Priority, SignalId);
 
 #[derive(Debug, Default)]
 pub(super) struct Inboxes {
-    signals: BTreeMap<Key, Signal>,
-    unsaved: BTreeMap<SignalId, Key>,
+    signals: BTreeMap<InboxKey, Signal>,
+    unsaved: BTreeMap<SignalId, InboxKey>,
 }
 
 impl Inboxes {

@@ -4,7 +4,7 @@
 //! between them and such an instance. Otherwise what was said in one chat could be repeated in
 //! another.
 
-use volery_spec::{AgentId, Platform, Spec, USER};
+use volery_spec::{AgentId, PlatformSpec, Spec, USER};
 
 use super::{Project, Refusal};
 use crate::{Agent, EventKind, Party, Post, Status};
@@ -45,7 +45,7 @@ impl Project {
     /// chat's first post.
     pub(super) fn instance_for(
         &mut self,
-        platform: &Platform,
+        platform: &PlatformSpec,
         post: &Post,
     ) -> Result<AgentId, Refusal> {
         self.may_send()?;

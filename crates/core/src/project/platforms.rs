@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volery_spec::{AgentId, Platform, Spec, USER};
+use volery_spec::{AgentId, PlatformSpec, Spec, USER};
 
 use super::{Project, Refusal};
 use crate::{
@@ -72,7 +72,7 @@ impl Project {
     /// accepted, so that the post is recorded and answered exactly once.
     pub(super) fn accept_post(
         &mut self,
-        platform: &Platform,
+        platform: &PlatformSpec,
         post: Post,
         sender: Vec<String>,
         intent: PostIntent,
@@ -99,7 +99,7 @@ impl Project {
     /// Returns what the person should be told.
     fn handle_post(
         &mut self,
-        platform: &Platform,
+        platform: &PlatformSpec,
         post: &Post,
         intent: &PostIntent,
         body: ContentId,
@@ -189,7 +189,7 @@ impl Project {
         }
     }
 
-    fn payload(&self, platform: &Platform, index: usize) -> Option<(Payload, Option<Route>)> {
+    fn payload(&self, platform: &PlatformSpec, index: usize) -> Option<(Payload, Option<Route>)> {
         let events = &self.decision.events;
         let route = || events[index].agent.as_ref().map(|id| self.provenance_of(id).route);
         match &events[index].kind {
@@ -236,7 +236,12 @@ impl Project {
 
     /// Queues a payload for one platform. A payload with no route belongs to no conversation, and
     /// goes only to the fallback.
-    pub(super) fn queue(&mut self, platform: &Platform, payload: Payload, route: Option<&Route>) {
+    pub(super) fn queue(
+        &mut self,
+        platform: &PlatformSpec,
+        payload: Payload,
+        route: Option<&Route>,
+    ) {
         let (id, outbound) = (platform.id.clone(), &platform.outbound);
         let is_listed =
             |post: &&Post| platform.inbound.listens_to(&post.chat) && self.is_team_chat(&post.chat);
@@ -287,7 +292,7 @@ impl Project {
 
 impl Post {
     /// The post's entry in `platforms`, if that entry listens to the post's chat.
-    pub(super) fn listener<'a>(&self, spec: &'a Spec) -> Option<&'a Platform> {
+    pub(super) fn listener<'a>(&self, spec: &'a Spec) -> Option<&'a PlatformSpec> {
         let platform = spec.enabled_platforms().find(|it| it.id == self.platform);
         platform.filter(|it| it.inbound.enabled && it.inbound.listens_to(&self.chat))
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use volery_spec::Platform;
+use volery_spec::PlatformSpec;
 
 use super::{Project, Refusal};
 use crate::{Approval, EventKind, KnownSender, PostIntent, Subject, UnknownSender};
@@ -20,7 +20,7 @@ impl Project {
         self.head.platforms.get(platform)?.senders.iter().find(|it| is_same_person(&it.ids, ids))
     }
 
-    pub(super) fn is_admitted(&self, platform: &Platform, sender: &[String]) -> bool {
+    pub(super) fn is_admitted(&self, platform: &PlatformSpec, sender: &[String]) -> bool {
         platform.inbound.admits(sender)
             || self.known_sender(&platform.id, sender).is_some_and(|it| it.is_admitted)
     }

@@ -11,14 +11,14 @@ use crate::{Amount, RowChange, Spend, Timestamp};
 const SLICES: u64 = 200;
 const DAY_MS: u64 = 86_400_000;
 
-type Key = (Timestamp, AgentId);
+type SliceKey = (Timestamp, AgentId);
 
 #[derive(Debug, Default)]
 pub(super) struct Spending {
-    slices: BTreeMap<Key, Amount>,
+    slices: BTreeMap<SliceKey, Amount>,
     total: Amount,
     by_agent: BTreeMap<AgentId, Amount>,
-    unsaved: BTreeSet<Key>,
+    unsaved: BTreeSet<SliceKey>,
 }
 
 impl Spending {
@@ -35,7 +35,7 @@ impl Spending {
         self.add((until, agent.clone()), amount);
     }
 
-    fn add(&mut self, key: Key, amount: Amount) {
+    fn add(&mut self, key: SliceKey, amount: Amount) {
         for sum in [
             &mut self.total,
             self.by_agent.entry(key.1.clone()).or_default(),

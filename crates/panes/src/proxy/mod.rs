@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 use volery_sandbox::{Child, ExitStatus, HelperName, Program, SpawnOptions};
 
-use crate::folder::{PaneFolder, Transcript};
+use crate::folder::{OutputLog, PaneFolder};
 use crate::screen::HISTORY_LINES;
 use crate::wire::{JsonLines, Request};
 use crate::{PaneEvent, dialog, helper};
@@ -48,7 +48,7 @@ struct PaneProxy {
     output: OwnedReadPty,
     child: Child,
     folder: PaneFolder,
-    transcript: Transcript,
+    transcript: OutputLog,
     _claim: File,
 }
 
@@ -119,7 +119,7 @@ impl PaneProxy {
         let (output, input) = near.into_split();
         let terminal = Terminal::new(far, input)?;
         let claim = folder.claim()?;
-        let transcript = Transcript::create(folder.transcript())?;
+        let transcript = OutputLog::create(folder.transcript())?;
 
         let mut words = helper::command_line(helper::ON_TERMINAL)?;
         words.extend([far_path, program.name].into_iter().chain(program.args));

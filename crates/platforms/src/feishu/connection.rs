@@ -64,7 +64,7 @@ pub(super) async fn keep_connected(feishu: &Feishu, inbox: &dyn Inbox) -> Infall
     let (mut client_config, mut failures) = (ClientConfig::default(), 0u32);
     loop {
         let mut jitter = Duration::ZERO;
-        let error = match Connection::open(feishu, &mut client_config).await {
+        let error = match FeishuConnection::open(feishu, &mut client_config).await {
             Ok(mut connection) => {
                 inbox.report(ConnectionState::Connected);
                 let Err(error) = connection.serve(inbox, &mut client_config).await;
@@ -86,7 +86,7 @@ pub(super) async fn keep_connected(feishu: &Feishu, inbox: &dyn Inbox) -> Infall
     }
 }
 
-struct Connection<'a> {
+struct FeishuConnection<'a> {
     feishu: &'a Feishu,
     socket: Socket,
     service: i32,
@@ -95,7 +95,7 @@ struct Connection<'a> {
     has_received_frame: bool,
 }
 
-impl<'a> Connection<'a> {
+impl<'a> FeishuConnection<'a> {
     async fn open(
         feishu: &'a Feishu,
         client_config: &mut ClientConfig,

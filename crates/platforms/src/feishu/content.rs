@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::mention::Mention;
+use super::mention::UserMention;
 
 const EVERYONE: &str = "@_all";
 /// A post may come in several languages, which say the same.
 const LOCALES: [&str; 3] = ["zh_cn", "en_us", "ja_jp"];
 
 pub(super) struct ContentReader<'a> {
-    pub mentions: &'a [Mention],
+    pub mentions: &'a [UserMention],
     pub bot: &'a str,
 }
 
@@ -113,7 +113,7 @@ impl ContentReader<'_> {
     }
 
     /// The text for a mention, which is empty for a mention of the bot.
-    fn name(&self, mention: &Mention) -> String {
+    fn name(&self, mention: &UserMention) -> String {
         match mention.name.as_deref() {
             _ if mention.is_of(self.bot) => String::new(),
             _ if mention.key == EVERYONE => "@all".into(),

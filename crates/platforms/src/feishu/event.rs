@@ -6,7 +6,7 @@ use volery_spec::text::one_line;
 use volery_spec::{ChatType, GroupMessageMode, Inbound};
 
 use super::content::ContentReader;
-use super::mention::{Ids, Mention};
+use super::mention::{Ids, UserMention};
 use crate::InboundMessage;
 
 const MAX_ID_CHARS: usize = 200;
@@ -14,7 +14,7 @@ const MAX_ID_CHARS: usize = 200;
 #[derive(Deserialize)]
 struct MessageEvent {
     sender: Sender,
-    message: Message,
+    message: EventMessage,
 }
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Sender {
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct EventMessage {
     message_id: String,
     root_id: Option<String>,
     parent_id: Option<String>,
@@ -33,7 +33,7 @@ struct Message {
     chat_type: String,
     message_type: String,
     content: Option<String>,
-    mentions: Option<Vec<Mention>>,
+    mentions: Option<Vec<UserMention>>,
 }
 
 /// Parses an event. Returns `None` unless it is a person's message that passes the inbound filters.

@@ -10,14 +10,14 @@ pub(super) struct Ids {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Mention {
+pub(super) struct UserMention {
     /// What stands for it in the content, such as `@_user_1`.
     pub key: String,
     id: Option<Ids>,
     pub name: Option<String>,
 }
 
-impl Mention {
+impl UserMention {
     pub fn is_of(&self, open_id: &str) -> bool {
         self.id.as_ref().is_some_and(|id| id.open_id.as_deref() == Some(open_id))
     }

@@ -14,7 +14,7 @@ use std::convert::Infallible;
 use serde_json::json;
 use volery_spec::{self as spec, ReceiveIdType};
 
-use crate::{BoxFuture, Credentials, Destination, Inbox, Platform, PlatformError};
+use crate::{BoxFuture, Credentials, Inbox, Platform, PlatformError, SendTarget};
 use api::Api;
 
 const MESSAGES: &str = "open-apis/im/v1/messages";
@@ -26,7 +26,7 @@ pub(crate) struct Feishu {
 }
 
 impl Feishu {
-    pub(crate) fn new(platform: &spec::Platform, credentials: Credentials) -> Self {
+    pub(crate) fn new(platform: &spec::PlatformSpec, credentials: Credentials) -> Self {
         Self {
             api: Api::new(credentials),
             inbound: platform.inbound.clone(),
@@ -36,7 +36,7 @@ impl Feishu {
 
     async fn post(
         &self,
-        target: &Destination,
+        target: &SendTarget,
         part: &str,
         key: &str,
     ) -> Result<String, PlatformError> {
@@ -46,12 +46,12 @@ impl Feishu {
             url
         };
         let (url, receiver) = match (target, &self.api.credentials.fallback) {
-            (Destination::ReplyTo(message), _) => {
+            (SendTarget::ReplyTo(message), _) => {
                 (self.api.url(MESSAGES, &[message, "reply"]), None)
             }
-            (Destination::Chat(chat), _) => (to(ReceiveIdType::ChatId), Some(chat.as_str())),
-            (Destination::Fallback, Some(id)) => (to(self.fallback_type), Some(id.as_str())),
-            (Destination::Fallback, None) => {
+            (SendTarget::Chat(chat), _) => (to(ReceiveIdType::ChatId), Some(chat.as_str())),
+            (SendTarget::Fallback, Some(id)) => (to(self.fallback_type), Some(id.as_str())),
+            (SendTarget::Fallback, None) => {
                 return Err(PlatformError::Gone("`outbound.default_receive_id` is not set".into()));
             }
         };
@@ -59,7 +59,7 @@ impl Feishu {
             Ok(answer) => Ok(answer["data"]["message_id"].as_str().unwrap_or_default().into()),
             // The fallback is the last destination, and the user configured it, so the user must
             // fix it.
-            Err(PlatformError::Gone(why)) if *target == Destination::Fallback => {
+            Err(PlatformError::Gone(why)) if *target == SendTarget::Fallback => {
                 Err(PlatformError::NeedsPerson(format!("`outbound.default_receive_id`: {why}")))
             }
             Err(error) => Err(error),
@@ -84,7 +84,7 @@ impl Platform for Feishu {
 
     fn send<'a>(
         &'a self,
-        target: &'a Destination,
+        target: &'a SendTarget,
         part: &'a str,
         key: &'a str,
     ) -> BoxFuture<'a, Result<String, PlatformError>> {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use volery_platforms::{
-    Ack, BoxFuture, ConnectionState, Credentials, Destination, InboundMessage, Inbox, Platform,
-    PlatformError, connect,
+    Ack, BoxFuture, ConnectionState, Credentials, InboundMessage, Inbox, Platform, PlatformError,
+    SendTarget, connect,
 };
 use volery_spec as spec;
 use volery_testkit::PATIENCE;
@@ -44,7 +44,7 @@ pub struct Bot {
 }
 
 /// An entry of `platforms` with these further fields.
-pub fn entry(mut fields: Value) -> spec::Platform {
+pub fn entry(mut fields: Value) -> spec::PlatformSpec {
     (fields["id"], fields["kind"]) = (json!("chat"), json!("feishu"));
     serde_json::from_value(fields).unwrap()
 }
@@ -102,7 +102,7 @@ impl Bot {
 
     pub fn send(
         &self,
-        target: &Destination,
+        target: &SendTarget,
         part: &str,
         key: &str,
     ) -> Result<String, PlatformError> {
@@ -110,7 +110,7 @@ impl Bot {
     }
 
     pub fn post(&self, part: &str, key: &str) -> Result<String, PlatformError> {
-        self.send(&Destination::Chat("oc_team".into()), part, key)
+        self.send(&SendTarget::Chat("oc_team".into()), part, key)
     }
 
     pub fn react(&self, message: &str) -> Result<(), PlatformError> {

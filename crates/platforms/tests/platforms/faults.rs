@@ -1,5 +1,5 @@
 use serde_json::json;
-use volery_platforms::{ConnectionState, Credentials, Destination, PlatformError};
+use volery_platforms::{ConnectionState, Credentials, PlatformError, SendTarget};
 use volery_testkit::feishu::{APP_SECRET, SendFault, Setup, StandIn};
 
 use crate::bot::{Bot, entry};
@@ -78,17 +78,14 @@ fn a_target_that_is_gone_is_told_from_a_bad_message_and_an_outage() {
     let recalled = feishu.say("oc_team", "ou_ann", "oops");
     feishu.set(|it| (it.recalled, it.left) = (vec![recalled.clone()], vec!["oc_left".into()]));
     assert!(matches!(
-        bot.send(&Destination::ReplyTo(recalled), "a", "1"),
+        bot.send(&SendTarget::ReplyTo(recalled), "a", "1"),
         Err(PlatformError::Gone(_))
     ));
-    let left = bot.send(&Destination::Chat("oc_left".into()), "a", "1");
+    let left = bot.send(&SendTarget::Chat("oc_left".into()), "a", "1");
     assert!(
         matches!(left, Err(PlatformError::Gone(why)) if why.contains("not in the chat: add it"))
     );
-    needs_person(
-        bot.send(&Destination::Fallback, "a", "1").unwrap_err(),
-        "not in the chat: add it",
-    );
+    needs_person(bot.send(&SendTarget::Fallback, "a", "1").unwrap_err(), "not in the chat: add it");
 
     let after = |send_faults: &[SendFault]| {
         feishu.set(|it| it.send_faults.extend(send_faults));

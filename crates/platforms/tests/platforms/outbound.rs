@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use volery_platforms::{Destination, PlatformError};
+use volery_platforms::{PlatformError, SendTarget};
 use volery_testkit::feishu::{MAX_BODY_BYTES, SendFault, StandIn};
 
 use crate::bot::Bot;
@@ -14,9 +14,9 @@ fn each_target_is_reached() {
         json!({"default_receive_id": "a@example.com", "default_receive_id_type": "email"});
     let bot = Bot::at(&feishu.url(), json!({"outbound": outbound}));
     for (target, chat, id_type, reply_to) in [
-        (Destination::ReplyTo(asked.clone()), "oc_asked", None, Some(&asked)),
-        (Destination::Chat("oc_other".into()), "oc_other", Some("chat_id"), None),
-        (Destination::Fallback, "a@example.com", Some("email"), None),
+        (SendTarget::ReplyTo(asked.clone()), "oc_asked", None, Some(&asked)),
+        (SendTarget::Chat("oc_other".into()), "oc_other", Some("chat_id"), None),
+        (SendTarget::Fallback, "a@example.com", Some("email"), None),
     ] {
         let id = bot.send(&target, "a \"word\"\n", chat).unwrap();
         let sent = feishu.next_sent();
@@ -26,10 +26,10 @@ fn each_target_is_reached() {
     }
     assert_eq!(feishu.record().tokens, 1);
     assert!(matches!(
-        Bot::of(&feishu).send(&Destination::Fallback, "a", "b"),
+        Bot::of(&feishu).send(&SendTarget::Fallback, "a", "b"),
         Err(PlatformError::Gone(_))
     ));
-    let odd = Destination::ReplyTo(format!("{asked}/reply?"));
+    let odd = SendTarget::ReplyTo(format!("{asked}/reply?"));
     assert!(matches!(bot.send(&odd, "a", "b"), Err(PlatformError::Gone(_))));
 }
 

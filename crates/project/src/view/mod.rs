@@ -51,8 +51,8 @@ pub use self::tasks::{
 pub use self::teams::{
     Caution, Observed, TeamResult, TeamSnapshot, TeamState, TeamView, blackboard, handoffs,
 };
-pub use self::timeline::{Source, TimelineEntry, latest};
-pub use self::trends::{Exchange, SpendPoint};
+pub use self::timeline::{TimelineEntry, TimelineSource, latest};
+pub use self::trends::{MessageFlow, SpendPoint};
 use crate::{Error, ProjectDir};
 
 /// A read-only connection to a project's journal. It needs no host.

@@ -12,8 +12,8 @@ use volery_spec::{Position, TaskId, TeamId, text};
 use volery_store::Window;
 
 use super::{
-    Blockers, NeedKind, NeedView, Source, TaskState, TaskView, TestsView, Time, TimelineEntry,
-    View, latest, tasks,
+    Blockers, NeedKind, NeedView, TaskState, TaskView, TestsView, Time, TimelineEntry,
+    TimelineSource, View, latest, tasks,
 };
 use crate::Error;
 
@@ -192,8 +192,8 @@ impl View {
         let members = std::mem::take(&mut team.tasks);
         let needs = || members.iter().filter_map(|task| task.needs.as_ref());
         let is_blocker = |it: &&TimelineEntry| match it.source {
-            Source::Blackboard => it.kind == "blocker",
-            Source::End => {
+            TimelineSource::Blackboard => it.kind == "blocker",
+            TimelineSource::End => {
                 it.kind == "blocked"
                     && needs().any(|need| {
                         need.kind == NeedKind::Blocked && Some(&need.task_id) == it.task_id.as_ref()
@@ -209,7 +209,7 @@ impl View {
         };
         Ok(TeamSnapshot {
             recent_events: latest(
-                timeline.iter().filter(|it| it.source != Source::Blackboard),
+                timeline.iter().filter(|it| it.source != TimelineSource::Blackboard),
                 events,
             ),
             blackboard_events: latest(blackboard(&timeline), events),
@@ -270,7 +270,7 @@ fn state(team: &Team, states: &[TaskState], leader: Option<TaskState>) -> TeamSt
 }
 
 pub fn blackboard(timeline: &[TimelineEntry]) -> impl DoubleEndedIterator<Item = &TimelineEntry> {
-    timeline.iter().filter(|it| it.source == Source::Blackboard)
+    timeline.iter().filter(|it| it.source == TimelineSource::Blackboard)
 }
 
 pub fn handoffs(timeline: &[TimelineEntry]) -> Vec<TimelineEntry> {
@@ -279,9 +279,9 @@ pub fn handoffs(timeline: &[TimelineEntry]) -> Vec<TimelineEntry> {
 
 fn attention(timeline: &[TimelineEntry]) -> Vec<TimelineEntry> {
     let matters = |it: &&TimelineEntry| match (it.source, it.kind.as_str()) {
-        (Source::End, "completed") => it.position != Some(Position::Coordinator),
-        (Source::End, kind) => kind != "cancelled",
-        (source, kind) => source == Source::Report && kind == "help_requested",
+        (TimelineSource::End, "completed") => it.position != Some(Position::Coordinator),
+        (TimelineSource::End, kind) => kind != "cancelled",
+        (source, kind) => source == TimelineSource::Report && kind == "help_requested",
     };
     latest(timeline.iter().filter(matters), ATTENTION_ITEMS)
 }

@@ -18,7 +18,7 @@ pub struct TimelineEntry {
     /// The sequence number of its event.
     pub event_id: u64,
     pub at: Time,
-    pub source: Source,
+    pub source: TimelineSource,
     /// A report's or an entry's own type. For an end, the task's status.
     #[serde(rename = "type")]
     pub kind: String,
@@ -37,7 +37,8 @@ pub struct TimelineEntry {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+#[schemars(rename = "Source")]
+pub enum TimelineSource {
     Report,
     Blackboard,
     Steering,
@@ -85,23 +86,35 @@ impl View {
         let (mut position, mut payload) = (task.and_then(|task| task.definition.position), None);
         let mut verdict = None;
         let line = |id: ContentId| self.text(id).map(|text| one_line(&text, LINE_CHARS));
-        let own = |kind: &str, message: String| (Source::Volery, kind.to_owned(), message);
+        let own = |kind: &str, message: String| (TimelineSource::Volery, kind.to_owned(), message);
         let (source, kind, message) = match record.kind {
             TaskReported { report, .. } => {
                 (payload, verdict) = (report.payload, report.verdict);
-                (Source::Report, report.kind.as_str().into(), self.text(report.message)?)
+                (TimelineSource::Report, report.kind.as_str().into(), self.text(report.message)?)
             }
             TeamNoted { report, position: signed, .. } => {
                 (position, payload) = (signed, report.payload);
-                (Source::Blackboard, report.kind.as_str().into(), self.text(report.message)?)
+                (
+                    TimelineSource::Blackboard,
+                    report.kind.as_str().into(),
+                    self.text(report.message)?,
+                )
             }
             TaskSteered { message, is_handoff, .. } => {
                 let text = self.journal.body(&self.journal.message(message)?.body)?;
-                (Source::Steering, if is_handoff { "handoff" } else { "steered" }.into(), text)
+                (
+                    TimelineSource::Steering,
+                    if is_handoff { "handoff" } else { "steered" }.into(),
+                    text,
+                )
             }
             TaskEnded { status, result, .. } => {
                 let result = result.map(|body| self.journal.body(&body)).transpose()?;
-                (Source::End, status.to_string(), one_line(&result.unwrap_or_default(), LINE_CHARS))
+                (
+                    TimelineSource::End,
+                    status.to_string(),
+                    one_line(&result.unwrap_or_default(), LINE_CHARS),
+                )
             }
             TaskSubmitted { objective, .. } => own("submitted", line(objective)?),
             TaskStarted { .. } => own("started", String::new()),

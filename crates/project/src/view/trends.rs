@@ -20,7 +20,7 @@ pub struct SpendPoint {
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Exchange {
+pub struct MessageFlow {
     pub sender: String,
     /// An agent, `user` or a channel.
     pub recipient: String,
@@ -52,7 +52,7 @@ impl View {
     }
 
     /// Each pair of sender and recipient among the last `messages`.
-    pub fn exchanges(&self, messages: u64) -> Result<Vec<Exchange>, Error> {
+    pub fn exchanges(&self, messages: u64) -> Result<Vec<MessageFlow>, Error> {
         let mut pairs = BTreeMap::new();
         for record in self.journal.messages(Window::Last(messages))? {
             if let EventKind::MessageCreated(message) = record.kind {
@@ -61,7 +61,7 @@ impl View {
                 (*count, *last) = (*count + 1, record.at);
             }
         }
-        let exchange = |((sender, recipient), (messages, last))| Exchange {
+        let exchange = |((sender, recipient), (messages, last))| MessageFlow {
             sender,
             recipient,
             messages,

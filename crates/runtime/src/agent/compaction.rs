@@ -17,7 +17,7 @@ const LEAST_ROOM: f64 = 500.0;
 const LONGEST_SUMMARY: f64 = 4_000.0;
 
 /// How full the context window would be if no summary were made.
-pub(super) struct ContextUsage {
+pub(super) struct WindowFill {
     pub summarize_at: SummarizeAt,
     pub overflow: OverflowState,
     /// The system prompt and the tools.
@@ -60,7 +60,7 @@ impl Compaction {
         agent: &AgentId,
         task: Option<&str>,
         transcript: &Transcript,
-        usage: &ContextUsage,
+        usage: &WindowFill,
         journal: &Reader,
     ) -> Result<Option<Self>> {
         let (turns, infos) = transcript.recent();
@@ -142,7 +142,7 @@ impl Compaction {
     }
 }
 
-impl ContextUsage {
+impl WindowFill {
     fn is_due(&self, transcript: &Transcript) -> Option<TokenBudget> {
         let window = transcript.key.window as f64;
         let written =
@@ -167,7 +167,7 @@ impl ContextUsage {
 }
 
 /// How many of the oldest turns to summarise.
-fn cut(infos: &[TurnInfo], budget: &TokenBudget, usage: &ContextUsage) -> usize {
+fn cut(infos: &[TurnInfo], budget: &TokenBudget, usage: &WindowFill) -> usize {
     let mut keep = budget.room / 4.0;
     // The provider says that it is too long, however short it looks from here.
     if usage.is_counted || usage.overflow.is_due {

@@ -13,7 +13,7 @@ use volery_project::prices::price_fault;
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::Reader;
 
-use super::compaction::{Compaction, ContextUsage};
+use super::compaction::{Compaction, WindowFill};
 use super::prompt;
 use super::resources::Resources;
 use super::toolbox::Toolbox;
@@ -125,7 +125,7 @@ impl AgentSession {
             .as_ref()
             .filter(|last| last.model == activation.model() && last.bytes <= bytes);
         let size = InputSize::of(bytes, counted);
-        let usage = ContextUsage {
+        let usage = WindowFill {
             summarize_at: below_price_step(member.entry.summarize_at, &model, key.window),
             overflow: activation.overflow,
             preamble_bytes,

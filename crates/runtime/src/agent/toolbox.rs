@@ -202,7 +202,9 @@ fn script_variables(
     agent: &AgentId,
     activation: ActivationId,
 ) -> Result<Vec<(String, String)>, Error> {
-    let Some(url) = resources.spec.backend.controller() else { return Ok(Vec::new()) };
+    let Some(url) = volery_sandbox::controller_url(&resources.spec.backend) else {
+        return Ok(Vec::new());
+    };
     Ok(vec![
         ("VOLERY_API_URL".into(), format!("{url}api/projects/{}", resources.dir.name())),
         (

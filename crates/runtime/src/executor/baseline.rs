@@ -30,7 +30,7 @@ struct Stored {
 
 /// One task's baseline. Its methods block.
 #[derive(Clone)]
-pub(super) struct Baseline {
+pub(super) struct TaskBaseline {
     file: PathBuf,
     root: PathBuf,
     hidden: Vec<PathBuf>,
@@ -46,7 +46,7 @@ pub(crate) struct Differences {
     pub added: Vec<String>,
 }
 
-impl Baseline {
+impl TaskBaseline {
     pub fn of(resources: &Resources, project: &Project, task: &Task) -> Option<Self> {
         let team = task.definition.team.as_ref().and_then(|id| project.team(id.as_str()));
         let is_whole =

@@ -34,7 +34,7 @@ const RUNNERS: [(&str, &[&str]); 9] = [
 ];
 
 /// What one command runs. The paths are from the root.
-pub(super) struct Run {
+pub(super) struct ScriptUse {
     pub kind: Kind,
     pub files: Vec<PathBuf>,
     /// Where the lines of those files may run.
@@ -51,16 +51,21 @@ pub(super) enum Kind {
 }
 
 /// Reads the lines of one check or script, in order.
-pub(super) struct Reader<'a> {
+pub(super) struct CheckLineReader<'a> {
     root: &'a Path,
     /// The script whose lines these are. It is empty for the check's own command.
     script: &'a Path,
     folders: Vec<PathBuf>,
-    found: Vec<Run>,
+    found: Vec<ScriptUse>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn runs(root: &'a Path, script: &'a Path, folders: &[PathBuf], text: &str) -> Vec<Run> {
+impl<'a> CheckLineReader<'a> {
+    pub fn runs(
+        root: &'a Path,
+        script: &'a Path,
+        folders: &[PathBuf],
+        text: &str,
+    ) -> Vec<ScriptUse> {
         let mut reader = Self { root, script, folders: folders.into(), found: Vec::new() };
         text.replace("\\\n", " ").lines().for_each(|line| reader.line(line));
         reader.found
@@ -169,7 +174,7 @@ impl<'a> Reader<'a> {
     }
 
     fn note(&mut self, kind: Kind, files: Vec<PathBuf>) {
-        self.found.push(Run { kind, files, folders: self.folders.clone() });
+        self.found.push(ScriptUse { kind, files, folders: self.folders.clone() });
     }
 
     fn runner(&mut self, name: &str, words: &[String]) {
@@ -181,7 +186,7 @@ impl<'a> Reader<'a> {
         let named = value_of("-f --file --makefile --justfile");
         for cwd in self.paths(value_of("-C --directory --prefix --cwd --dir").unwrap_or(".")) {
             let files = named.iter().chain(*usual).filter_map(|it| within(&cwd, it)).collect();
-            self.found.push(Run { kind: Kind::Runner, files, folders: vec![cwd] });
+            self.found.push(ScriptUse { kind: Kind::Runner, files, folders: vec![cwd] });
         }
     }
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use volery_fs::walk::{self, Entry};
 
-use super::check_lines::{Kind, Reader, Run};
+use super::check_lines::{CheckLineReader, Kind, ScriptUse};
 use super::file_kinds::is_named_as_check;
 use super::sources;
 
@@ -23,10 +23,10 @@ const MOST_BYTES: u64 = 1 << 20;
 
 /// Each script by its path from the root. `None` stands for a file that the user does not have.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Scripts(BTreeMap<PathBuf, Option<Script>>);
+pub(super) struct Scripts(BTreeMap<PathBuf, Option<SavedScript>>);
 
 #[derive(Serialize, Deserialize)]
-struct Script {
+struct SavedScript {
     bytes: Vec<u8>,
     mode: u32,
     /// It may be the code under repair, so it is not put back.
@@ -37,11 +37,12 @@ struct Script {
 impl Scripts {
     pub fn of(checks: &[String], root: &Path) -> Self {
         let mut scripts = BTreeMap::new();
-        let runs_of = |check: &String| Reader::runs(root, Path::new(""), &[PathBuf::new()], check);
-        let mut due: Vec<Run> = checks.iter().flat_map(runs_of).collect();
+        let runs_of =
+            |check: &String| CheckLineReader::runs(root, Path::new(""), &[PathBuf::new()], check);
+        let mut due: Vec<ScriptUse> = checks.iter().flat_map(runs_of).collect();
         // These come last, so that a file which is reached in both ways is the user's.
         let mut uncertain = Vec::new();
-        while let Some((Run { kind, files, folders }, may_be_work)) =
+        while let Some((ScriptUse { kind, files, folders }, may_be_work)) =
             due.pop().map(|run| (run, false)).or_else(|| uncertain.pop().map(|run| (run, true)))
         {
             let own = |file: &Path| read(root, file).filter(|_| !sources::is_generated(root, file));
@@ -56,11 +57,11 @@ impl Scripts {
             }
             for (script, file) in found {
                 let text = script.as_ref().map(|it| it.commands(&file)).unwrap_or_default();
-                for run in Reader::runs(root, &file, &folders, &text) {
+                for run in CheckLineReader::runs(root, &file, &folders, &text) {
                     if !may_be_work && is_part(&run) { &mut due } else { &mut uncertain }.push(run);
                 }
                 if script.is_some() || root.join(&file).symlink_metadata().is_err() {
-                    scripts.insert(file, script.map(|it| Script { may_be_work, ..it }));
+                    scripts.insert(file, script.map(|it| SavedScript { may_be_work, ..it }));
                 }
             }
         }
@@ -78,7 +79,7 @@ impl Scripts {
     }
 
     fn differing(&self, root: &Path, may_be_work: bool) -> Vec<&Path> {
-        let differs = |file: &Path, script: &Option<Script>| match script {
+        let differs = |file: &Path, script: &Option<SavedScript>| match script {
             Some(script) if script.may_be_work != may_be_work => false,
             Some(script) => read(root, file).is_none_or(|now| now.bytes != script.bytes),
             None => !may_be_work && root.join(file).exists(),
@@ -104,7 +105,7 @@ impl Scripts {
             if path.is_dir() {
                 fs::remove_dir_all(&path)?;
             }
-            if let Some(Some(Script { bytes, mode, .. })) = self.0.get(*file) {
+            if let Some(Some(SavedScript { bytes, mode, .. })) = self.0.get(*file) {
                 fs::write(&path, bytes)?;
                 fs::set_permissions(&path, Permissions::from_mode(*mode))?;
             }
@@ -113,7 +114,7 @@ impl Scripts {
     }
 }
 
-impl Script {
+impl SavedScript {
     fn commands(&self, file: &Path) -> String {
         if file.extension().is_some_and(|end| end == "json") {
             let manifest: serde_json::Value =
@@ -126,20 +127,20 @@ impl Script {
 }
 
 /// Reads a small text file within the root. Anything else, such as a built program, gives `None`.
-fn read(root: &Path, file: &Path) -> Option<Script> {
+fn read(root: &Path, file: &Path) -> Option<SavedScript> {
     let root = root.canonicalize().ok()?;
     let real = root.join(file).canonicalize().ok().filter(|real| real.starts_with(&root))?;
     let Entry::File(file) = walk::open(&File::open(&root).ok()?, &real).ok()? else { return None };
     let (mode, mut bytes) = (file.metadata().ok()?.permissions().mode() & 0o777, Vec::new());
     let length = file.take(MOST_BYTES + 1).read_to_end(&mut bytes).ok()?;
-    (length as u64 <= MOST_BYTES && !bytes.contains(&0)).then_some(Script {
+    (length as u64 <= MOST_BYTES && !bytes.contains(&0)).then_some(SavedScript {
         bytes,
         mode,
         may_be_work: false,
     })
 }
 
-fn is_part(run: &Run) -> bool {
+fn is_part(run: &ScriptUse) -> bool {
     run.kind != Kind::Script || run.files.iter().any(|file| is_named_as_check(file))
 }
 
@@ -155,7 +156,8 @@ mod tests {
             fs::write(path, text).unwrap();
         }
         let Scripts(scripts) = Scripts::of(&[check.into()], root.path());
-        let is_kept = |script: &Option<Script>| script.as_ref().is_some_and(|it| !it.may_be_work);
+        let is_kept =
+            |script: &Option<SavedScript>| script.as_ref().is_some_and(|it| !it.may_be_work);
         let names = scripts.iter().filter(|(_, it)| is_kept(it)).map(|(it, _)| it.to_str());
         names.flatten().collect::<Vec<_>>().join(" ")
     }

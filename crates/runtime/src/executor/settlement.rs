@@ -9,7 +9,7 @@ use volery_project::git_tree;
 use volery_spec::{Position, TaskId, text};
 use volery_worktrees::{Changes, Repo};
 
-use super::baseline::{Baseline, Differences};
+use super::baseline::{Differences, TaskBaseline};
 use super::check_scripts::Scripts;
 use super::checks::{Checked, TeamChecks};
 use super::preparation::{commit, off_thread};
@@ -21,14 +21,14 @@ const NAMED_CHARS: usize = 1000;
 pub(super) struct Settlement {
     tree: Option<Worktree>,
     message: String,
-    baseline: Option<Baseline>,
+    baseline: Option<TaskBaseline>,
     /// Otherwise what has changed in the checkout is the user's doing, or its members'.
     may_have_written: bool,
-    review: Option<(TaskId, Baseline)>,
+    review: Option<(TaskId, TaskBaseline)>,
     checks: Option<TeamChecks>,
     /// The baseline that has the user's scripts. It is the first coordinator's, because one that
     /// takes over starts from files that the team may have changed.
-    first_baseline: Option<Baseline>,
+    first_baseline: Option<TaskBaseline>,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Settlement {
         objective: &str,
     ) -> Self {
         let with_baseline =
-            |it: &Task| Some((it.id.clone(), Baseline::of(resources, project, it)?));
+            |it: &Task| Some((it.id.clone(), TaskBaseline::of(resources, project, it)?));
         let checks = TeamChecks::of(resources, project, task);
         let team = task.definition.team.iter().filter(|_| checks.is_some());
         let first_leader = team.flat_map(|team| project.members_of(team)).find(|it| {
@@ -58,12 +58,12 @@ impl Settlement {
         Self {
             tree: task.progress.tree.clone(),
             message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
-            baseline: Baseline::of(resources, project, task),
+            baseline: TaskBaseline::of(resources, project, task),
             may_have_written: task.definition.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
             review: project.review_to_confirm(task).and_then(with_baseline),
             checks,
-            first_baseline: first_leader.and_then(|it| Baseline::of(resources, project, it)),
+            first_baseline: first_leader.and_then(|it| TaskBaseline::of(resources, project, it)),
         }
     }
 
@@ -82,7 +82,7 @@ impl Settlement {
             checks.commits.extend(changes.iter().map(|changes| changes.commit.clone()));
             // A team that an earlier version started has no baseline.
             let scripts =
-                self.first_baseline.as_ref().map_or(Ok(Scripts::default()), Baseline::scripts);
+                self.first_baseline.as_ref().map_or(Ok(Scripts::default()), TaskBaseline::scripts);
             let Checked { changed_scripts, .. } = checked.insert(checks.run(scripts).await);
             for script in changed_scripts.drain(..) {
                 let Differences { deleted, changed, .. } = tests.get_or_insert_default();

@@ -4,7 +4,7 @@ use volery_core::{ActivationId, Project};
 use volery_project::Error;
 use volery_spec::{AgentId, TaskId};
 
-use super::baseline::Baseline;
+use super::baseline::TaskBaseline;
 use super::preparation::{self, WorktreePlan, off_thread};
 use super::settlement::{Settled, Settlement};
 use super::{Executor, ExecutorEvent, Finished};
@@ -20,7 +20,7 @@ impl Executor {
         project: &Project,
     ) {
         let task = project.task_of(agent);
-        let baseline = task.and_then(|task| Baseline::of(&self.resources, project, task));
+        let baseline = task.and_then(|task| TaskBaseline::of(&self.resources, project, task));
         let has_worktree = task.is_none_or(|task| task.definition.worktree);
         let plan = has_worktree.then(|| WorktreePlan::for_agent(&self.resources, project, agent));
         let resources = self.resources.clone();

@@ -27,7 +27,7 @@ const TEXT_CHARS: usize = 500;
 const APPROVAL_GRACE_MS: u64 = 1_000;
 
 #[derive(Default)]
-pub(super) struct Hooks {
+pub(super) struct HookRunner {
     /// Approvals that are yet to be announced, oldest first.
     waiting: Vec<(Timestamp, ApprovalId)>,
     outlook: Option<Outlook>,
@@ -43,7 +43,7 @@ struct Occasion<'a> {
     summary: Option<Body>,
 }
 
-impl Hooks {
+impl HookRunner {
     pub fn due(&self) -> Option<Timestamp> {
         self.waiting.first().map(|(due, _)| *due)
     }

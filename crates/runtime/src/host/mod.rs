@@ -20,12 +20,12 @@ use volery_project::{AgentIdentity, Command, Created, Error, HostStatus, Receipt
 use volery_telemetry::Traces;
 
 pub use self::commands::check_first_run;
-use self::hooks::Hooks;
+use self::hooks::HookRunner;
 pub(crate) use self::hooks::{ROLE as HOOK_ROLE, run_to_end as run_hook};
 pub use self::rest::bring_to_rest;
 use crate::committer::Committer;
 use crate::executor::{Executor, ExecutorEvent};
-use crate::handle::{Handle, HostMode, Request};
+use crate::handle::{Handle, HostMode, HostRequest};
 use crate::sink::Sink;
 use crate::socket::Listener;
 
@@ -38,7 +38,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 const LINGER_MS: u64 = 1_500;
 
 enum HostMessage {
-    Request(Request),
+    Request(HostRequest),
     Executor(ExecutorEvent),
     /// With the reason, if it could not be closed.
     PaneClosed(Result<(), String>),
@@ -68,7 +68,7 @@ struct Host {
     live: Option<(Executor, Listener)>,
     holders: usize,
     leaves_at: Option<Timestamp>,
-    hooks: Hooks,
+    hooks: HookRunner,
     /// Panes that are being closed. A command closes them also when no agent runs.
     closing: JoinSet<()>,
     traces: Option<Traces>,
@@ -94,7 +94,7 @@ pub(crate) fn spawn(committer: Committer) -> (Handle, JoinHandle<Result<(), Erro
         live: None,
         holders: 0,
         leaves_at: None,
-        hooks: Hooks::default(),
+        hooks: HookRunner::default(),
         closing: JoinSet::new(),
     };
     let serve = move || {
@@ -232,16 +232,16 @@ impl Host {
     fn receive(&mut self, message: HostMessage, batch: &mut Batch) -> Result<(), Error> {
         let executor = self.live.as_mut().map(|(executor, _)| executor);
         match message {
-            HostMessage::Request(Request::Command(command, by, reply)) => {
+            HostMessage::Request(HostRequest::Command(command, by, reply)) => {
                 let outcome = self.handle_command(*command, by.as_ref(), &mut batch.is_closing)?;
                 batch.answers.push((outcome, reply));
             }
-            HostMessage::Request(Request::GoLive(mode, reply)) => {
+            HostMessage::Request(HostRequest::GoLive(mode, reply)) => {
                 batch.readiness = Some((self.go_live(mode), reply));
             }
-            HostMessage::Request(Request::Held(true)) => self.holders += 1,
-            HostMessage::Request(Request::Held(false)) => self.holders -= 1,
-            HostMessage::Request(Request::Close) => batch.is_closing = true,
+            HostMessage::Request(HostRequest::Held(true)) => self.holders += 1,
+            HostMessage::Request(HostRequest::Held(false)) => self.holders -= 1,
+            HostMessage::Request(HostRequest::Close) => batch.is_closing = true,
             HostMessage::Executor(event) => {
                 executor
                     .map(|executor| executor.receive(event, &mut self.committer))

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use url::Url;
 use volery_spec::{Backend, BackendKind, Deferred, Proxy};
 
 use self::container::ContainerFilter;
@@ -68,6 +69,10 @@ impl SandboxBackend for DockerBackend {
             return None;
         }
         Some(Box::pin(async { network::gateway_address().await.map(IpAddr::from) }))
+    }
+
+    fn controller_url(&self, settings: &Backend) -> Option<Url> {
+        settings.controller_origin()
     }
 
     fn proxy_settings(&self, settings: &Backend) -> Vec<(String, Deferred)> {

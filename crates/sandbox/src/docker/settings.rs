@@ -24,7 +24,7 @@ impl DockerSettings {
         Self {
             image: backend.image.clone(),
             docker: backend.docker.clone(),
-            controller: backend.controller().and_then(|url| url.host_str().map(Into::into)),
+            controller: backend.controller_origin().and_then(|url| url.host_str().map(Into::into)),
             owner,
             engine: OnceCell::new(),
             fetching: Default::default(),

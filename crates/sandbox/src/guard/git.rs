@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use volery_shell::{Usage, mentions};
+use volery_shell::{WordUse, mentions};
 
 use super::git_config;
 use crate::git_files::{named_by, open, read};
@@ -172,7 +172,7 @@ impl<V: FnMut(&Path, GitRole)> Trace<V> {
     /// The scripts that shell code names. Installed packages are left out, or none could be updated.
     fn scripts_in(&mut self, code: &str, top: &Path) {
         for mention in mentions(code.lines().filter(|line| !line.trim_start().starts_with('#'))) {
-            let (word, is_interpreted) = (mention.word, mention.usage == Usage::Script);
+            let (word, is_interpreted) = (mention.word, mention.usage == WordUse::Script);
             let is_installed = word.contains("node_modules/") || word.contains("venv/");
             if (is_interpreted || word.contains('/')) && !is_installed {
                 let below = mention.below_variable().map(|rest| top.join(rest));

@@ -10,10 +10,10 @@ use volery_core::{ApprovalId, Verdict};
 use volery_project::{ApprovalView, Command, SenderView};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, IdempotencyKey, PathId, ProjectScope};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, PathId, ProjectScope};
 use super::paging::List;
 use super::projects::Unreadable;
-use super::steering::Committed;
+use super::steering::CommitReply;
 use crate::ProjectRegistry;
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -32,7 +32,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Inbox {
+#[schemars(rename = "Inbox")]
+struct ApprovalList {
     items: Vec<ProjectApproval>,
     /// The projects whose journal cannot be read.
     unreadable: Vec<Unreadable>,
@@ -60,7 +61,7 @@ struct Deny {
     reason: Option<String>,
 }
 
-async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> ApiResult<Inbox> {
+async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> ApiResult<ApprovalList> {
     let (mut items, mut unreadable) = (Vec::new(), Vec::new());
     for project in registry.projects() {
         let name = || project.name().to_owned();
@@ -72,7 +73,7 @@ async fn inbox(State(registry): State<Arc<ProjectRegistry>>) -> ApiResult<Inbox>
         }
     }
     items.sort_by_key(|it| it.approval.asked_at.0);
-    Ok(Json(Inbox { items, unreadable }))
+    Ok(Json(ApprovalList { items, unreadable }))
 }
 
 async fn list(scope: ProjectScope) -> ApiResult<List<ApprovalView>> {
@@ -83,8 +84,8 @@ async fn allow(
     scope: ProjectScope,
     PathId(id): PathId<u64>,
     key: IdempotencyKey,
-    Body(allow): Body<Allow>,
-) -> ApiResult<Committed> {
+    JsonBody(allow): JsonBody<Allow>,
+) -> ApiResult<CommitReply> {
     let verdict = if allow.for_chat { Verdict::AllowForChat } else { Verdict::Allow };
     scope.commit(key, Command::Answer(ApprovalId(id), verdict)).await
 }
@@ -93,8 +94,8 @@ async fn deny(
     scope: ProjectScope,
     PathId(id): PathId<u64>,
     key: IdempotencyKey,
-    Body(Deny { reason }): Body<Deny>,
-) -> ApiResult<Committed> {
+    JsonBody(Deny { reason }): JsonBody<Deny>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::Answer(ApprovalId(id), Verdict::Deny { reason })).await
 }
 
@@ -106,6 +107,6 @@ async fn forget(
     scope: ProjectScope,
     PathId(id): PathId,
     key: IdempotencyKey,
-) -> ApiResult<Committed> {
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::ForgetSender(id)).await
 }

@@ -8,9 +8,9 @@ use volery_project::{AgentView, Command, UserMessage, View};
 use volery_spec::{AgentId, Priority, Tool};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, PathId, ProjectScope};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, PathId, ProjectScope};
 use super::paging::{Page, Paged};
-use super::steering::Committed;
+use super::steering::CommitReply;
 use crate::{Code, Problem, uploads};
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -26,7 +26,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Chat {
+#[schemars(rename = "Chat")]
+struct ChatItem {
     #[serde(flatten)]
     agent: AgentView,
     /// Whether the chat was interrupted in a turn, and waits to be resumed.
@@ -63,14 +64,14 @@ fn chat_named(project: &Project, name: &str) -> Result<AgentId, Problem> {
 }
 
 /// Every chat, with the number in its id, in that order.
-fn chats(view: &View, hosted: bool) -> Result<Vec<(u64, Chat)>, Problem> {
+fn chats(view: &View, hosted: bool) -> Result<Vec<(u64, ChatItem)>, Problem> {
     let project = view.project()?;
     let chat = |agent: AgentView| {
         let Role::Chat { is_parked, .. } = project.agent(agent.id.as_str())?.role else {
             return None;
         };
         let number = agent.id.as_str().rsplit('~').next()?.parse().ok()?;
-        Some((number, Chat { agent, shelved: is_parked }))
+        Some((number, ChatItem { agent, shelved: is_parked }))
     };
     let mut chats: Vec<_> = view.status(hosted)?.agents.into_iter().filter_map(chat).collect();
     chats.sort_by_key(|(number, _)| *number);
@@ -81,12 +82,12 @@ async fn known(scope: &ProjectScope, name: String) -> Result<AgentId, Problem> {
     scope.project.read(move |view| chat_named(&view.project()?, &name)).await
 }
 
-async fn list(scope: ProjectScope, Paged(cursor, _): Paged) -> ApiResult<Page<Chat>> {
+async fn list(scope: ProjectScope, Paged(cursor, _): Paged) -> ApiResult<Page<ChatItem>> {
     let hosted = scope.project.hosting_state().is_hosted();
     scope.read(move |view| Ok(cursor.cut(chats(view, hosted)?))).await
 }
 
-async fn status(scope: ProjectScope, PathId(name): PathId) -> ApiResult<Chat> {
+async fn status(scope: ProjectScope, PathId(name): PathId) -> ApiResult<ChatItem> {
     let hosted = scope.project.hosting_state().is_hosted();
     scope
         .read(move |view| {
@@ -101,8 +102,8 @@ async fn status(scope: ProjectScope, PathId(name): PathId) -> ApiResult<Chat> {
 async fn open(
     scope: ProjectScope,
     key: IdempotencyKey,
-    Body(NewChat { agent }): Body<NewChat>,
-) -> ApiResult<Committed> {
+    JsonBody(NewChat { agent }): JsonBody<NewChat>,
+) -> ApiResult<CommitReply> {
     let coordinator = |view: &View| Ok(view.spec()?.communication.coordinator_agent.clone());
     let agent = match agent {
         Some(agent) => agent,
@@ -115,8 +116,8 @@ async fn say(
     scope: ProjectScope,
     PathId(name): PathId,
     key: IdempotencyKey,
-    Body(said): Body<ChatMessage>,
-) -> ApiResult<Committed> {
+    JsonBody(said): JsonBody<ChatMessage>,
+) -> ApiResult<CommitReply> {
     let dir = scope.project.dir().clone();
     let message = scope.project.read(move |view| {
         let project = view.project()?;
@@ -146,8 +147,8 @@ async fn interrupt(
     scope: ProjectScope,
     PathId(name): PathId,
     key: IdempotencyKey,
-    _: Body<Nothing>,
-) -> ApiResult<Committed> {
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     let outcome = scope.commit(key, Command::Interrupt(known(&scope, name).await?)).await;
     outcome.map_err(|problem| match problem.code {
         Code::InvalidState => Problem { message: "the chat is not in a turn".into(), ..problem },
@@ -159,8 +160,8 @@ async fn compact(
     scope: ProjectScope,
     PathId(name): PathId,
     key: IdempotencyKey,
-    _: Body<Nothing>,
-) -> ApiResult<Committed> {
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::Compact(known(&scope, name).await?)).await
 }
 
@@ -168,7 +169,7 @@ async fn resume(
     scope: ProjectScope,
     PathId(name): PathId,
     key: IdempotencyKey,
-    _: Body<Nothing>,
-) -> ApiResult<Committed> {
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::ResumeChat(known(&scope, name).await?)).await
 }

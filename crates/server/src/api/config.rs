@@ -7,7 +7,7 @@ use serde_json::Value;
 use volery_config::Diagnostic;
 
 use super::Routes;
-use super::extract::{ApiResult, Body, Nothing, PathId, ProjectScope};
+use super::extract::{ApiResult, JsonBody, Nothing, PathId, ProjectScope};
 use super::paging::List;
 use crate::editor::{self, ConfigFile, Document, Saved, Validation};
 use crate::setup::{self, ConfigOutcome};
@@ -44,7 +44,8 @@ struct Resolved {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Checked {
+#[schemars(rename = "Checked")]
+struct ConfigVerdict {
     /// Whether the files load without errors.
     valid: bool,
     /// Whether the files match the configuration in force.
@@ -62,7 +63,8 @@ struct Proposed {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Edit {
+#[schemars(rename = "Edit")]
+struct ConfigEdit {
     content: String,
     /// The file's `revision` when you read it. Leave it out for a new file.
     #[serde(alias = "baseRevision")]
@@ -92,7 +94,7 @@ async fn resolved(scope: ProjectScope) -> ApiResult<Resolved> {
         .await
 }
 
-async fn check(scope: ProjectScope) -> ApiResult<Checked> {
+async fn check(scope: ProjectScope) -> ApiResult<ConfigVerdict> {
     let dir = scope.project.dir().clone();
     scope
         .read(move |view| {
@@ -101,12 +103,12 @@ async fn check(scope: ProjectScope) -> ApiResult<Checked> {
                     &setup::source(&dir)?,
                     &volery_config::variable,
                 ) {
-                    Ok(loaded) => Checked {
+                    Ok(loaded) => ConfigVerdict {
                         valid: true,
                         applied: loaded.spec == *view.spec()?,
                         diagnostics: loaded.notices.iter().cloned().collect(),
                     },
-                    Err(errors) => Checked {
+                    Err(errors) => ConfigVerdict {
                         valid: false,
                         applied: false,
                         diagnostics: errors.iter().cloned().collect(),
@@ -117,13 +119,13 @@ async fn check(scope: ProjectScope) -> ApiResult<Checked> {
         .await
 }
 
-async fn reload(scope: ProjectScope, _: Body<Nothing>) -> ApiResult<ConfigOutcome> {
+async fn reload(scope: ProjectScope, _: JsonBody<Nothing>) -> ApiResult<ConfigOutcome> {
     scope.detached(async |dir| setup::reload(&dir).await).await
 }
 
 async fn validate(
     scope: ProjectScope,
-    Body(Proposed { path, content }): Body<Proposed>,
+    JsonBody(Proposed { path, content }): JsonBody<Proposed>,
 ) -> ApiResult<Validation> {
     scope.on_disk(move |dir| editor::validate(dir, &path, &content)).await
 }
@@ -139,7 +141,7 @@ async fn read(scope: ProjectScope, PathId(path): PathId) -> ApiResult<Document> 
 async fn save(
     scope: ProjectScope,
     PathId(path): PathId,
-    Body(edit): Body<Edit>,
+    JsonBody(edit): JsonBody<ConfigEdit>,
 ) -> ApiResult<Saved> {
     scope
         .detached(async move |dir| {
@@ -151,7 +153,7 @@ async fn save(
 async fn delete(
     scope: ProjectScope,
     PathId(path): PathId,
-    Body(deletion): Body<Deletion>,
+    JsonBody(deletion): JsonBody<Deletion>,
 ) -> ApiResult<Saved> {
     scope
         .detached(async move |dir| {

@@ -14,10 +14,10 @@ use volery_spec::text::one_line;
 use volery_spec::{BuiltinPack, Tool, UiEntry, UiKind};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, IdempotencyKey, ProjectScope, Query};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, ProjectScope, Query};
 use super::paging::List;
 use super::schema::request_schema;
-use super::steering::Message;
+use super::steering::MessageBody;
 use crate::Problem;
 
 const PANEL_ROWS: u64 = 50;
@@ -162,7 +162,7 @@ async fn list(scope: ProjectScope) -> ApiResult<List<PackEntry>> {
     let describe = |(pack, id, title, what): (&str, &str, &str, BuiltIn)| {
         let (kind, description, input_schema) = match what {
             BuiltIn::Panel(_) => (UiKind::Panel, None, json!({"type": "object", "properties": {}})),
-            BuiltIn::Send => (UiKind::Action, None, request_schema::<Message>().to_value()),
+            BuiltIn::Send => (UiKind::Action, None, request_schema::<MessageBody>().to_value()),
             BuiltIn::Call(tool) => {
                 let definition = volery_tools::definition(tool);
                 let only_reads = matches!(tool, Tool::PlanStatus | Tool::ScheduleList);
@@ -196,7 +196,7 @@ async fn call(
     scope: ProjectScope,
     Path((_, pack, id)): Path<(String, String, String)>,
     key: IdempotencyKey,
-    Body(input): Body<Object>,
+    JsonBody(input): JsonBody<Object>,
 ) -> ApiResult<PackResult> {
     let packs = scope.project.read(|view| Ok(list_packs(&*view.spec()?))).await?;
     if packs.iter().any(|it| it.id == pack && it.entries.iter().any(|entry| entry.id == id)) {
@@ -215,7 +215,7 @@ async fn call(
         }
         Some(BuiltIn::Panel(show)) => scope.read(move |view| Ok(show(view)?)).await,
         Some(BuiltIn::Send) => {
-            let message: Message = serde_json::from_value(input.into())
+            let message: MessageBody = serde_json::from_value(input.into())
                 .map_err(|error| Problem::invalid(one_line(&error.to_string(), LINE_CHARS)))?;
             let created = scope.send(key, message.into_command()?).await?.created;
             Ok(Json(panel(["Sent.".into()].into_iter(), json!({"message_id": created.message}))))

@@ -23,7 +23,7 @@ use volery_spec::text::one_line;
 
 use super::schema::{media, request_schema};
 use crate::threads::{blocking, detached};
-use crate::{Code, Problem, ProjectHandle, ProjectRegistry, Scheduling};
+use crate::{Code, Problem, ProjectHandle, ProjectRegistry, SchedulerMode};
 
 const JSON_MIB: usize = 4;
 const UPLOAD_MIB: usize = 32;
@@ -48,7 +48,7 @@ pub(super) struct IdempotencyKey(pub Option<String>);
 pub(super) struct Query<T>(pub T);
 
 /// A JSON object. No body at all counts as `{}`.
-pub(super) struct Body<T>(pub T);
+pub(super) struct JsonBody<T>(pub T);
 
 pub(super) struct RawBody(pub Vec<u8>);
 
@@ -86,7 +86,7 @@ impl ProjectScope {
         &self,
         work: impl AsyncFnOnce(Service) -> Result<T, Problem> + Send + 'static,
     ) -> ApiResult<T> {
-        let runs_agents = self.registry.scheduling() == Scheduling::On;
+        let runs_agents = self.registry.scheduling() == SchedulerMode::On;
         self.detached(async move |dir| {
             let root = dir.origin()?.root;
             let host = volery_runtime::connector(
@@ -194,7 +194,7 @@ async fn bounded(request: Request, most_mib: usize) -> Result<Vec<u8>, Problem> 
     if length > most { Err(too_large()) } else { Ok(bytes) }
 }
 
-impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
@@ -241,7 +241,7 @@ impl<T: JsonSchema> OperationInput for Query<T> {
     }
 }
 
-impl<T: JsonSchema> OperationInput for Body<T> {
+impl<T: JsonSchema> OperationInput for JsonBody<T> {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         let schema = request_schema::<T>();
         let required = schema.get("required").is_some();

@@ -20,7 +20,7 @@ use super::Routes;
 use super::extract::{ApiResult, PathId, ProjectScope, Query, RawBody};
 use super::paging::rows;
 use crate::Problem;
-use crate::artifacts::{self, Listing};
+use crate::artifacts::{self, ArtifactList};
 use crate::uploads::{self, Upload};
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -70,7 +70,7 @@ async fn upload(
 async fn list(
     scope: ProjectScope,
     Query(ListQuery { folder, after, limit }): Query<ListQuery>,
-) -> ApiResult<Listing> {
+) -> ApiResult<ArtifactList> {
     scope
         .on_disk(move |dir| artifacts::list(dir, &folder, after.as_deref(), rows(limit) as usize))
         .await

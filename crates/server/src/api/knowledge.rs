@@ -9,7 +9,7 @@ use volery_project::{ProjectDir, View};
 use volery_runtime::{KbOverview, Knowledge};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, ProjectScope};
+use super::extract::{ApiResult, JsonBody, ProjectScope};
 use crate::{Code, Problem};
 
 pub(super) fn routes(routes: Routes) -> Routes {
@@ -77,13 +77,16 @@ async fn status(scope: ProjectScope) -> ApiResult<KbStatus> {
         .await
 }
 
-async fn index(scope: ProjectScope, Body(Notes { files }): Body<Notes>) -> ApiResult<Indexed> {
+async fn index(
+    scope: ProjectScope,
+    JsonBody(Notes { files }): JsonBody<Notes>,
+) -> ApiResult<Indexed> {
     scope.detached(async move |dir| open(&dir)?.index(&files).await.map_err(refusal)).await
 }
 
 async fn search(
     scope: ProjectScope,
-    Body(Search { query, top_k }): Body<Search>,
+    JsonBody(Search { query, top_k }): JsonBody<Search>,
 ) -> ApiResult<Hits> {
     if top_k.is_some_and(|count| !(1..=100).contains(&count)) {
         return Err(Problem::invalid("`top_k` must be from 1 to 100"));

@@ -35,7 +35,8 @@ pub(super) struct Routes {
 
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "it only describes what a `Problem` answers")]
-struct Failure {
+#[schemars(rename = "Failure")]
+struct ErrorBody {
     error: Problem,
 }
 
@@ -111,7 +112,7 @@ impl Routes {
             api.title("Volery")
                 .version(env!("CARGO_PKG_VERSION"))
                 .description("Watch and steer the projects of one `volery serve`.")
-                .default_response_with::<Json<Failure>, _>(|it| {
+                .default_response_with::<Json<ErrorBody>, _>(|it| {
                     it.description("An error, with a code, a message and a remedy")
                 })
         });

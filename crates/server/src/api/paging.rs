@@ -39,7 +39,7 @@ pub(super) struct Page<T> {
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-pub(super) struct Cursor {
+pub(super) struct PageQuery {
     /// How many rows to list: 100 by default (200 for events), and 500 at most.
     pub limit: Option<NonZeroU64>,
     /// The rows just before this cursor. By default, the latest.
@@ -49,7 +49,7 @@ pub(super) struct Cursor {
 }
 
 /// A cursor, and the rest of the query.
-pub(super) struct Paged<F = Nothing>(pub Cursor, pub F);
+pub(super) struct Paged<F = Nothing>(pub PageQuery, pub F);
 
 impl<T> From<Vec<T>> for List<T> {
     fn from(items: Vec<T>) -> Self {
@@ -61,7 +61,7 @@ pub(super) fn rows(limit: Option<NonZeroU64>) -> u64 {
     limit.map_or(DEFAULT_ROWS, NonZeroU64::get).min(MAX_ROWS)
 }
 
-impl Cursor {
+impl PageQuery {
     /// The window to read. It has one row more than the page, which shows whether another page
     /// follows.
     pub fn window(self) -> Window {
@@ -104,7 +104,7 @@ impl<S: Sync, F: DeserializeOwned> FromRequestParts<S> for Paged<F> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         let is_cursors = |name: &str| matches!(name, "limit" | "before" | "after");
-        let cursor: Cursor = parse_query(parts, is_cursors)?;
+        let cursor: PageQuery = parse_query(parts, is_cursors)?;
         if cursor.before.and(cursor.after).is_some() {
             return Err(Problem::invalid("give `before` or `after`, not both"));
         }
@@ -114,7 +114,7 @@ impl<S: Sync, F: DeserializeOwned> FromRequestParts<S> for Paged<F> {
 
 impl<F: JsonSchema> OperationInput for Paged<F> {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
-        <(Query<Cursor>, Query<F>)>::operation_input(context, operation);
+        <(Query<PageQuery>, Query<F>)>::operation_input(context, operation);
     }
 }
 
@@ -123,7 +123,7 @@ mod tests {
     use super::*;
 
     fn page(keys: &[u64], limit: u64, before: Option<u64>, after: Option<u64>) -> Page<u64> {
-        let cursor = Cursor { limit: NonZeroU64::new(limit), before, after };
+        let cursor = PageQuery { limit: NonZeroU64::new(limit), before, after };
         cursor.cut(keys.iter().map(|key| (*key, *key)).collect())
     }
 

@@ -14,7 +14,7 @@ use volery_project::trust::Work;
 use volery_project::{AgentView, StatusView};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, ProjectScope};
+use super::extract::{ApiResult, JsonBody, ProjectScope};
 use super::paging::List;
 use crate::setup::{self, ConfigOutcome};
 use crate::threads::detached;
@@ -96,7 +96,7 @@ async fn list(State(registry): State<Arc<ProjectRegistry>>) -> ApiResult<Project
 
 async fn register(
     State(registry): State<Arc<ProjectRegistry>>,
-    Body(body): Body<Registration>,
+    JsonBody(body): JsonBody<Registration>,
 ) -> ApiResult<ConfigOutcome> {
     let home = registry.home().clone();
     let outcome = detached(async move || {

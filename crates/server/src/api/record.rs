@@ -16,7 +16,7 @@ use volery_spec::{AgentId, USER, text};
 
 use super::Routes;
 use super::extract::{ApiResult, PathId, ProjectScope};
-use super::paging::{Cursor, List, Page, Paged};
+use super::paging::{List, Page, PageQuery, Paged};
 use crate::{Code, Problem};
 
 const LISTED_BYTES: usize = 4000;
@@ -192,7 +192,7 @@ fn entries(
     view: &View,
     agent: &AgentId,
     within: RangeInclusive<u64>,
-    cursor: Cursor,
+    cursor: PageQuery,
 ) -> Result<Page<HistoryEntry>, Problem> {
     let (first, last) = (*within.start(), *within.end());
     let mut window = match cursor.window() {

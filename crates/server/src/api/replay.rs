@@ -11,7 +11,7 @@ use volery_admin::replay::{self, Replayed};
 use volery_config::Loaded;
 
 use super::Routes;
-use super::extract::{ApiResult, Body, ProjectScope, Query, RawBody};
+use super::extract::{ApiResult, JsonBody, ProjectScope, Query, RawBody};
 use super::files::Download;
 use crate::threads::blocking;
 use crate::{Problem, setup};
@@ -52,7 +52,10 @@ async fn export(scope: ProjectScope) -> Result<Download, Problem> {
     Ok(written.await?.0)
 }
 
-async fn project(scope: ProjectScope, Body(options): Body<ReplayOptions>) -> ApiResult<Replayed> {
+async fn project(
+    scope: ProjectScope,
+    JsonBody(options): JsonBody<ReplayOptions>,
+) -> ApiResult<Replayed> {
     scope.on_disk(|dir| Ok(replay::project(dir, options.load()?.as_ref())?)).await
 }
 
@@ -67,7 +70,7 @@ async fn upload(
     replayed.await.map(Json)
 }
 
-async fn fork(scope: ProjectScope, Body(request): Body<ForkRequest>) -> ApiResult<Forked> {
+async fn fork(scope: ProjectScope, JsonBody(request): JsonBody<ForkRequest>) -> ApiResult<Forked> {
     let forked =
         scope.detached(async move |dir| Ok(volery_admin::fork::fork(&dir, &request).await?));
     let forked = forked.await?;

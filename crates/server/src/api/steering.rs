@@ -13,7 +13,7 @@ use volery_service::Service;
 use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, ProjectScope};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, ProjectScope};
 use crate::{Code, Hosting, Problem, ProjectHandle, ProjectRegistry, setup};
 
 const DISCOVERY_TIME: Duration = Duration::from_secs(30);
@@ -32,7 +32,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 /// Confirms that a command is recorded in the journal.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Committed {
+#[schemars(rename = "Committed")]
+pub(super) struct CommitReply {
     message_id: Option<MessageId>,
     /// The chat that the command opened.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +47,7 @@ pub(super) struct Committed {
     repeated: bool,
 }
 
-impl From<Receipt> for Committed {
+impl From<Receipt> for CommitReply {
     fn from(Receipt { created, host_status }: Receipt) -> Self {
         Self {
             message_id: created.message,
@@ -60,9 +61,10 @@ impl From<Receipt> for Committed {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Started {
+#[schemars(rename = "Started")]
+struct RunReply {
     #[serde(flatten)]
-    committed: Committed,
+    committed: CommitReply,
     /// Set if this request archived an earlier run.
     archive: Option<Archive>,
 }
@@ -79,14 +81,15 @@ impl ProjectScope {
         Ok(self.delegate(commit).await?.0)
     }
 
-    pub async fn commit(&self, key: IdempotencyKey, command: Command) -> ApiResult<Committed> {
+    pub async fn commit(&self, key: IdempotencyKey, command: Command) -> ApiResult<CommitReply> {
         Ok(Json(self.send(key, command).await?.into()))
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Run {
+#[schemars(rename = "Run")]
+struct RunBody {
     /// A message to send. Without one, a new project's coordinator gets the configured `task`.
     body: Option<String>,
     /// An agent or a `#channel`. By default the coordinator.
@@ -98,7 +101,8 @@ struct Run {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Changes {
+#[schemars(rename = "Changes")]
+struct ChangesBody {
     body: String,
     /// An agent or a `#channel`. By default the coordinator.
     recipient: Option<String>,
@@ -106,7 +110,8 @@ struct Changes {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Message {
+#[schemars(rename = "Message")]
+pub(super) struct MessageBody {
     body: String,
     /// An agent. With neither this nor `channel`, the coordinator.
     recipient: Option<String>,
@@ -117,7 +122,7 @@ pub(super) struct Message {
     sender: Option<String>,
 }
 
-impl Message {
+impl MessageBody {
     pub fn into_command(self) -> Result<Command, Problem> {
         if self.sender.is_some_and(|sender| sender != USER) {
             let problem =
@@ -166,9 +171,9 @@ pub(super) async fn wait_until_served(
 async fn run(
     mut scope: ProjectScope,
     key: IdempotencyKey,
-    Body(run): Body<Run>,
-) -> ApiResult<Started> {
-    let Run { body, recipient, new } = run;
+    JsonBody(run): JsonBody<RunBody>,
+) -> ApiResult<RunReply> {
+    let RunBody { body, recipient, new } = run;
     if body.is_none() && recipient.is_some() {
         return Err(Problem::invalid("a `recipient` needs a `body`"));
     }
@@ -187,7 +192,7 @@ async fn run(
             wait_until_served(&scope.registry, scope.project.name(), Some(&scope.project)).await?;
     }
     let Json(committed) = scope.commit(key, Command::Run(message)).await?;
-    Ok(Json(Started { committed, archive }))
+    Ok(Json(RunReply { committed, archive }))
 }
 
 async fn prepare(
@@ -215,31 +220,43 @@ async fn prepare(
     }
 }
 
-async fn start(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> ApiResult<Committed> {
+async fn start(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::Start).await
 }
 
-async fn pause(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> ApiResult<Committed> {
+async fn pause(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::Pause).await
 }
 
-async fn stop(scope: ProjectScope, key: IdempotencyKey, _: Body<Nothing>) -> ApiResult<Committed> {
+async fn stop(
+    scope: ProjectScope,
+    key: IdempotencyKey,
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::Stop).await
 }
 
 async fn approve(
     scope: ProjectScope,
     key: IdempotencyKey,
-    _: Body<Nothing>,
-) -> ApiResult<Committed> {
+    _: JsonBody<Nothing>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, Command::Approve).await
 }
 
 async fn request_changes(
     scope: ProjectScope,
     key: IdempotencyKey,
-    Body(changes): Body<Changes>,
-) -> ApiResult<Committed> {
+    JsonBody(changes): JsonBody<ChangesBody>,
+) -> ApiResult<CommitReply> {
     let message = UserMessage { to: changes.recipient, priority: Priority::P2, text: changes.body };
     scope.commit(key, Command::RequestChanges(message)).await
 }
@@ -247,7 +264,7 @@ async fn request_changes(
 async fn send(
     scope: ProjectScope,
     key: IdempotencyKey,
-    Body(message): Body<Message>,
-) -> ApiResult<Committed> {
+    JsonBody(message): JsonBody<MessageBody>,
+) -> ApiResult<CommitReply> {
     scope.commit(key, message.into_command()?).await
 }

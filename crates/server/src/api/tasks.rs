@@ -17,7 +17,7 @@ use volery_service::{
 use volery_spec::AgentKind;
 
 use super::Routes;
-use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, PathId, ProjectScope, Query};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, PathId, ProjectScope, Query};
 use super::paging::{List, Page, Paged};
 use crate::setup::{self, ConfigOutcome};
 use crate::{Code, Problem};
@@ -60,7 +60,7 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Filter {
+struct TaskListQuery {
     status: Option<TaskState>,
     agent_kind: Option<AgentKind>,
     team_id: Option<String>,
@@ -68,7 +68,7 @@ struct Filter {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SnapshotQuery {
+struct TaskSnapshotQuery {
     /// How many events to show. By default 10.
     events: Option<usize>,
     /// How many lines of the transcript to show. By default 80.
@@ -77,7 +77,8 @@ struct SnapshotQuery {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Steering {
+#[schemars(rename = "Steering")]
+struct TaskSteeringBody {
     message: String,
     /// Marks the message as a handoff.
     #[serde(default)]
@@ -98,7 +99,8 @@ pub(super) struct Report {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Removal {
+#[schemars(rename = "Removal")]
+struct RemovalQuery {
     /// Also remove unmerged work and ignored files.
     #[serde(default)]
     force: bool,
@@ -118,7 +120,8 @@ pub(super) struct Cleanup {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Patch {
+#[schemars(rename = "Patch")]
+struct DiffReply {
     diff: String,
 }
 
@@ -135,9 +138,9 @@ impl Cleanup {
 
 async fn list(
     scope: ProjectScope,
-    Paged(cursor, filter): Paged<Filter>,
+    Paged(cursor, filter): Paged<TaskListQuery>,
 ) -> ApiResult<Page<TaskView>> {
-    let Filter { status, agent_kind, team_id } = filter;
+    let TaskListQuery { status, agent_kind, team_id } = filter;
     let status = status.map(|status| status.to_string());
     let args = ListArgs { status, agent_kind, team_id, ..ListArgs::default() };
     scope.delegate(async move |service| Ok(cursor.cut(service.tasks(&args)?))).await
@@ -146,12 +149,12 @@ async fn list(
 async fn submit(
     scope: ProjectScope,
     IdempotencyKey(key): IdempotencyKey,
-    Body(args): Body<SubmitArgs>,
+    JsonBody(args): JsonBody<SubmitArgs>,
 ) -> ApiResult<Submitted> {
     scope.delegate(async |service| Ok(service.with_key(key).submit(args).await?)).await
 }
 
-async fn wait(scope: ProjectScope, Body(mut args): Body<WaitArgs>) -> ApiResult<Waited> {
+async fn wait(scope: ProjectScope, JsonBody(mut args): JsonBody<WaitArgs>) -> ApiResult<Waited> {
     let _turn = WAITS.try_acquire().map_err(|_| {
         Problem::new(Code::Unavailable, "the server already has 64 requests that wait for tasks")
             .remedy("Follow the project's stream instead.")
@@ -182,7 +185,7 @@ async fn wait(scope: ProjectScope, Body(mut args): Body<WaitArgs>) -> ApiResult<
     .await
 }
 
-async fn resume(scope: ProjectScope, _: Body<Nothing>) -> ApiResult<ConfigOutcome> {
+async fn resume(scope: ProjectScope, _: JsonBody<Nothing>) -> ApiResult<ConfigOutcome> {
     scope
         .delegate(async |service| {
             let outcome = setup::reload(service.dir()).await?;
@@ -192,7 +195,7 @@ async fn resume(scope: ProjectScope, _: Body<Nothing>) -> ApiResult<ConfigOutcom
         .await
 }
 
-async fn cleanup(scope: ProjectScope, Body(cleanup): Body<Cleanup>) -> ApiResult<Swept> {
+async fn cleanup(scope: ProjectScope, JsonBody(cleanup): JsonBody<Cleanup>) -> ApiResult<Swept> {
     scope.delegate(async |service| cleanup.sweep(&service, None).await).await
 }
 
@@ -203,7 +206,7 @@ async fn status(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TaskView> 
 async fn delete(
     scope: ProjectScope,
     PathId(id): PathId,
-    Body(Removal { force }): Body<Removal>,
+    JsonBody(RemovalQuery { force }): JsonBody<RemovalQuery>,
 ) -> ApiResult<Swept> {
     scope
         .delegate(async move |service| {
@@ -217,7 +220,7 @@ async fn delete(
 async fn snapshot(
     scope: ProjectScope,
     PathId(id): PathId,
-    Query(query): Query<SnapshotQuery>,
+    Query(query): Query<TaskSnapshotQuery>,
 ) -> ApiResult<TaskSnapshot> {
     let args = TaskSnapshotArgs {
         task_id: Some(id),
@@ -242,10 +245,10 @@ async fn result(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TaskResult
     scope.delegate(async move |service| Ok(service.task_result(Some(&id))?)).await
 }
 
-async fn diff(scope: ProjectScope, PathId(id): PathId) -> ApiResult<Patch> {
+async fn diff(scope: ProjectScope, PathId(id): PathId) -> ApiResult<DiffReply> {
     scope
         .delegate(async move |service| {
-            Ok(Patch { diff: String::from_utf8_lossy(&service.diff(&id).await?).into() })
+            Ok(DiffReply { diff: String::from_utf8_lossy(&service.diff(&id).await?).into() })
         })
         .await
 }
@@ -254,7 +257,7 @@ async fn steer(
     scope: ProjectScope,
     PathId(id): PathId,
     IdempotencyKey(key): IdempotencyKey,
-    Body(steering): Body<Steering>,
+    JsonBody(steering): JsonBody<TaskSteeringBody>,
 ) -> ApiResult<Steered> {
     let args = SteerTaskArgs {
         task_id: id,
@@ -269,7 +272,7 @@ async fn report(
     scope: ProjectScope,
     PathId(id): PathId,
     IdempotencyKey(key): IdempotencyKey,
-    Body(report): Body<Report>,
+    JsonBody(report): JsonBody<Report>,
 ) -> ApiResult<Reported> {
     let Report { r#type, message, payload, verdict } = report;
     let args =
@@ -277,7 +280,11 @@ async fn report(
     scope.delegate(async |service| Ok(service.with_key(key).report(args).await?)).await
 }
 
-async fn cancel(scope: ProjectScope, PathId(id): PathId, _: Body<Nothing>) -> ApiResult<TaskView> {
+async fn cancel(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    _: JsonBody<Nothing>,
+) -> ApiResult<TaskView> {
     scope
         .delegate(async move |service| {
             match service.cancel(std::slice::from_ref(&id)).await?.pop().and_then(|it| it.error) {
@@ -288,7 +295,7 @@ async fn cancel(scope: ProjectScope, PathId(id): PathId, _: Body<Nothing>) -> Ap
         .await
 }
 
-async fn merge(scope: ProjectScope, PathId(id): PathId, _: Body<Nothing>) -> ApiResult<Merge> {
+async fn merge(scope: ProjectScope, PathId(id): PathId, _: JsonBody<Nothing>) -> ApiResult<Merge> {
     scope.delegate(async move |service| Ok(service.merge(&id).await?)).await
 }
 

@@ -10,7 +10,7 @@ use volery_service::{
 use volery_spec::{Position, TeamId};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, IdempotencyKey, Nothing, PathId, ProjectScope, Query};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, PathId, ProjectScope, Query};
 use super::paging::{List, Page, Paged};
 use super::tasks::{Cleanup, Report};
 
@@ -35,20 +35,21 @@ pub(super) fn routes(routes: Routes) -> Routes {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Filter {
+struct TeamListQuery {
     status: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SnapshotQuery {
+struct TeamSnapshotQuery {
     /// How many events and blackboard entries to show. By default 20.
     events: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Steering {
+#[schemars(rename = "Steering")]
+struct TeamSteeringBody {
     message: String,
     /// Send it only to the tasks in this position.
     position: Option<Position>,
@@ -73,7 +74,7 @@ struct TeamRemoved {
 
 async fn list(
     scope: ProjectScope,
-    Paged(cursor, Filter { status }): Paged<Filter>,
+    Paged(cursor, TeamListQuery { status }): Paged<TeamListQuery>,
 ) -> ApiResult<Page<TeamView>> {
     let args = ListArgs { status, ..ListArgs::default() };
     scope.delegate(async move |service| Ok(cursor.cut(service.teams(&args)?))).await
@@ -82,7 +83,7 @@ async fn list(
 async fn create(
     scope: ProjectScope,
     IdempotencyKey(key): IdempotencyKey,
-    Body(args): Body<CreateTeamArgs>,
+    JsonBody(args): JsonBody<CreateTeamArgs>,
 ) -> ApiResult<TeamView> {
     scope.delegate(async |service| Ok(service.with_key(key).create_team(args).await?)).await
 }
@@ -90,7 +91,7 @@ async fn create(
 async fn start(
     scope: ProjectScope,
     IdempotencyKey(key): IdempotencyKey,
-    Body(args): Body<StartTeamArgs>,
+    JsonBody(args): JsonBody<StartTeamArgs>,
 ) -> ApiResult<TeamStarted> {
     scope.delegate(async |service| Ok(service.with_key(key).start_team(args).await?)).await
 }
@@ -102,7 +103,7 @@ async fn status(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TeamView> 
 async fn delete(
     scope: ProjectScope,
     PathId(id): PathId,
-    _: Body<Nothing>,
+    _: JsonBody<Nothing>,
 ) -> ApiResult<TeamRemoved> {
     scope
         .delegate(async move |service| {
@@ -116,7 +117,7 @@ async fn delete(
 async fn snapshot(
     scope: ProjectScope,
     PathId(id): PathId,
-    Query(query): Query<SnapshotQuery>,
+    Query(query): Query<TeamSnapshotQuery>,
 ) -> ApiResult<TeamSnapshot> {
     let args = TeamSnapshotArgs { team_id: Some(id), event_limit: query.events };
     scope.delegate(async |service| Ok(service.team_snapshot(args)?)).await
@@ -140,9 +141,9 @@ async fn result(scope: ProjectScope, PathId(id): PathId) -> ApiResult<TeamResult
 async fn steer(
     scope: ProjectScope,
     PathId(id): PathId,
-    Body(steering): Body<Steering>,
+    JsonBody(steering): JsonBody<TeamSteeringBody>,
 ) -> ApiResult<TeamSteered> {
-    let Steering { message, position, task_ids, include_blackboard } = steering;
+    let TeamSteeringBody { message, position, task_ids, include_blackboard } = steering;
     let args = SteerTeamArgs {
         team_id: Some(id),
         message,
@@ -158,7 +159,7 @@ async fn note(
     scope: ProjectScope,
     PathId(id): PathId,
     IdempotencyKey(key): IdempotencyKey,
-    Body(report): Body<Report>,
+    JsonBody(report): JsonBody<Report>,
 ) -> ApiResult<Reported> {
     let args = NoteArgs {
         team_id: Some(id),
@@ -173,7 +174,7 @@ async fn note(
 async fn cancel(
     scope: ProjectScope,
     PathId(id): PathId,
-    _: Body<Nothing>,
+    _: JsonBody<Nothing>,
 ) -> ApiResult<List<Handled>> {
     scope
         .delegate(async move |service| {
@@ -185,7 +186,7 @@ async fn cancel(
 async fn cleanup(
     scope: ProjectScope,
     PathId(id): PathId,
-    Body(cleanup): Body<Cleanup>,
+    JsonBody(cleanup): JsonBody<Cleanup>,
 ) -> ApiResult<Swept> {
     scope
         .delegate(async move |service| {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use volery_admin::maintenance::{Backup, Inventory, Removal, Restoration, Restored, back_up};
 
 use super::Routes;
-use super::extract::{ApiResult, Body, ProjectScope};
+use super::extract::{ApiResult, JsonBody, ProjectScope};
 use crate::threads::detached;
 use crate::{Code, Problem, ProjectRegistry};
 
@@ -58,14 +58,17 @@ fn check_absolute<'a>(mut paths: impl Iterator<Item = &'a PathBuf>) -> Result<()
     }
 }
 
-async fn backup(scope: ProjectScope, Body(Target { path }): Body<Target>) -> ApiResult<Backup> {
+async fn backup(
+    scope: ProjectScope,
+    JsonBody(Target { path }): JsonBody<Target>,
+) -> ApiResult<Backup> {
     check_absolute(path.iter())?;
     scope.on_disk(move |dir| Ok(back_up(dir, path.as_deref())?)).await
 }
 
 async fn restore(
     State(registry): State<Arc<ProjectRegistry>>,
-    Body(body): Body<Restore>,
+    JsonBody(body): JsonBody<Restore>,
 ) -> ApiResult<Restored> {
     let (Restore { path, name, root }, home) = (body, registry.home().clone());
     check_absolute(root.iter().chain([&path]))?;
@@ -87,7 +90,7 @@ async fn restore(
 
 async fn remove(
     scope: ProjectScope,
-    Body(Remove { dry_run, force }): Body<Remove>,
+    JsonBody(Remove { dry_run, force }): JsonBody<Remove>,
 ) -> ApiResult<Inventory> {
     let inventory = scope.detached(async move |dir| {
         let removal = Removal::of(dir.home(), dir.name(), force)?;

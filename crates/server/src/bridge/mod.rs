@@ -42,7 +42,7 @@ use crate::{ProjectHandle, ProjectRegistry};
 struct Bridge {
     project: Arc<ProjectHandle>,
     registry: Arc<ProjectRegistry>,
-    settings: spec::Platform,
+    settings: spec::PlatformSpec,
     health: BridgeHealth,
 }
 
@@ -126,7 +126,7 @@ impl Bridge {
     }
 
     async fn connect_and_relay(self: &Arc<Self>) {
-        let spec::Platform { inbound, outbound, .. } = &self.settings;
+        let spec::PlatformSpec { inbound, outbound, .. } = &self.settings;
         let reveal = |secret: &_| {
             volery_config::secrets::reveal(secret, &variable).map_err(|e| e.to_string())
         };

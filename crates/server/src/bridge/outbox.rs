@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tokio::task::JoinSet;
 use volery_config::variable;
 use volery_core::{BridgeEvent, DeliveryResult, OutboxTarget};
-use volery_platforms::{Destination, Platform, PlatformError};
+use volery_platforms::{Platform, PlatformError, SendTarget};
 use volery_project::OutboxFront;
 use volery_spec::text::hex;
 
@@ -177,15 +177,15 @@ impl OutboxSender {
         let mut outcome = Err(PlatformError::Gone("it has nowhere to go".into()));
         for target in targets {
             let target = match target {
-                OutboxTarget::ReplyTo(message) => Destination::ReplyTo(message),
-                OutboxTarget::Chat(chat) => Destination::Chat(chat),
+                OutboxTarget::ReplyTo(message) => SendTarget::ReplyTo(message),
+                OutboxTarget::Chat(chat) => SendTarget::Chat(chat),
                 OutboxTarget::Fallback => match bridge.unset_fallback() {
                     Some(name) => {
                         return Err(PlatformError::NeedsPerson(format!(
                             "set the variable {name}, and start `volery serve` again"
                         )));
                     }
-                    None => Destination::Fallback,
+                    None => SendTarget::Fallback,
                 },
             };
             outcome = self.platform.send(&target, part, &self.key()).await;

@@ -2,7 +2,7 @@
 
 use volery_core::AnswerCode;
 use volery_project::{ApprovalView, ResolvedPayload};
-use volery_spec::Platform;
+use volery_spec::PlatformSpec;
 use volery_spec::text::{head, printable};
 
 /// A longer approval cannot be answered in the chat, since nobody would read it carefully on a
@@ -16,7 +16,7 @@ const OWN: &str = "[volery:";
 pub(super) fn texts(
     payload: ResolvedPayload,
     project: &str,
-    settings: &Platform,
+    settings: &PlatformSpec,
 ) -> Option<Vec<String>> {
     let inbound = &settings.inbound;
     let can_answer = inbound.enabled && inbound.listed().next().is_some();

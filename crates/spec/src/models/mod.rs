@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use preset::{ModelKind, Preset, Price, ReasoningField, ToolChoice};
 pub use protocol::Protocol;
 pub use provider::{OptionKind, Provider, Timeout};
-pub use script::{Script, ScriptedCall, ScriptedReply, ScriptedUsage};
+pub use script::{ScriptedCall, ScriptedReplies, ScriptedReply, ScriptedUsage};
 pub use vendors::Vendor;
 
 /// The settings of Volery's own model loop.

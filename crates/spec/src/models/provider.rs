@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Deferred, Protocol, Script, Secret, Vendor};
+use crate::{Deferred, Protocol, ScriptedReplies, Secret, Vendor};
 
 /// A model server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,7 +48,7 @@ pub struct Provider {
     /// The replies of each agent in order, by its id or by the key of its entry. Give a map, an import
     /// or a path. Required with `type: script`, and an error otherwise. See docs/guides/models.md#test-with-a-scripted-model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub script: Option<Script>,
+    pub script: Option<ScriptedReplies>,
 }
 
 impl Provider {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// Replies by agent id. The key of a counted entry serves each of its agents.
-pub type Script = IndexMap<String, Vec<ScriptedReply>>;
+pub type ScriptedReplies = IndexMap<String, Vec<ScriptedReply>>;
 
 /// One reply of a scripted model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

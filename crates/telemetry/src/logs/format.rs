@@ -35,15 +35,15 @@ impl Write for Escaped {
     }
 }
 
-pub(super) struct Json;
+pub(super) struct JsonFormat;
 
-impl<S, N> FormatEvent<S, N> for Json
+impl<S, N> FormatEvent<S, N> for JsonFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
     fn format_event(&self, _: &FmtContext<S, N>, mut out: Writer, event: &Event) -> fmt::Result {
-        let (mut fields, mut time) = (Fields(Map::new()), String::new());
+        let (mut fields, mut time) = (LogFields(Map::new()), String::new());
         SystemTime.format_time(&mut Writer::new(&mut time))?;
         fields.put("timestamp", time);
         fields.put("level", event.metadata().level().as_str());
@@ -53,15 +53,15 @@ where
     }
 }
 
-struct Fields(Map<String, Value>);
+struct LogFields(Map<String, Value>);
 
-impl Fields {
+impl LogFields {
     fn put(&mut self, name: &str, value: impl Into<Value>) {
         self.0.insert(name.into(), value.into());
     }
 }
 
-impl Visit for Fields {
+impl Visit for LogFields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.put(field.name(), format!("{value:?}"));
     }

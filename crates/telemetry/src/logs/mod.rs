@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 
-use self::format::{Escaped, Json};
+use self::format::{Escaped, JsonFormat};
 
 const OWN: &str = "volery";
 
@@ -26,7 +26,9 @@ pub fn start() {
     let registry = tracing_subscriber::registry().with(filter).with(own);
     let lines = tracing_subscriber::fmt::layer().with_writer(|| Escaped).log_internal_errors(false);
     let _ = match is_json {
-        true => tracing::subscriber::set_global_default(registry.with(lines.event_format(Json))),
+        true => {
+            tracing::subscriber::set_global_default(registry.with(lines.event_format(JsonFormat)))
+        }
         false => tracing::subscriber::set_global_default(registry.with(lines)),
     };
 }

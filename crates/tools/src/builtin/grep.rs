@@ -27,7 +27,7 @@ pub(super) struct GrepArgs {
     /// Only this file type, such as `rust` or `py`
     r#type: Option<ShortText>,
     /// Default files_with_matches
-    output_mode: Option<OutputMode>,
+    output_mode: Option<GrepOutput>,
     /// content: lines after
     #[serde(rename = "-A", default)]
     after: usize,
@@ -56,7 +56,7 @@ pub(super) struct GrepArgs {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum OutputMode {
+enum GrepOutput {
     FilesWithMatches,
     Content,
     Count,
@@ -72,9 +72,9 @@ impl Arguments for GrepArgs {
         }
         let context_lines = |own: usize| own.max(self.around).min(MAX_CONTEXT_LINES);
         let mode = match self.output_mode {
-            None | Some(OutputMode::FilesWithMatches) => GrepMode::Files,
-            Some(OutputMode::Count) => GrepMode::Count,
-            Some(OutputMode::Content) => GrepMode::Content {
+            None | Some(GrepOutput::FilesWithMatches) => GrepMode::Files,
+            Some(GrepOutput::Count) => GrepMode::Count,
+            Some(GrepOutput::Content) => GrepMode::Content {
                 before: context_lines(self.before),
                 after: context_lines(self.after),
                 numbered: self.numbered.unwrap_or(true),

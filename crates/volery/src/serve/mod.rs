@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use volery_server::{Auth, Bridging, ProjectRegistry, Scheduling};
+use volery_server::{Auth, Bridging, ProjectRegistry, SchedulerMode};
 
 use self::settings::ServeSettings;
 use crate::exit::{Exit, Failure};
@@ -63,7 +63,7 @@ pub async fn command(context: &Context, args: ServeArgs) -> Result<(), Failure> 
         )),
         None => {}
     }
-    let scheduling = if args.no_scheduler { Scheduling::Off } else { Scheduling::On };
+    let scheduling = if args.no_scheduler { SchedulerMode::Off } else { SchedulerMode::On };
     let bridging = if args.no_platforms { Bridging::Off } else { Bridging::On };
     let (registry, supervising) =
         ProjectRegistry::open(home, scheduling, bridging, bound, note).await?;

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use volery_config::risks::{self, Effect};
+use volery_config::risks::{self, RiskKind};
 use volery_project::{View, trust};
 use volery_spec::{Observability, Spec};
 
@@ -41,8 +41,9 @@ impl ServeSettings {
             // An agent may have written the files, and must not open the server to the network.
             _ if pinned.as_ref().is_some_and(|it| it.is_config_suspect()) => as_pinned(),
             Some(Ok(loaded)) => {
-                risks
-                    .extend(loaded.risks.into_iter().filter(|it| it.effect == Effect::OpensServer));
+                risks.extend(
+                    loaded.risks.into_iter().filter(|it| it.effect == RiskKind::OpensServer),
+                );
                 of(&loaded.spec)
             }
             Some(Err(errors)) => {

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use volery_project::{
-    NeedKind, NeedView, Source, TaskState, TaskView, TeamSnapshot, TeamView, TestsView,
-    TimelineEntry, now, span,
+    NeedKind, NeedView, TaskState, TaskView, TeamSnapshot, TeamView, TestsView, TimelineEntry,
+    TimelineSource, now, span,
 };
 use volery_service::{Delivery, Handled, Steered, Swept, TaskSnapshot, TeamSteered};
 use volery_spec::text::{head, one_line};
@@ -212,7 +212,7 @@ pub fn tasks(tasks: &[TaskView]) -> String {
 
 pub fn timeline(entries: &[TimelineEntry]) -> String {
     let row = |it: &TimelineEntry| {
-        let kind = if it.source == Source::Report {
+        let kind = if it.source == TimelineSource::Report {
             format!("reports {}", it.label())
         } else {
             it.kind.clone()

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use volery_panes::Pane;
 use volery_project::{
-    ApprovalView, Error, EventView, HistoryEntry, HistoryItem, Source, TeamView, TimelineEntry,
-    Tone, View, Window,
+    ApprovalView, Error, EventView, HistoryEntry, HistoryItem, TeamView, TimelineEntry,
+    TimelineSource, Tone, View, Window,
 };
 use volery_service::{Shown, report_hash};
 use volery_spec::AgentId;
@@ -71,7 +71,7 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
         (RowId::Team(team), Tab::Overview) => team_overview(view.team(team.as_str())?),
         (RowId::Team(team), _) => {
             let mut all = view.team_timeline(team, EVENTS)?;
-            all.retain(|it| tab == Tab::Events || it.source == Source::Blackboard);
+            all.retain(|it| tab == Tab::Events || it.source == TimelineSource::Blackboard);
             timeline(all, true)
         }
         (RowId::Approval(id, at), _) => {

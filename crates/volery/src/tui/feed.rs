@@ -10,7 +10,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 use volery_fs::make_private;
 use volery_project::{Delta, View};
-use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, Scheduling};
+use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, SchedulerMode};
 use volery_service::Shown;
 
 use super::detail::{self, DetailContent};
@@ -64,7 +64,7 @@ impl ProjectFeed {
         // The folder must exist to be watched, or the first project would not be noticed.
         make_private(&home.projects_folder())?;
         let (registry, supervisors) =
-            ProjectRegistry::open(home, Scheduling::Off, Bridging::Off, None, drop).await?;
+            ProjectRegistry::open(home, SchedulerMode::Off, Bridging::Off, None, drop).await?;
         Ok(Self {
             context: context.clone(),
             scope,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use maud::{Markup, html};
-use volery_project::Exchange;
+use volery_project::MessageFlow;
 use volery_server::Problem;
 use volery_spec::text::one_line;
 
@@ -52,7 +52,7 @@ pub(super) fn card(context: &PageContext) -> Result<Markup, Problem> {
 
 /// Returns the busiest parties, sorted by name so that they keep their positions, and how many were
 /// left out.
-fn parties(exchanges: &[Exchange]) -> (Vec<&str>, usize) {
+fn parties(exchanges: &[MessageFlow]) -> (Vec<&str>, usize) {
     let mut traffic: BTreeMap<&str, u64> = BTreeMap::new();
     for exchange in exchanges {
         for party in [&exchange.sender, &exchange.recipient] {
@@ -69,7 +69,7 @@ fn parties(exchanges: &[Exchange]) -> (Vec<&str>, usize) {
     (names, others)
 }
 
-fn drawing(exchanges: &[Exchange]) -> Markup {
+fn drawing(exchanges: &[MessageFlow]) -> Markup {
     let (names, others) = parties(exchanges);
     let count = names.len() + usize::from(others > 0);
     let node = |name: &str| names.iter().position(|own| *own == name).unwrap_or(names.len());

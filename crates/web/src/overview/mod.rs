@@ -15,7 +15,7 @@ use volery_spec::text::one_line;
 use crate::approvals;
 use crate::budget::gauges;
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::heading::{awake, live_tasks};
 use crate::needs::{self, NeedItem};
@@ -26,7 +26,7 @@ const ACTIVATIONS: u64 = 50;
 const APPROVALS_SHOWN: usize = 2;
 const NEEDS_SHOWN: usize = 4;
 
-pub(crate) async fn page(project: PathProject) -> Page {
+pub(crate) async fn page(project: PathProject) -> PageResult {
     let page = project.page(ProjectTab::Overview, |context| {
         let activations = context.view.activations(Window::Last(ACTIVATIONS))?;
         let needs = needs::others(context)?;

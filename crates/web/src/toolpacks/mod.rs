@@ -6,12 +6,12 @@ use maud::{Markup, html};
 use volery_spec::{Manifest, Spec, UiEntry, UiKind};
 
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::frame::PathProject;
 use crate::tabs::ProjectTab;
 use crate::widgets::{empty, plain, segment};
 
-pub(crate) async fn page(project: PathProject) -> Page {
+pub(crate) async fn page(project: PathProject) -> PageResult {
     let page = project.page(ProjectTab::Tools, |context| {
         let spec = context.view.spec()?;
         Ok(html! {

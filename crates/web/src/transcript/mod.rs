@@ -34,7 +34,7 @@ const STEPS_OF_AN_EVENT: usize = 24;
 const WAITING_MESSAGES: usize = 5;
 const HINT_CHARS: usize = 140;
 
-pub struct Transcript<'a> {
+pub struct TranscriptMarkup<'a> {
     context: &'a PageContext<'a>,
     project: &'a Project,
     paging: Paging,
@@ -47,7 +47,7 @@ pub fn address(context: &PageContext, agent: &AgentId) -> String {
     format!("{}/agents/{}", context.base, segment(agent.as_str()))
 }
 
-impl<'a> Transcript<'a> {
+impl<'a> TranscriptMarkup<'a> {
     pub fn new(
         context: &'a PageContext,
         project: &'a Project,

@@ -9,7 +9,7 @@ use volery_spec::text::one_line;
 
 use super::LINE_CHARS;
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::excerpt::Extent;
 use crate::frame::PathProject;
 use crate::paging::Paging;
@@ -56,7 +56,7 @@ pub(crate) async fn page(
     project: PathProject,
     Path((_, owner)): Path<(String, String)>,
     Query(paging): Query<Paging>,
-) -> Page {
+) -> PageResult {
     let dir = project.0.dir().clone();
     let root = dir.origin()?.root;
     let patch = volery_runtime::service(dir, Caller::Person, root).diff(&owner).await?;

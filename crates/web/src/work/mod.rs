@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::Usage;
 use volery_project::{
-    ReviewVerdict, Source, TaskState, TaskView, TeamState, TestsView, TimelineEntry,
+    ReviewVerdict, TaskState, TaskView, TeamState, TestsView, TimelineEntry, TimelineSource,
 };
 use volery_spec::text::one_line;
 
@@ -141,7 +141,7 @@ fn timeline<'a>(
         (_, "completed" | "checks_passed" | "team_completed") => Colour::Good,
         (_, "failed" | "timed_out" | "checks_failed" | "not_heard") => Colour::Bad,
         (_, "blocked" | "blocker" | "help_requested" | "dialog") => Colour::NeedsYou,
-        (Source::Volery | Source::End, _) => Colour::Calm,
+        (TimelineSource::Volery | TimelineSource::End, _) => Colour::Calm,
         _ => Colour::Busy,
     };
     html! {
@@ -150,7 +150,7 @@ fn timeline<'a>(
                 li.(colour(it).class()) {
                     header.row {
                         b {
-                            @if it.source == Source::Report { "reported " }
+                            @if it.source == TimelineSource::Report { "reported " }
                             (plain(&it.label().replace('_', " ")))
                         }
                         @if names_tasks {

@@ -9,7 +9,7 @@ use super::{
     DetailQuery, LINE_CHARS, ROWS, changes, link, state, steering, tests, timeline, used, verdict,
 };
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::excerpt::Extent;
 use crate::fields::{confirm_button, fact};
 use crate::frame::PathProject;
@@ -24,7 +24,7 @@ pub(crate) async fn page(
     Path((_, id)): Path<(String, String)>,
     Query(paging): Query<Paging>,
     Query(detail): Query<DetailQuery>,
-) -> Page {
+) -> PageResult {
     let page = project.page(ProjectTab::Tasks, move |context| {
         let row = context.view.task_named(&id)?;
         let task = context.view.task_of_row(&row)?;

@@ -10,14 +10,14 @@ use volery_spec::{Position, TeamId};
 
 use super::{ROWS, task_row};
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::fields::{choice, drawer, line, required_text};
 use crate::frame::PathProject;
 use crate::paging::Paging;
 use crate::tabs::ProjectTab;
 use crate::widgets::empty;
 
-pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
+pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> PageResult {
     let page = project.page(ProjectTab::Tasks, move |context| {
         let project = context.view.project()?;
         let mut rows: Vec<&Task> = project.tasks().collect();

@@ -2,7 +2,7 @@
 
 use axum::extract::{Path, Query};
 use maud::html;
-use volery_project::{Source, TaskState, TaskView};
+use volery_project::{TaskState, TaskView, TimelineSource};
 use volery_spec::Position;
 use volery_spec::text::one_line;
 
@@ -10,7 +10,7 @@ use super::{
     DetailQuery, LINE_CHARS, changes, steering, task_row, tasks, team_state, tests, timeline, used,
     verdict,
 };
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::fields::{confirm_button, drawer, fact};
 use crate::frame::PathProject;
 use crate::markdown::markdown;
@@ -26,7 +26,7 @@ pub(crate) async fn page(
     Path((_, id)): Path<(String, String)>,
     Query(paging): Query<Paging>,
     Query(detail): Query<DetailQuery>,
-) -> Page {
+) -> PageResult {
     let page = project.page(ProjectTab::Teams, move |context| {
         let mut team = context.view.team(&id)?;
         team.tasks.sort_by_key(|task| task.needs.is_none());
@@ -34,7 +34,7 @@ pub(crate) async fn page(
         let entries = context.view.team_timeline(id, paging.window(EVENTS as u64))?;
         let older = entries.first().filter(|_| entries.len() == EVENTS).map(|it| it.event_id);
         let (notes, others): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|it| it.source == Source::Blackboard);
+            entries.iter().partition(|it| it.source == TimelineSource::Blackboard);
         let (api, list) = (format!("{}/teams/{id}", context.api), format!("{}/teams", context.base));
         let is_open = |task: &TaskView| task.status.is_live() || task.status == TaskState::Blocked;
         // A reviewer's diff would only repeat the work that it started from.

@@ -10,14 +10,14 @@ use volery_spec::text::one_line;
 
 use super::{LINE_CHARS, ROWS, state, team_state, words};
 use crate::context::PageContext;
-use crate::document::Page;
+use crate::document::PageResult;
 use crate::fields::{drawer, flag, line, required_text};
 use crate::frame::PathProject;
 use crate::paging::Paging;
 use crate::tabs::ProjectTab;
 use crate::widgets::{cost, empty, plain, time};
 
-pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> Page {
+pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> PageResult {
     let page = project.page(ProjectTab::Teams, move |context| {
         let project = context.view.project()?;
         let mut rows: Vec<&Team> = project.teams().collect();
