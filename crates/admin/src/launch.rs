@@ -1,6 +1,7 @@
 //! The steps that every front end takes before agents work: checking trust, registering, and
 //! archiving an earlier run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +9,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_config::{Loaded, Source};
-use volery_core::{Outlook, Project, Task};
+use volery_core::{HostOp, Outlook, Project, Task};
 use volery_project::trust::{self, Work};
 use volery_project::{Command, Error, Home, Origin, ProjectDir, UserMessage, View};
 use volery_runtime::Client;
 use volery_service::{Sweep, SweepOptions};
-use volery_spec::Spec;
+use volery_spec::{HostAccess, Spec};
 
 use crate::carryover::PlatformCarryover;
 
@@ -133,11 +134,30 @@ pub async fn archive_and_register(
     clear_tasks(&dir).await?;
     let reservation = volery_runtime::reserve(&dir).await?;
     let leftovers = PlatformCarryover::of(&dir)?;
+    let hosts = remembered_hosts(&dir)?;
     let archive = dir.archive()?.map(|path| Archive { path, unsent: leftovers.unsent });
     drop(reservation);
     let dir = register(home, spec, origin, false).await?;
     leftovers.pass_on(&dir)?;
+    if let Some(archive) = &archive {
+        let _ = std::fs::rename(archive.path.join(volery_project::home::PROXY), dir.proxy_folder());
+    }
+    if !hosts.is_empty() {
+        let host = volery_runtime::connector(&dir, volery_runtime::IfNoHost::OnlyCommit);
+        host.commit(Command::Configure(spec.clone())).await?;
+        for (site, access) in hosts {
+            host.commit(Command::Host(HostOp::Remember { site, access })).await?;
+        }
+    }
     Ok((dir, archive))
+}
+
+/// They belong to the project, and so outlast a run.
+fn remembered_hosts(dir: &ProjectDir) -> Result<BTreeMap<String, HostAccess>, Error> {
+    match dir.journal().exists() {
+        true => Ok(volery_store::Reader::open(&dir.journal())?.head()?.hosts),
+        false => Ok(BTreeMap::new()),
+    }
 }
 
 /// Removes worktrees and panes before archiving, since they cannot be moved and a new run must not

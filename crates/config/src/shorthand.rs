@@ -21,7 +21,7 @@ impl Shorthand {
     /// `section` is the name of the Rust type that has `key`.
     pub fn of(section: &str, key: &str) -> Option<Self> {
         match (section, key) {
-            ("Hooks", _) | ("WorktreeSettings", "setup") | ("Strategy", "checks") => {
+            ("Hooks", _) | ("WorktreeSettings" | "Backend", "setup") | ("Strategy", "checks") => {
                 Some(Self::Item)
             }
             ("AgentSpec", "tags") => Some(Self::Commas),

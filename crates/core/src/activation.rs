@@ -1,11 +1,13 @@
 //! The state of an open activation.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActivationId, ApprovalId, CoderState, ContentId, Fingerprint, InFlightRequest, Intent, Limit,
-    Nudge, RequestEstimate, SignalId, Timestamp, Usage,
+    ActivationId, ApprovalId, CoderState, ContentId, Fingerprint, HostAnswer, InFlightRequest,
+    Intent, Limit, Nudge, RequestEstimate, SignalId, Timestamp, Usage,
 };
 
 /// One stretch of an agent's work, from waking to going quiet.
@@ -50,6 +52,9 @@ pub struct Activation {
     /// It is in a call that waits for other tasks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waits_for_tasks: bool,
+    /// What a person has answered about the hosts that its commands wanted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hosts: BTreeMap<String, HostAnswer>,
     /// The state of its coding CLI, if its engine is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coding: Option<CoderState>,

@@ -21,6 +21,8 @@ pub struct Approval {
 pub enum Subject {
     /// A tool call. Its exact arguments are in the stored reply.
     Call { agent: AgentId, call: CallId, kind: Grant },
+    /// A network host that a command wants to reach.
+    Host { agent: AgentId, site: String },
     /// A `Content::Proposal`. Once it is allowed, the host pins it.
     Config(ContentId),
     /// A person on a chat platform who is not known yet. No work waits for this approval.

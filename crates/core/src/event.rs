@@ -1,7 +1,7 @@
 //! What happened. Every front end, and every agent's history, is read from these.
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Position, TaskId, TeamId, ToolName};
+use volery_spec::{AgentId, HostAccess, Position, TaskId, TeamId, ToolName};
 
 use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
@@ -127,6 +127,15 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         exit_code: Option<i32>,
     },
+
+    /// Once for each host, activation and sandbox.
+    #[serde(rename = "network.reached")]
+    HostReached { host: String, access: HostAccess },
+    #[serde(rename = "network.refused")]
+    HostRefused { host: String, reason: String },
+    /// Every agent may now reach the host. With no `access`, it is forgotten.
+    #[serde(rename = "network.remembered")]
+    HostRemembered { host: String, access: Option<HostAccess> },
 
     #[serde(rename = "approval.requested")]
     ApprovalRequested(Approval),

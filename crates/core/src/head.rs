@@ -5,7 +5,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_spec::AgentId;
+use volery_spec::{AgentId, HostAccess};
 
 use crate::{
     ActivationId, ApprovalId, Charge, ContentId, Limit, MessageId, PlanId, PlatformState, Rates,
@@ -70,6 +70,9 @@ pub struct Head {
     /// The state of each platform, by its id in `platforms`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub platforms: BTreeMap<String, PlatformState>,
+    /// The network hosts that every agent may reach, beyond those of the configuration.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hosts: BTreeMap<String, HostAccess>,
     /// The project is a fork, and no person has asked it to work yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_dormant: bool,

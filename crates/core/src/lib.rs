@@ -19,6 +19,7 @@ mod decision;
 mod event;
 mod fork;
 mod head;
+mod hosts;
 mod ids;
 mod input;
 mod intent;
@@ -56,6 +57,7 @@ pub use decision::{Decision, Effect};
 pub use event::{Event, EventKind, ToolOutcome, Warning};
 pub use fork::{Fork, Locations};
 pub use head::{Head, LastIds, Status};
+pub use hosts::{HostAnswer, HostOp, HostStanding};
 pub use ids::{
     ActivationId, ApprovalId, CallId, ContentId, Fingerprint, MessageId, PlanId, RequestId,
     ScheduleId, SignalId, TimerId, Timestamp,

@@ -73,6 +73,7 @@ impl Input {
             | Self::CoderSpent { .. }
             | Self::Charge(_)
             | Self::ForgetSender(_)
+            | Self::Host(_)
             | Self::CliSessionSaved { .. } => None,
         }
     }

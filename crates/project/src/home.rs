@@ -199,6 +199,7 @@ const ORIGIN: &str = "origin.json";
 /// Holds the name that a restored copy uses in its Git branches, in place of the project's name.
 pub const BRANCH_SPACE: &str = "branch-space.json";
 pub const JOURNAL: &str = "journal.sqlite";
+pub const PROXY: &str = "proxy";
 pub const LOCK: &str = "lock";
 /// Where the host listens, and its token.
 pub const ADDRESS: &str = "host.json";
@@ -235,6 +236,11 @@ impl ProjectDir {
     /// What the user has typed in chats.
     pub fn typed_lines(&self) -> PathBuf {
         self.path.join("chat-history.txt")
+    }
+
+    /// The proxy's certificate authority and downloads. All of it can be made again.
+    pub fn proxy_folder(&self) -> PathBuf {
+        self.path.join(PROXY)
     }
 
     pub fn artifacts(&self) -> PathBuf {

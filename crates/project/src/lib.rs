@@ -31,11 +31,11 @@ pub use protocol::{
 pub use view::{
     ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,
     CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, HistoryEntry,
-    HistoryItem, LimitView, MessageFlow, MessageView, NeedKind, NeedView, Observed, OutboxFront,
-    PlanItemView, PlanView, PlatformFault, Received, ResolvedPayload, ReviewVerdict, RoleView,
-    ScheduleView, SenderStatus, SenderView, SkeletonTask, Speaker, SpendPoint, StatusView,
-    StepKind, StrategyView, TaskState, TaskView, TeamResult, TeamSnapshot, TeamState, TeamView,
-    TestsView, Time, TimelineEntry, TimelineSource, Tone, ToolStatus, TranscriptPage,
+    HistoryItem, HostView, LimitView, MessageFlow, MessageView, NeedKind, NeedView, Observed,
+    OutboxFront, PlanItemView, PlanView, PlatformFault, Received, ResolvedPayload, ReviewVerdict,
+    RoleView, ScheduleView, SenderStatus, SenderView, SkeletonTask, Speaker, SpendPoint,
+    StatusView, StepKind, StrategyView, TaskState, TaskView, TeamResult, TeamSnapshot, TeamState,
+    TeamView, TestsView, Time, TimelineEntry, TimelineSource, Tone, ToolStatus, TranscriptPage,
     TranscriptStep, View, WorktreeView, engines, roles, span,
 };
 pub use volery_store::{EventRecord, Window};

@@ -21,5 +21,5 @@ pub use agent::AgentProxy;
 pub use destination::Destination;
 pub use handler::{Handler, ProxyError, Request, Response, Upstream};
 pub use project::ProjectProxy;
-pub use rules::{HostGate, ListedHost, NetworkRules, Unlisted};
+pub use rules::{Asker, HostGate, ListedHost, NetworkRules, Unlisted};
 pub use serve::QUIET_PROXY_URL;

@@ -11,7 +11,7 @@ use crate::destination::Destination;
 use crate::download::DownloadOnly;
 use crate::handler::{AddHeaders, Handler, ProxyError, Upstream};
 use crate::project::ProjectProxy;
-use crate::rules::{HostGate, NetworkRules, Unlisted};
+use crate::rules::{Asker, HostGate, NetworkRules, Unlisted};
 
 /// A command that tries host after host must fill neither the journal nor a tool's result.
 const MOST_REFUSALS: usize = 64;
@@ -48,13 +48,13 @@ impl Router {
     }
 
     /// No name is looked up before it has passed, since a look-up can itself carry data out.
-    pub async fn route(&self, server: Destination, may_ask: bool) -> Result<Route, ProxyError> {
+    pub async fn route(&self, server: Destination, asker: Asker) -> Result<Route, ProxyError> {
         let Self { rules, project, .. } = self;
         if let Some((_, handler)) = rules.intercepted.iter().find(|(own, _)| *own == server) {
             let handler = handler.clone();
             return Ok(Route { server, access: HostAccess::Allow, tunnel: None, handler });
         }
-        let (access, addresses) = self.admit(&server, may_ask).await?;
+        let (access, addresses) = self.admit(&server, asker).await?;
         let mut handler: Arc<dyn Handler> = Arc::new(Upstream(addresses));
         let headers = rules.headers_for(&server);
         if let Some((headers, needs_tls)) = headers {
@@ -71,7 +71,7 @@ impl Router {
     async fn admit(
         &self,
         server: &Destination,
-        may_ask: bool,
+        asker: Asker,
     ) -> Result<(HostAccess, Addresses), ProxyError> {
         let refused = |why: &str| Err(ProxyError::Refused(why.into()));
         if self.rules.denied.iter().any(|pattern| server.fits(pattern)) {
@@ -87,15 +87,15 @@ impl Router {
                 return Err(OutboundError::NotPublic.into());
             }
             Unlisted::Download => HostAccess::Download,
-            Unlisted::Gated => self.decide(server.site(), may_ask).await?,
+            Unlisted::Gated => self.decide(server.site(), asker).await?,
         };
         Ok((access, Addresses::Public))
     }
 
-    async fn decide(&self, site: String, may_ask: bool) -> Result<HostAccess, ProxyError> {
-        self.traffic().undecided.extend(may_ask.then(|| site.clone()));
-        let decided = self.gate.decide(site.clone(), may_ask).await;
-        if may_ask {
+    async fn decide(&self, site: String, asker: Asker) -> Result<HostAccess, ProxyError> {
+        self.traffic().undecided.extend((asker == Asker::Command).then(|| site.clone()));
+        let decided = self.gate.decide(site.clone(), asker).await;
+        if asker != Asker::Quiet {
             self.traffic().undecided.remove(&site);
         }
         decided.map_err(ProxyError::Refused)
@@ -104,7 +104,11 @@ impl Router {
     pub fn note_reached(&self, route: &Route) {
         let site = route.server.site();
         if self.traffic().reached.insert(site.clone()) {
-            self.gate.record(site, Ok(route.access));
+            self.gate.record(site.clone(), Ok(route.access));
+            let Self { rules, .. } = self;
+            if rules.unlisted == Unlisted::Download && rules.listing(&route.server).is_none() {
+                self.gate.downloaded_unlisted(site);
+            }
         }
     }
 
@@ -129,7 +133,7 @@ impl Router {
     /// See [`crate::AgentProxy::take_notes`].
     pub async fn take_notes(&self) -> Vec<String> {
         let undecided = self.traffic().undecided.clone();
-        let answers = undecided.iter().map(|site| self.decide(site.clone(), true));
+        let answers = undecided.iter().map(|site| self.decide(site.clone(), Asker::Afterwards));
         let answers = futures_util::future::join_all(answers).await;
         for (site, answer) in undecided.into_iter().zip(answers) {
             match answer {

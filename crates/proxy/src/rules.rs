@@ -41,14 +41,27 @@ pub enum Unlisted {
     Open,
 }
 
+/// Who wants to know whether a host is open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asker {
+    /// A connection, for which a person may be asked.
+    Command,
+    /// A connection, for which nobody is asked.
+    Quiet,
+    /// No connection. Its command has ended, and the agent is to hear the person's answer.
+    Afterwards,
+}
+
 /// The project's side of a proxy. It knows a host by its [`Destination::site`].
 pub trait HostGate: Send + Sync {
-    /// With `may_ask`, it waits for a person if nobody has decided on this host yet. The error is a
-    /// reason for the agent.
-    fn decide(&self, site: String, may_ask: bool) -> BoxFuture<'_, Result<HostAccess, String>>;
+    /// The error is a reason for the agent.
+    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<HostAccess, String>>;
 
     /// Is told once of each host that the sandbox has reached, and of each reason for a refusal.
     fn record(&self, site: String, outcome: Result<HostAccess, String>);
+
+    /// Is told once of each host that was reached only by [`Unlisted::Download`].
+    fn downloaded_unlisted(&self, site: String);
 }
 
 impl NetworkRules {

@@ -22,6 +22,7 @@ use volery_sandbox::ProxyLink;
 use crate::destination::Destination;
 use crate::handler::{ProxyError, Response};
 use crate::routing::{Route, Router, describe};
+use crate::rules::Asker;
 
 /// The proxy's address for a program whose requests must never ask a person, such as a coding CLI's
 /// own telemetry. It can reach no more than by the usual address.
@@ -60,23 +61,24 @@ async fn connection(socket: UnixStream, router: Arc<Router>) -> io::Result<()> {
     let client = TcpStream::from_std(client)?;
     if port != ProxyLink::PORT {
         let server = router.rules.forwarded().find(|server| server.port() == port);
-        let opened = open(&router, server.ok_or(io::ErrorKind::NotFound)?, false).await;
+        let opened = open(&router, server.ok_or(io::ErrorKind::NotFound)?, Asker::Quiet).await;
         return carry(client, opened.map_err(|_| io::ErrorKind::ConnectionRefused)?, &router).await;
     }
     let (connected, mut upgrades) = mpsc::unbounded_channel();
     let service = service_fn(|mut request: http::Request<Incoming>| {
         let (router, connected) = (&router, &connected);
         async move {
-            let may_ask = !request.headers().contains_key(PROXY_AUTHORIZATION);
+            let is_quiet = request.headers().contains_key(PROXY_AUTHORIZATION);
+            let asker = if is_quiet { Asker::Quiet } else { Asker::Command };
             let answer = match destination(&request) {
                 None => Err(reply(StatusCode::BAD_REQUEST, "This is Volery's proxy. Name a host.")),
                 Some(server) if request.method() == Method::CONNECT => {
-                    open(router, server, may_ask).await.map(|opened| {
+                    open(router, server, asker).await.map(|opened| {
                         let _ = connected.send((hyper::upgrade::on(&mut request), opened));
                         Response::default()
                     })
                 }
-                Some(server) => match route(router, server, may_ask).await {
+                Some(server) => match route(router, server, asker).await {
                     Ok(route) => {
                         let is_secure = request.uri().scheme_str() == Some("https");
                         Ok(forward(router, &route, is_secure, request).await)
@@ -103,21 +105,13 @@ fn destination(request: &http::Request<Incoming>) -> Option<Destination> {
     Destination::new(uri.host()?, uri.port_u16().or(usual_port)?)
 }
 
-async fn route(
-    router: &Router,
-    server: Destination,
-    may_ask: bool,
-) -> Result<Route, Box<Response>> {
+async fn route(router: &Router, server: Destination, asker: Asker) -> Result<Route, Box<Response>> {
     let site = server.site();
-    router.route(server, may_ask).await.map_err(|error| failure(router, site, &error))
+    router.route(server, asker).await.map_err(|error| failure(router, site, &error))
 }
 
-async fn open(
-    router: &Router,
-    server: Destination,
-    may_ask: bool,
-) -> Result<Opened, Box<Response>> {
-    let route = route(router, server, may_ask).await?;
+async fn open(router: &Router, server: Destination, asker: Asker) -> Result<Opened, Box<Response>> {
+    let route = route(router, server, asker).await?;
     let Some(addresses) = route.tunnel else { return Ok(Opened(route, None)) };
     let stream = volery_http::connect(route.server.url(), addresses).await;
     let stream = stream.map_err(|error| failure(router, route.server.site(), &error.into()))?;

@@ -78,5 +78,6 @@ pub fn worktree_plan(
         keeps_conflicts: false,
         setup: spec.worktree.setup.clone(),
         env,
+        confined_setup: None,
     }
 }

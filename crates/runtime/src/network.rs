@@ -6,21 +6,25 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use volery_project::ProjectDir;
 use volery_project::resolver::Resolver;
-use volery_proxy::{AgentProxy, HostGate, ListedHost, NetworkRules, ProjectProxy, Unlisted};
+use volery_proxy::{AgentProxy, Asker, HostGate, ListedHost, NetworkRules, ProjectProxy, Unlisted};
 use volery_spec::{AgentId, HostAccess, HostEntry, Network, NetworkSetting, Spec};
 
 use crate::sink::Sink;
 
 /// What a proxy asks of the host, or tells it.
-pub(crate) struct ProxyMessage {
-    pub agent: AgentId,
-    pub site: String,
-    pub kind: ProxyMessageKind,
-}
-
-pub(crate) enum ProxyMessageKind {
-    Decide { may_ask: bool, reply: oneshot::Sender<Result<HostAccess, String>> },
-    Record(Result<HostAccess, String>),
+pub(crate) enum ProxyMessage {
+    Decide {
+        agent: AgentId,
+        site: String,
+        asker: Asker,
+        reply: oneshot::Sender<Result<HostAccess, String>>,
+    },
+    Record {
+        agent: AgentId,
+        site: String,
+        outcome: Result<HostAccess, String>,
+    },
+    SetupDownloaded(String),
 }
 
 /// The proxies of one project, under any configuration.
@@ -32,11 +36,16 @@ pub(crate) struct Proxies {
 
 impl Proxies {
     pub fn new(dir: &ProjectDir, messages: Sink<ProxyMessage>) -> Self {
-        Self { project: Arc::new(ProjectProxy::new(dir.path().join("proxy"))), messages }
+        Self { project: Arc::new(ProjectProxy::new(dir.proxy_folder())), messages }
     }
 
     pub fn for_agent(&self, agent: &AgentId, rules: NetworkRules) -> AgentProxy {
-        let gate = AgentGate { agent: agent.clone(), messages: self.messages.clone() };
+        self.for_setup(agent, rules, false)
+    }
+
+    /// With `remembers`, each host that it downloads from stays open for downloads.
+    pub fn for_setup(&self, agent: &AgentId, rules: NetworkRules, remembers: bool) -> AgentProxy {
+        let gate = AgentGate { agent: agent.clone(), remembers, messages: self.messages.clone() };
         AgentProxy::new(self.project.clone(), rules, Arc::new(gate))
     }
 }
@@ -64,23 +73,24 @@ pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules
 
 struct AgentGate {
     agent: AgentId,
+    remembers: bool,
     messages: Sink<ProxyMessage>,
 }
 
-impl AgentGate {
-    fn send(&self, site: String, kind: ProxyMessageKind) {
-        self.messages.send(ProxyMessage { agent: self.agent.clone(), site, kind });
-    }
-}
-
 impl HostGate for AgentGate {
-    fn decide(&self, site: String, may_ask: bool) -> BoxFuture<'_, Result<HostAccess, String>> {
+    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<HostAccess, String>> {
         let (reply, answer) = oneshot::channel();
-        self.send(site, ProxyMessageKind::Decide { may_ask, reply });
-        Box::pin(async { answer.await.unwrap_or_else(|_| Err("nobody has allowed it".into())) })
+        self.messages.send(ProxyMessage::Decide { agent: self.agent.clone(), site, asker, reply });
+        Box::pin(async { answer.await.unwrap_or_else(|_| Err("Volery is stopping".into())) })
     }
 
     fn record(&self, site: String, outcome: Result<HostAccess, String>) {
-        self.send(site, ProxyMessageKind::Record(outcome));
+        self.messages.send(ProxyMessage::Record { agent: self.agent.clone(), site, outcome });
+    }
+
+    fn downloaded_unlisted(&self, site: String) {
+        if self.remembers {
+            self.messages.send(ProxyMessage::SetupDownloaded(site));
+        }
     }
 }

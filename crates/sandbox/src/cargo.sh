@@ -6,15 +6,15 @@ user=$VOLERY_CARGO_CACHE
 
 if [ -n "$user" ] && [ "$own" != "$user" ] && [ ! -e "$here/.linked" ]; then
     mkdir -p "$own/registry/cache" "$own/registry/index" "$own/git/db"
-    cp -Rsn "$user/registry/cache" "$own/registry/"
+    # Cargo replaces a link in its index when it cannot write through it.
+    cp -Rsn "$user/registry/cache" "$user/registry/index" "$own/registry/"
     if [ "$CARGO_NET_OFFLINE" = true ]; then
-        cp -Rsn "$user/registry/index" "$own/registry/"
         for repository in "$user"/git/db/*; do
             [ -d "$repository" ] && ln -s "$repository" "$own/git/db/"
         done
     else
-        # Cargo updates these in place, which it cannot do through a link.
-        find "$own/registry/index" "$own/git/db" -type l -delete
+        # Cargo fetches into these, which it cannot do through a link.
+        find "$own/git/db" -type l -delete
     fi
     touch "$here/.linked"
 fi 2>/dev/null

@@ -20,6 +20,10 @@ pub struct Backend {
     /// What sandboxed commands can reach: nothing, everything, or listed hosts and those that you
     /// approve. See docs/guides/network.md. Unwritten: empty lists; in containers, `on`.
     pub network: NetworkSetting,
+    /// Shell commands that prepare each new workspace, in the sandbox. They may download from any
+    /// public host. See docs/guides/worktrees.md#setup.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub setup: Vec<String>,
     /// Any Docker image with `sh` on its `PATH`. Unwritten: one that Volery builds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

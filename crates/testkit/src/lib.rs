@@ -11,6 +11,7 @@ pub mod feishu;
 mod parts;
 mod server;
 mod timeout;
+mod web;
 
 pub use chat_events::{call_event, finish_event, text_event};
 pub use dialect::{Dialect, SignedReply};
@@ -19,3 +20,4 @@ pub use exchange::Exchange;
 pub use parts::{have, mcp_server, program, python_with, shared, zellij};
 pub use server::ModelServer;
 pub use timeout::PATIENCE;
+pub use web::{PUBLIC_HOSTS, WebReply, WebRequest, WebServer};

@@ -142,6 +142,11 @@ pub enum Verb {
         #[command(subcommand)]
         verb: Option<crate::senders::SendersVerb>,
     },
+    /// List the network hosts that agents may reach, or forget one
+    Hosts {
+        #[command(subcommand)]
+        verb: Option<crate::hosts::HostsVerb>,
+    },
     /// List, allow or deny the tool calls that wait for approval
     Approvals {
         #[command(subcommand)]

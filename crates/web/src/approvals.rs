@@ -62,6 +62,9 @@ pub(crate) fn request(approval: &ApprovalView) -> String {
     match (&approval.agent, &approval.tool, &approval.cli_tool) {
         (Some(agent), Some(tool), Some(own)) => format!("{agent} wants to call {own} ({tool})"),
         (Some(agent), Some(tool), None) => format!("{agent} wants to call {tool}"),
+        (Some(agent), ..) if let Some(host) = &approval.host => {
+            format!("{agent} wants to reach {host}")
+        }
         _ if let Some(sender) = &approval.sender => {
             format!("{} asks to be admitted", sender.name())
         }
@@ -91,6 +94,9 @@ pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
                 },
                 Some(Escape::Unsandboxed) => p.notice.bad {
                     strong { "Outside the sandbox. " } "The call runs on your machine with all your rights."
+                },
+                None if approval.host.is_some() => p.notice.needs-you {
+                    "If you allow it, the agent can send this host whatever it can read."
                 },
                 None if approval.sender.is_some() => p.notice.needs-you {
                     "If you allow it, this person can put agents to work and read their answers."

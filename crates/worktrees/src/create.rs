@@ -136,6 +136,9 @@ impl Repo {
         for command in &plan.setup {
             setup::run(command, plan).await?;
         }
+        if let Some(run) = &plan.confined_setup {
+            run().await.map_err(Error::ConfinedSetup)?;
+        }
         let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory"];
         let from_setup = fields(&inside().args(others).bytes().await?).map(Vec::from).collect();
         check_out(start).await?;

@@ -31,6 +31,8 @@ pub enum Error {
     Occupied(PathBuf),
     #[error("the setup command `{command}` failed {how}; correct `worktree.setup`\n{output}")]
     Setup { command: String, how: String, output: String },
+    #[error("{0}")]
+    ConfinedSetup(String),
     #[error(
         "`worktree.setup` links {0} to a Python environment outside the worktree, so tests could \
          run your checkout's code instead of the worktree's. Make one there: \

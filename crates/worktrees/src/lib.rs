@@ -20,6 +20,7 @@ mod work;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -54,7 +55,12 @@ pub struct CreateOptions {
     pub setup: Vec<String>,
     /// The whole environment of `setup`.
     pub env: BTreeMap<String, String>,
+    /// Runs after `setup`, and what it makes counts as the setup's too.
+    pub confined_setup: Option<Arc<dyn Fn() -> SetupFuture + Send + Sync>>,
 }
+
+/// Its error is for the user.
+pub type SetupFuture = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tree {

@@ -121,7 +121,13 @@ fn is_kept(path: &Path) -> bool {
     let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
     match steps[..] {
         [
-            LOCK | volery_project::home::ADDRESS | identity::KEY | "kb" | MANIFEST | Guard::RECORDS,
+            LOCK
+            | volery_project::home::ADDRESS
+            | volery_project::home::PROXY
+            | identity::KEY
+            | "kb"
+            | MANIFEST
+            | Guard::RECORDS,
         ] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
         ["agents" | "tasks", _, "cli" | volery_panes::PROXY_PID_FILE] => false,

@@ -1,4 +1,4 @@
-//! Shell text in the configuration: hooks, a strategy's `checks` and `worktree.setup`.
+//! Shell text in the configuration: hooks, a strategy's `checks` and the setups.
 
 use volery_spec::HookEvent;
 
@@ -12,7 +12,9 @@ impl Checker<'_> {
         let checks = spec.strategies.iter().flat_map(|(name, strategy)| {
             top.get("strategies").get(name).get("checks").zip(&strategy.checks)
         });
-        for (command, at) in checks.chain(top.path("worktree.setup").zip(&spec.worktree.setup)) {
+        let setups = top.path("worktree.setup").zip(&spec.worktree.setup);
+        let setups = setups.chain(top.path("backend.setup").zip(&spec.backend.setup));
+        for (command, at) in checks.chain(setups) {
             self.command(command, at);
         }
         let mut unexpanded = Vec::new();

@@ -226,7 +226,14 @@ impl RiskFinder<'_> {
     }
 
     fn backend(&mut self, backend: &Backend) {
-        let Backend { kind, sandbox, network, image, controller_url, docker, runner } = backend;
+        let Backend { kind, sandbox, network, setup, image, controller_url, docker, runner } =
+            backend;
+        for command in setup {
+            match kind.confines() {
+                true => self.add("backend.setup", command, RiskKind::LoosensSandbox),
+                false => self.add_program("backend.setup".into(), command, [command]),
+            }
+        }
         let Docker { network: mode, mounts, proxy, memory_mb, cpus, pids } = docker;
         let usual = Docker::default();
         let lifts = |own: f64, usual: f64| own == 0.0 || own > usual;

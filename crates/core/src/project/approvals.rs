@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, GrantScope, Ruling, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, GrantScope, HostAccess, Ruling, Spec, Tool, Workspace, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -84,6 +84,7 @@ impl Project {
                 self.head.declined = Some(proposal)
             }
             (Subject::Config(_), _) => {}
+            (Subject::Host { agent, site }, _) => self.answer_host(&agent, site, verdict),
             (Subject::Sender(unknown_sender), _) => {
                 self.answer_unknown_sender(*unknown_sender, *verdict == Verdict::Allow)
             }
@@ -125,7 +126,7 @@ impl Project {
         self.agents.get(chat).is_some_and(|chat| kind.is_granted_by(chat))
     }
 
-    fn open_host(&mut self, agent: &AgentId, host: String) {
+    pub(super) fn open_host(&mut self, agent: &AgentId, host: String) {
         let top =
             self.agents.get(agent).and_then(|it| it.ancestors().first()).unwrap_or(agent).clone();
         if let Some(row) = self.agents.get_mut(&top).filter(|it| !it.known_hosts.contains(&host)) {
@@ -179,7 +180,7 @@ impl Project {
     pub fn proposal(&self) -> Option<(ApprovalId, ContentId)> {
         self.approvals.values().find_map(|approval| match approval.subject {
             Subject::Config(proposal) => Some((approval.id, proposal)),
-            Subject::Call { .. } | Subject::Sender(_) => None,
+            Subject::Call { .. } | Subject::Host { .. } | Subject::Sender(_) => None,
         })
     }
 
@@ -210,7 +211,7 @@ impl Project {
 impl Approval {
     pub fn agent(&self) -> Option<&AgentId> {
         match &self.subject {
-            Subject::Call { agent, .. } => Some(agent),
+            Subject::Call { agent, .. } | Subject::Host { agent, .. } => Some(agent),
             Subject::Config(_) | Subject::Sender(_) => None,
         }
     }
@@ -246,7 +247,13 @@ impl RunningAgent<'_> {
     /// has allowed.
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
         let top = self.project.top_of(&self.agent);
-        match facts.new_host().zip(top).is_some_and(|(host, top)| top.known_hosts.contains(&host)) {
+        let is_known = |host: String| {
+            let access = self.project.head.hosts.get(&host);
+            let only_fetches = matches!(facts.tool.builtin(), Some(Tool::WebFetch | Tool::Get));
+            top.is_some_and(|top| top.known_hosts.contains(&host))
+                || access.is_some_and(|access| only_fetches || *access == HostAccess::Allow)
+        };
+        match facts.new_host().is_some_and(is_known) {
             true => self.project.spec.judge(&CallFacts { exposure: None, ..facts.clone() }),
             false => self.project.spec.judge(facts),
         }

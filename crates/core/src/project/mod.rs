@@ -12,6 +12,7 @@ mod coders;
 mod deferred;
 mod forks;
 mod guards;
+mod hosts;
 mod inboxes;
 mod lifecycle;
 mod mail;
@@ -152,6 +153,7 @@ impl Project {
             Input::Bridge(event) => self.handle_bridge_event(event)?,
             Input::ForgetSender(id) => self.forget_sender(id)?,
             Input::Charge(op) => self.charge_op(op)?,
+            Input::Host(op) => self.host_op(op)?,
             Input::Forked(fork) => self.forked(fork),
             Input::Relocated(locations) => self.relocate(locations),
             Input::Coder { agent, request, event } => {

@@ -205,7 +205,8 @@ impl Project {
         let (agent, group) = (self.agents.get(id).filter(takes_part), self.group_of(id));
         let run_state = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
             (AgentState::Running(activation), _)
-                if activation.phase == Phase::Turn && self.is_pane_that_waits(id) =>
+                if activation.phase == Phase::Turn && self.is_pane_that_waits(id)
+                    || self.waits_for_host(id, activation) =>
             {
                 Some(RunState::Blocked)
             }

@@ -70,8 +70,12 @@ impl RunningAgent<'_> {
                     && !self.activation.is_prepared
             }
             None => {
-                !self.activation.is_prepared
-                    && member().is_some_and(|member| member.entry.workspace == Workspace::Worktree)
+                let needs_work = match member().map(|member| member.entry.workspace) {
+                    Some(Workspace::Worktree) => true,
+                    Some(Workspace::Private) => !self.project.spec.backend.setup.is_empty(),
+                    Some(Workspace::Project) | None => false,
+                };
+                needs_work && !self.activation.is_prepared
             }
         }
     }

@@ -7,6 +7,7 @@ use volery_core::{
     ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply, Signal, Subject, Timer, TimerPurpose,
     Timestamp, ToolOutcome, Verdict, Warning,
 };
+use volery_spec::HostAccess;
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, ToolName};
 use volery_store::{EventRecord, Window};
@@ -193,8 +194,15 @@ impl View {
             Charged { model, usage } => (Tone::Detail, format!("{} tokens of {model} count as spent", usage.total())),
             ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
             ToolCompleted { outcome, exit_code, .. } => self.outcome_line(outcome, *exit_code)?,
+            HostReached { host, access: HostAccess::Download } => (Tone::Aside, format!("downloads from {host}")),
+            HostReached { host, access: HostAccess::Allow } => (Tone::Aside, format!("reaches {host}")),
+            HostRefused { host, reason } => (Tone::Aside, format!("is refused {host}: {reason}")),
+            HostRemembered { host, access: Some(HostAccess::Download) } => (Tone::Aside, format!("agents may now download from {host}")),
+            HostRemembered { host, access: Some(HostAccess::Allow) } => (Tone::Aside, format!("agents may now reach {host}")),
+            HostRemembered { host, access: None } => (Tone::Aside, format!("forgot the host {host}")),
             ApprovalRequested(Approval { id, subject, .. }) => match subject {
                 Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
+                Subject::Host { site, .. } => (Tone::Warning, format!("needs approval {id}: reach {site}")),
                 Subject::Sender(unknown_sender) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(unknown_sender).name())),
                 Subject::Config(_) => (Tone::Warning, format!("the configuration changed during a tool call, and needs approval {id}")),
             },

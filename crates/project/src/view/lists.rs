@@ -73,6 +73,9 @@ pub struct ApprovalView {
     /// The stranger on a chat platform who would be admitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sender: Option<super::SenderView>,
+    /// The network host that a command of the agent wants to reach. `tool` is then `null`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     /// Exactly what will run, or what the `sender` wrote.
     pub arguments: Value,
     /// A diff of what would change.
@@ -106,6 +109,9 @@ impl ApprovalView {
             Some(own) => format!("{agent} wants to call its CLI's {own} ({tool}){risk}"),
             None => format!("{agent} wants to call {tool}{risk}"),
         },
+        None if let (Some(agent), Some(host)) = (&self.agent, &self.host) => {
+            format!("{agent} wants to reach {host}, and could send it whatever it can read")
+        }
         None if let Some(sender) = &self.sender => {
             let warning = sender.warning().map(|it| format!(". {it}")).unwrap_or_default();
             format!("{} asks to be admitted, and could then put agents to work{warning}", sender.name())
@@ -264,7 +270,7 @@ impl View {
                     (Some(kind), Some(self.journal.call(*call)?), approval.preview)
                 }
                 Subject::Config(proposal) => (None, None, Some(*proposal)),
-                Subject::Sender(_) => (None, None, None),
+                Subject::Host { .. } | Subject::Sender(_) => (None, None, None),
             };
             let activation =
                 approval.agent().and_then(|id| project.agent(id.as_str())?.activation());
@@ -272,6 +278,10 @@ impl View {
             Ok(ApprovalView {
                 id: approval.id,
                 agent: approval.agent().cloned(),
+                host: match &approval.subject {
+                    Subject::Host { site, .. } => Some(site.clone()),
+                    _ => None,
+                },
                 tool: kind.map(|kind| kind.tool.clone()),
                 sender: approval.unknown_sender().map(|unknown_sender| super::SenderView {
                     takes_team_chat: project.is_team_chat_open(),
@@ -288,7 +298,7 @@ impl View {
                     .map(Content::into_text),
                 escape: kind.and_then(|kind| kind.escape),
                 rule: kind.and_then(|kind| kind.rule.clone()),
-                chat: project.chat_of(approval).map(|(chat, _)| chat),
+                chat: approval.agent().and_then(|id| project.chat_above(id)).cloned(),
                 chat_scope: project.chat_of(approval).and_then(|(_, kind)| scope_in_words(&kind)),
                 task_id: approval.agent().and_then(|id| {
                     let top = project.agent(id.as_str())?.ancestors().first().unwrap_or(id);

@@ -7,6 +7,7 @@ mod catalog;
 mod conversation;
 mod event_text;
 mod history;
+mod hosts;
 mod limits;
 mod lists;
 mod needs;
@@ -38,6 +39,7 @@ pub use self::conversation::{
 };
 pub use self::event_text::{EventView, span};
 pub use self::history::{HistoryEntry, HistoryItem};
+pub use self::hosts::HostView;
 pub use self::limits::{BudgetView, LimitView};
 pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageView};
 pub use self::needs::{Blockers, NeedKind, NeedView};

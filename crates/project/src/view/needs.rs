@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::{Agent, Approval, ApprovalId, CallId, Need, Phase, Subject, Task, TaskStatus};
+use volery_core::{Agent, Approval, ApprovalId, Need, Phase, Subject, Task, TaskStatus};
 use volery_spec::{AgentId, TaskId};
 
 use super::phrases::call_words;
@@ -43,7 +43,7 @@ impl NeedKind {
 /// once for any number of tasks.
 pub struct Blockers {
     /// The oldest open approval of each task or chat, including those of its sub-agents.
-    approvals: BTreeMap<AgentId, (ApprovalId, CallId)>,
+    approvals: BTreeMap<AgentId, Approval>,
     /// The message of the limit that holds each task or chat.
     limits: BTreeMap<AgentId, String>,
     project_limit: Option<String>,
@@ -53,11 +53,11 @@ impl View {
     pub fn blockers(&self) -> Result<Blockers, Error> {
         let top = |id: &AgentId, agent: &Agent| agent.ancestors().first().unwrap_or(id).clone();
         let mut approvals = BTreeMap::new();
-        for Approval { id, subject, .. } in self.journal.approvals()? {
-            if let Subject::Call { agent, call, .. } = subject
-                && let Some(row) = self.journal.agent(&agent)?
+        for approval in self.journal.approvals()? {
+            if let Some(agent) = approval.agent()
+                && let Some(row) = self.journal.agent(agent)?
             {
-                approvals.entry(top(&agent, &row)).or_insert((id, call));
+                approvals.entry(top(agent, &row)).or_insert(approval);
             }
         }
         let (held, limit) = (self.journal.held_agents()?, self.journal.head()?.limit);
@@ -93,11 +93,19 @@ impl View {
                 (NeedKind::Blocked, self.summary(task)?.unwrap_or_default(), steer())
             }
             _ if !progress.status.is_live() || progress.claim.is_some() => return Ok(None),
-            _ if let Some((approval, call)) = blockers.approvals.get(&task.agent) => (
-                NeedKind::Approval,
-                call_words(&self.journal.call(*call)?),
-                format!("volery approvals -p {project} allow {approval}"),
-            ),
+            _ if let Some(Approval { id: approval, subject, .. }) =
+                blockers.approvals.get(&task.agent) =>
+            {
+                (
+                    NeedKind::Approval,
+                    match subject {
+                        Subject::Call { call, .. } => call_words(&self.journal.call(*call)?),
+                        Subject::Host { site, .. } => format!("reach {site}"),
+                        Subject::Config(_) | Subject::Sender(_) => String::new(),
+                    },
+                    format!("volery approvals -p {project} allow {approval}"),
+                )
+            }
             Some(Need::Dialog(screen)) => {
                 (NeedKind::Dialog, self.text(screen)?, format!("volery task attach {id}"))
             }
@@ -107,7 +115,7 @@ impl View {
             }
             None => return Ok(None),
         };
-        let approval_id = blockers.approvals.get(&task.agent).map(|(approval, _)| *approval);
+        let approval_id = blockers.approvals.get(&task.agent).map(|approval| approval.id);
         Ok(Some(NeedView { task_id: id.clone(), kind, message, command, approval_id }))
     }
 }

@@ -211,7 +211,7 @@ impl View {
         Ok(match (&activation.phase, project.head().limit) {
             _ if hosted && activation.waits_for_tasks => "waits for other tasks".into(),
             (Phase::Turn, _) if hosted => format!("works in {}", activation.model()),
-            (Phase::Preparing, _) if hosted => "sets up its worktree".into(),
+            (Phase::Preparing, _) if hosted => "sets up its workspace".into(),
             (Phase::Thinking(request), _)
                 if hosted && request.estimate.job == ModelJob::Summary =>
             {

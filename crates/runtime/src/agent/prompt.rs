@@ -4,7 +4,9 @@
 use std::path::Path;
 
 use volery_core::Role;
-use volery_spec::{AgentId, AgentSpec, Member, Network, Spec, Tool, Topic, Workspace, text};
+use volery_spec::{
+    AgentId, AgentSpec, Member, Network, NetworkSetting, Spec, Tool, Topic, Workspace, text,
+};
 
 use super::toolbox::Toolbox;
 
@@ -210,9 +212,11 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     }
     if let Some(shell) = shell {
         lines.push(places.backend().describe_shell(shell));
-        if spec.backend.network.direct() == Network::Off {
-            lines.push("Commands have no network. One that needs it sets `network: true`, which the user must approve.".into());
-        }
+        lines.extend(match spec.backend.network {
+            NetworkSetting::Switch(Network::On) => None,
+            NetworkSetting::Switch(Network::Off) => Some("Commands have no network. One that needs it sets `network: true`, which the user must approve.".into()),
+            NetworkSetting::Lists(_) => Some("Commands reach the network through an HTTP proxy, which pip, npm, cargo, git and curl use by themselves. It asks the user about a host that is new, so do not set `network: true` for those.".into()),
+        });
     }
     lines
 }

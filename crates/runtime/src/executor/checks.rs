@@ -110,18 +110,23 @@ impl TeamChecks {
         // A worktree that a killed host left behind holds older work, so it is removed first.
         let stale = Tree { path: path.clone(), branch: branch.clone(), base: String::new() };
         repo.remove(&stale).await.map_err(words)?;
-        let tree =
-            WorktreePlan::new(resources, &task.definition.cwd, (path, branch), from).make().await?;
+        // The setup may download from anywhere, so it gets a home that the coordinator never had.
+        let folder = self.folder().join("check-home");
+        volery_worktrees::delete(&folder).await.map_err(words)?;
+        let owner = (&task.agent, folder.clone());
+        let plan = WorktreePlan::new(resources, owner, &task.definition.cwd, (path, branch), from);
+        let tree = plan.make().await?;
         let checked = async {
             repo.uncommit(&git_tree(&tree)).await.map_err(words)?;
             self.in_scratch(
-                &AgentFolders::in_worktree(&tree, &resources.project, self.folder()),
+                &AgentFolders::in_worktree(&tree, &resources.project, folder.clone()),
                 scripts,
             )
             .await
         };
         let checked = checked.await;
         repo.remove(&stale).await.map_err(words)?;
+        volery_worktrees::delete(&folder).await.map_err(words)?;
         let note = |file| {
             format!(
                 "Left out, since it conflicts with the team's work: the uncommitted change to \

@@ -7,9 +7,11 @@ mod check_scripts;
 mod checks;
 mod file_kinds;
 mod finished;
+mod hosts;
 mod preparation;
 mod sandbox_cleanup;
 mod settlement;
+mod setup;
 mod sources;
 mod worktrees;
 
@@ -28,6 +30,7 @@ use volery_project::Error;
 use volery_spec::AgentId;
 
 pub(crate) use self::finished::Finished;
+use self::hosts::HostQuestions;
 use self::sandbox_cleanup::SandboxCleanup;
 use crate::agent::{AgentSession, AgentSessions, Resources};
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
@@ -75,6 +78,7 @@ pub(crate) struct Executor {
     /// Commits of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
     cleanup: SandboxCleanup,
+    host_questions: HostQuestions,
     has_given_sandbox_notice: bool,
 }
 
@@ -120,6 +124,7 @@ impl Executor {
             workspace_locks: HashMap::new(),
             commits: JoinSet::new(),
             cleanup,
+            host_questions: HostQuestions::default(),
             has_given_sandbox_notice: false,
             host,
             resources: Arc::new(resources),
@@ -154,7 +159,7 @@ impl Executor {
                     self.reloader.reload(committer)?;
                 }
             }
-            ExecutorEvent::Proxy(_) => {}
+            ExecutorEvent::Proxy(message) => self.host_questions.receive(message, committer),
             ExecutorEvent::FilesChanged => {
                 let debounce = committer.project().spec().watch.debounce.0;
                 self.reloader.due = Some(volery_project::now().plus(debounce));
@@ -234,6 +239,7 @@ impl Executor {
                 self.has_given_sandbox_notice = true;
                 committer.decide(Input::Notice(notice.into()))?;
             }
+            self.host_questions.decide(committer);
             let news = committer.take_events()?;
             for (seq, event) in &news {
                 self.absorb(*seq, event, committer)?;
@@ -329,6 +335,7 @@ impl Executor {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
+        self.host_questions.send_answers();
         self.pack_hooks.start_due(
             committer,
             &self.resources.secrets,

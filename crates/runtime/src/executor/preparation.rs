@@ -1,13 +1,15 @@
 //! The work around an activation: making and committing worktrees.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use volery_core::{Project, Task, TaskStatus, Worktree};
 use volery_project::git_tree;
 use volery_spec::{AgentId, Position};
 use volery_worktrees::{Changes, CreateOptions, Repo, Tree};
 
-use crate::agent::Resources;
+use super::setup::Setup;
+use crate::agent::{AgentFolders, Resources};
 use crate::environment::worktree_plan;
 
 /// What to do about branches that conflict with each other.
@@ -18,20 +20,26 @@ pub(super) const RESOLVE: &str =
 pub(super) struct WorktreePlan {
     cwd: PathBuf,
     plan: CreateOptions,
+    setup: Option<Setup>,
+    /// The folder that `workspace: project` means, where the setup starts.
+    project: PathBuf,
+    /// Holds the `HOME` of the setup.
+    folder: PathBuf,
 }
 
 impl WorktreePlan {
     pub fn for_agent(
-        resources: &Resources,
+        resources: &Arc<Resources>,
         project: &Project,
         id: &AgentId,
     ) -> Result<Self, String> {
         // A pull or a merge may have changed the setup's scripts since the host started.
         volery_project::trust::check_pinned(&resources.dir, &resources.pinned, "worktree.")
             .map_err(|it| it.to_string())?;
+        let owner = (id, resources.folders(project, id)?.folder);
         let Some(task) = project.task_of(id) else {
             let place = resources.dir.agent_worktree(id.base().as_str());
-            return Ok(Self::new(resources, &resources.project, place, Vec::new()));
+            return Ok(Self::new(resources, owner, &resources.project, place, Vec::new()));
         };
         // Skipping the others is safe: the core has already failed any task that needs a source
         // that did not complete.
@@ -44,6 +52,7 @@ impl WorktreePlan {
         let from = completed.map(commit).collect::<Result<_, _>>()?;
         let mut plan = Self::new(
             resources,
+            owner,
             &task.definition.cwd,
             resources.dir.task_worktree(task.id.as_str()),
             from,
@@ -52,8 +61,10 @@ impl WorktreePlan {
         Ok(plan)
     }
 
+    /// The setup runs with the rights of `agent`, and keeps its home in `folder`.
     pub fn new(
-        resources: &Resources,
+        resources: &Arc<Resources>,
+        (agent, folder): (&AgentId, PathBuf),
         cwd: &Path,
         place: (PathBuf, String),
         from: Vec<String>,
@@ -61,6 +72,9 @@ impl WorktreePlan {
         Self {
             cwd: cwd.into(),
             plan: worktree_plan(&resources.spec, &resources.project, place, from),
+            setup: Setup::of(resources, agent),
+            project: resources.project.clone(),
+            folder,
         }
     }
 
@@ -73,15 +87,24 @@ impl WorktreePlan {
             return Err(format!("{} has moved or is gone", self.cwd.display()));
         }
         let repo = Repo::open(&self.cwd).await.map_err(words)?;
-        let Tree { path, branch, base } = repo.create(self.plan).await.map_err(words)?;
-        Ok(Worktree {
-            path,
+        let Self { mut plan, setup, project, folder, .. } = self;
+        let unbased = Worktree {
+            path: plan.path.clone(),
             checkout: repo.top().into(),
             git_dir: repo.git_dir().into(),
-            branch,
-            base,
+            branch: plan.branch.clone(),
             ..Worktree::default()
-        })
+        };
+        if let Some(setup) = setup {
+            let place = (unbased.clone(), project, folder);
+            plan.confined_setup = Some(Arc::new(move || {
+                let (setup, (tree, project, folder)) = (setup.clone(), place.clone());
+                let folders = AgentFolders::in_worktree(&tree, &project, folder);
+                Box::pin(async move { setup.run(&folders).await })
+            }));
+        }
+        let Tree { base, .. } = repo.create(plan).await.map_err(words)?;
+        Ok(Worktree { base, ..unbased })
     }
 }
 

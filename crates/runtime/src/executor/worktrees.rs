@@ -2,12 +2,14 @@
 
 use volery_core::{ActivationId, Project};
 use volery_project::Error;
-use volery_spec::{AgentId, TaskId};
+use volery_spec::{AgentId, TaskId, Tool, Workspace};
 
 use super::baseline::TaskBaseline;
 use super::preparation::{self, WorktreePlan, off_thread};
 use super::settlement::{Settled, Settlement};
+use super::setup::Setup;
 use super::{Executor, ExecutorEvent, Finished};
+use crate::agent::Resources;
 use crate::committer::Committer;
 
 const BROKE: &str = "Volery itself failed";
@@ -20,6 +22,10 @@ impl Executor {
         project: &Project,
     ) {
         let task = project.task_of(agent);
+        let member = self.resources.member(agent).map(|member| member.entry.workspace);
+        if task.is_none() && member == Ok(Workspace::Private) {
+            return self.set_up_private_workspace(agent, activation, project);
+        }
         let baseline = task.and_then(|task| TaskBaseline::of(&self.resources, project, task));
         let has_worktree = task.is_none_or(|task| task.definition.worktree);
         let plan = has_worktree.then(|| WorktreePlan::for_agent(&self.resources, project, agent));
@@ -43,6 +49,36 @@ impl Executor {
             agent,
             activation,
             tree: tree.unwrap_or_else(|| Err(BROKE.into())),
+        });
+    }
+
+    /// The setup may be meant for the project's files, which are not there. So a failure is only a
+    /// notice.
+    fn set_up_private_workspace(
+        &mut self,
+        agent: &AgentId,
+        activation: ActivationId,
+        project: &Project,
+    ) {
+        let Resources { spec, .. } = &*self.resources;
+        let runs_commands = self.resources.member(agent).is_ok_and(|member| {
+            member.entry.coder().is_some() || spec.grants_to_own_loop(member.entry, Tool::Shell)
+        });
+        let setup = Setup::of(&self.resources, agent).filter(|_| runs_commands);
+        let job = setup.zip(self.resources.folders(project, agent).ok());
+        let (events, id) = (self.events.clone(), agent.clone());
+        let work = async move {
+            if let Some((setup, folders)) = job
+                && let Err(why) = setup.run_once(&folders).await
+            {
+                let text = format!("In the private workspace of {id}, {why}");
+                events.send(ExecutorEvent::Finished(Box::new(Finished::Progress(text))));
+            }
+        };
+        self.spawn(agent, work, move |agent, _| Finished::Prepared {
+            agent,
+            activation,
+            tree: Ok(None),
         });
     }
 

@@ -11,7 +11,16 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Run agents", &["run", "chat", "serve", "tui", "start", "stop"]),
     (
         "Steer and review",
-        &["send", "approvals", "approve", "request-changes", "plan", "schedule", "senders"],
+        &[
+            "send",
+            "approvals",
+            "approve",
+            "request-changes",
+            "plan",
+            "schedule",
+            "hosts",
+            "senders",
+        ],
     ),
     ("Delegate tasks", &["task", "team", "strategy", "mcp"]),
     ("Look back", &["status", "messages", "activations", "events", "history", "export", "replay"]),

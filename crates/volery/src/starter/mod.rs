@@ -8,6 +8,7 @@ mod choice;
 mod dry_load;
 mod ignore;
 mod plan;
+mod setup;
 mod tasks;
 
 use std::path::Path;
@@ -95,6 +96,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
         model: choice.as_ref().map(|it| format!("{}/{}", it.provider, it.model)),
         agents: old_agents.chain(new_agents).collect(),
         bypass: args.unsafe_bypass,
+        setup: setup::commands(root, env),
     };
     let defaults = defaults.plan(args.force);
     let has_new_defaults = defaults.is_change();

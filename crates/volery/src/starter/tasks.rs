@@ -34,6 +34,8 @@ pub struct TaskDefaults<'a> {
     /// The agents that the project will have. An agent hides the profile that has the same id.
     pub agents: Vec<&'a str>,
     pub bypass: bool,
+    /// The commands that install the project's dependencies.
+    pub setup: Vec<String>,
 }
 
 impl TaskDefaults<'_> {
@@ -81,7 +83,24 @@ impl TaskDefaults<'_> {
             .replace("{roles}", &roles.collect::<Vec<_>>().join("\n"))
             .replace("{adapters}", &adapters.collect::<Vec<_>>().join("\n"))
             .replace("{submit}", &self.submit());
-        text + &self.profiles(action)
+        text + &self.backend(action) + &self.profiles(action)
+    }
+
+    /// Nothing if the project has a setup of its own, which stays.
+    fn backend(&self, action: FileAction) -> String {
+        let has_own = self.existing.is_some_and(|spec| {
+            action == FileAction::Create
+                && !(spec.backend.setup.is_empty() && spec.worktree.setup.is_empty())
+        });
+        if self.setup.is_empty() || has_own {
+            return String::new();
+        }
+        let commands = self.setup.iter().map(|command| format!("    - {command}\n"));
+        format!(
+            "\n# Runs in the sandbox, in each new worktree. Agents may then download from the hosts that it used.\n\
+             backend:\n  setup:\n{}",
+            commands.collect::<String>()
+        )
     }
 
     /// Chooses an id that does not change the project's name, since the name decides its state
@@ -140,7 +159,21 @@ fn holds_only_defaults(file: &Path) -> bool {
             || line.split_once(':').is_some_and(|(key, _)| KEYS.contains(&key))
     };
     let text = fs::read_to_string(file);
-    text.is_ok_and(|text| text.trim_start_matches('\u{feff}').lines().all(is_ours))
+    text.is_ok_and(|text| {
+        let mut lines = text.trim_start_matches('\u{feff}').lines().peekable();
+        while let Some(line) = lines.next() {
+            // Any other key under `backend` is the user's own.
+            if line == "backend:" && lines.next_if_eq(&"  setup:").is_some() {
+                while lines.next_if(|line| line.starts_with("    - ")).is_some() {}
+                if lines.peek().is_some_and(|line| line.starts_with(' ')) {
+                    return false;
+                }
+            } else if !is_ours(line) {
+                return false;
+            }
+        }
+        true
+    })
 }
 
 fn has_defaults(spec: &Spec) -> bool {

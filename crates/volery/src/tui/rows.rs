@@ -231,8 +231,17 @@ impl RowReader<'_> {
             Some(binding('n', "deny", deny)),
         ];
         let subject = ["command", "path", "file_path", "url"].map(|key| arguments[key].as_str());
-        let subject = subject.into_iter().flatten().next().unwrap_or_default();
-        let other = if approval.sender.is_some() { "sender" } else { "configuration" };
+        let subject = subject
+            .into_iter()
+            .flatten()
+            .chain(approval.host.as_deref())
+            .next()
+            .unwrap_or_default();
+        let other = match (&approval.host, &approval.sender) {
+            (Some(_), _) => "host",
+            (_, Some(_)) => "sender",
+            _ => "configuration",
+        };
         let tool = approval.tool.as_ref().map_or(other.into(), ToString::to_string);
         Row {
             about: match &approval.agent {

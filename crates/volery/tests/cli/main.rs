@@ -50,6 +50,8 @@ mod lost_host;
 mod manual;
 mod mcp;
 mod mcp_server;
+mod network;
+mod network_tools;
 mod pages;
 mod panes;
 mod pitfalls;

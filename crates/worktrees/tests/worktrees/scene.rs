@@ -53,6 +53,7 @@ impl Scene {
 
 pub fn plan(root: &Path, name: &str) -> CreateOptions {
     CreateOptions {
+        confined_setup: None,
         keeps_conflicts: false,
         path: root.join("state/trees").join(name),
         branch: format!("volery/{name}"),

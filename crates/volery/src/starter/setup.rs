@@ -1,0 +1,90 @@
+//! The commands that install a project's dependencies, found from its files.
+
+use std::path::Path;
+
+use volery_config::Env;
+use volery_sandbox::find_program;
+
+/// A file that shows how a project is built, and the command for it. Within a language the first that
+/// fits wins, so a lock file comes before the manifest.
+const PYTHON: &[(&str, &str)] = &[
+    ("uv.lock", "uv sync"),
+    ("poetry.lock", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    ("pdm.lock", "pdm install"),
+];
+const NODE: &[(&str, &str)] = &[
+    ("pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
+    ("yarn.lock", "yarn install --frozen-lockfile"),
+    ("bun.lock", "bun install --frozen-lockfile"),
+    ("bun.lockb", "bun install --frozen-lockfile"),
+    ("package-lock.json", "npm ci"),
+    ("package.json", "npm install --no-package-lock"),
+];
+const RUST: &[(&str, &str)] = &[("Cargo.toml", "cargo fetch")];
+const GO: &[(&str, &str)] = &[("go.mod", "go mod download")];
+
+const REQUIREMENTS: [&str; 3] =
+    ["requirements.txt", "requirements-dev.txt", "requirements-test.txt"];
+
+/// Only commands whose program is installed, since a setup that fails stops every task.
+pub fn commands(root: &Path, env: Env) -> Vec<String> {
+    let path = env("PATH").unwrap_or_default();
+    let is_installed = |command: &str| {
+        let program = command.split(' ').find(|word| !word.contains('='));
+        program.is_some_and(|program| find_program(program, path.as_ref()).is_some())
+    };
+    let first = |choices: &[(&str, &str)]| {
+        let fits =
+            |(file, command): &&(&str, &str)| root.join(file).is_file() && is_installed(command);
+        choices.iter().find(fits).map(|(_, command)| command.to_string())
+    };
+    let python = first(PYTHON).or_else(|| with_pip(root).filter(|command| is_installed(command)));
+    [python, first(NODE), first(RUST), first(GO)].into_iter().flatten().collect()
+}
+
+fn with_pip(root: &Path) -> Option<String> {
+    // Many a `pyproject.toml` only configures tools, and names nothing to install.
+    let manifest = std::fs::read_to_string(root.join("pyproject.toml")).unwrap_or_default();
+    let is_package = manifest.contains("[build-system]") || root.join("setup.py").is_file();
+    let lists = REQUIREMENTS.into_iter().filter(|name| root.join(name).is_file());
+    let targets = lists.map(|name| format!(" -r {name}")).chain(is_package.then(|| " -e .".into()));
+    let targets = Some(targets.collect::<String>()).filter(|targets| !targets.is_empty())?;
+    Some(format!("python3 -m venv .venv && .venv/bin/pip install{targets}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn found(files: &[(&str, &str)], programs: &[&str]) -> Vec<String> {
+        let root = tempfile::tempdir().unwrap();
+        for (name, text) in files.iter().copied().chain(programs.iter().map(|name| (*name, ""))) {
+            std::fs::write(root.path().join(name), text).unwrap();
+            std::fs::set_permissions(root.path().join(name), PermissionsExt::from_mode(0o755))
+                .unwrap();
+        }
+        commands(root.path(), &|_| Some(root.path().display().to_string()))
+    }
+
+    #[test]
+    fn each_language_gets_the_command_of_its_lock_file_if_that_tool_is_installed() {
+        let package = ("pyproject.toml", "[build-system]\n");
+        let pip = "python3 -m venv .venv && .venv/bin/pip install";
+        assert_eq!(found(&[package, ("uv.lock", "")], &["uv", "python3"]), ["uv sync"]);
+        assert_eq!(found(&[package, ("uv.lock", "")], &["python3"]), [format!("{pip} -e .")]);
+        let only_tools = ("pyproject.toml", "[tool.ruff]\n");
+        assert_eq!(found(&[only_tools], &["python3"]), [""; 0]);
+        assert_eq!(
+            found(&[only_tools, ("requirements.txt", "")], &["python3"]),
+            [format!("{pip} -r requirements.txt")]
+        );
+        let many = ["package.json", "package-lock.json", "Cargo.toml", "go.mod"].map(|it| (it, ""));
+        assert_eq!(
+            found(&many, &["npm", "cargo", "go"]),
+            ["npm ci", "cargo fetch", "go mod download"]
+        );
+        assert_eq!(found(&many, &[]), [""; 0]);
+    }
+}
