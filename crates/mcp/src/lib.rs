@@ -5,6 +5,7 @@
 //! `volery_sandbox::run_helper_if_asked`.
 
 mod catalog;
+mod confined;
 mod reconnector;
 mod result;
 mod schema;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value};
 use volery_spec::{McpServer, ToolName};
 
+pub use confined::ServerSandbox;
 use reconnector::Reconnector;
 pub use schema::portable;
 
@@ -67,7 +69,19 @@ pub struct McpPool {
 impl McpPool {
     /// Returns at once, and connects in tasks of the current tokio runtime.
     pub fn start(servers: Vec<ResolvedServer>) -> Self {
-        Self { reconnectors: servers.into_iter().map(Reconnector::start).collect() }
+        Self::start_with(servers, |_| Err("there is no sandbox for it".into()))
+    }
+
+    /// `confine` is asked about each server that has `sandbox: true`. With an error, it stays down.
+    pub fn start_with(
+        servers: Vec<ResolvedServer>,
+        confine: impl Fn(&ResolvedServer) -> Result<ServerSandbox, String>,
+    ) -> Self {
+        let start = |server: ResolvedServer| {
+            let sandbox = server.settings.sandbox.then(|| confine(&server)).transpose();
+            Reconnector::start(server, sandbox)
+        };
+        Self { reconnectors: servers.into_iter().map(start).collect() }
     }
 
     /// Whether every server has listed its tools, or has failed to.

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use volery_spec::ToolName;
 
 use crate::catalog::Catalog;
+use crate::confined::ServerSandbox;
 use crate::session::{CallChannel, CallError, McpSession, limit};
 use crate::{CallResult, RemoteTool, ResolvedServer};
 
@@ -19,6 +20,9 @@ const LONGEST_DELAY: Duration = Duration::from_secs(60);
 const STEADY: Duration = Duration::from_secs(30);
 /// A call waits for a restart that is no further off than this.
 const SOON: Duration = Duration::from_secs(3);
+
+/// `None` for a server that runs outside the sandbox. The error keeps it from starting.
+type SandboxChoice = Result<Option<ServerSandbox>, String>;
 
 #[derive(Default)]
 struct ServerState {
@@ -51,10 +55,10 @@ impl Drop for Reconnector {
 }
 
 impl Reconnector {
-    pub fn start(server: ResolvedServer) -> Self {
+    pub fn start(server: ResolvedServer, sandbox: SandboxChoice) -> Self {
         let server = Arc::new(server);
         let (publish, state) = watch::channel(ServerState::default());
-        Self { task: tokio::spawn(keep_connected(server.clone(), publish)), server, state }
+        Self { task: tokio::spawn(keep_connected(server.clone(), sandbox, publish)), server, state }
     }
 
     pub fn name(&self) -> &str {
@@ -162,10 +166,24 @@ impl Reconnector {
     }
 }
 
-async fn keep_connected(server: Arc<ResolvedServer>, state: watch::Sender<ServerState>) {
+async fn open(
+    server: &ResolvedServer,
+    sandbox: &SandboxChoice,
+) -> Result<(McpSession, Catalog), String> {
+    match sandbox.as_ref()? {
+        Some(sandbox) => McpSession::open(server, Some(&sandbox.prepared().await?)).await,
+        None => McpSession::open(server, None).await,
+    }
+}
+
+async fn keep_connected(
+    server: Arc<ResolvedServer>,
+    sandbox: SandboxChoice,
+    state: watch::Sender<ServerState>,
+) {
     let mut delay = FIRST_DELAY;
     loop {
-        let why = match McpSession::open(&server).await {
+        let why = match open(&server, &sandbox).await {
             Err(why) => why,
             Ok((session, catalog)) => {
                 let since = Instant::now();
@@ -180,6 +198,10 @@ async fn keep_connected(server: Arc<ResolvedServer>, state: watch::Sender<Server
                 }
                 why
             }
+        };
+        let why = match &sandbox {
+            Ok(Some(sandbox)) => sandbox.explain(why).await,
+            _ => why,
         };
         let retry_at = Instant::now() + delay;
         state.send_modify(|state| state.status = ServerStatus::Down { why, retry_at });

@@ -22,6 +22,7 @@ use volery_spec::Span;
 use volery_spec::text::one_line;
 
 use crate::catalog::Catalog;
+use crate::confined::ServerSandbox;
 use crate::transport::{self, MAX_MESSAGE, SetupError, StderrTail};
 use crate::{CallResult, ResolvedServer, result};
 
@@ -77,16 +78,19 @@ pub(crate) struct McpSession {
 
 impl McpSession {
     /// On failure, the reason with the end of the server's stderr.
-    pub async fn open(server: &ResolvedServer) -> Result<(Self, Catalog), String> {
+    pub async fn open(
+        server: &ResolvedServer,
+        sandbox: Option<&ServerSandbox>,
+    ) -> Result<(Self, Catalog), String> {
         let mut log = StderrTail::default();
         let opening = async {
             let mut handshake = Handshake::Initialize;
-            let service = match connect(server, handshake, &mut log).await {
+            let service = match connect(server, sandbox, handshake, &mut log).await {
                 Err(OpenError::Handshake(refusal))
                     if matches!(*refusal, ClientInitializeError::JsonRpcError(_)) =>
                 {
                     handshake = Handshake::Discover;
-                    let again = connect(server, handshake, &mut log).await;
+                    let again = connect(server, sandbox, handshake, &mut log).await;
                     again.map_err(|_| OpenError::Handshake(refusal))?
                 }
                 first => first?,
@@ -147,6 +151,7 @@ const CLOSED: &str = "the connection closed";
 
 async fn connect(
     server: &ResolvedServer,
+    sandbox: Option<&ServerSandbox>,
     handshake: Handshake,
     log: &mut StderrTail,
 ) -> Result<RunningService<RoleClient, ToolListWatcher>, OpenError> {
@@ -159,7 +164,12 @@ async fn connect(
     };
     let served = match (&server.settings.command, &server.settings.url) {
         (Some(program), _) => {
-            client.serve_with_lifecycle(transport::stdio(server, program, log).await?, mode).await
+            let child = match sandbox {
+                Some(sandbox) => sandbox.spawn(),
+                None => transport::unconfined(server, program),
+            };
+            let transport = child.and_then(|child| transport::stdio(child, log));
+            client.serve_with_lifecycle(transport.map_err(SetupError::Start)?, mode).await
         }
         (None, Some(url)) => client.serve_with_lifecycle(transport::http(server, url)?, mode).await,
         (None, None) => return Err(SetupError::Nowhere.into()),

@@ -23,7 +23,7 @@ const LOG_TAIL: usize = 2000;
 /// How long to wait for the last of a failing server's standard error.
 const STDERR_PATIENCE: Duration = Duration::from_millis(500);
 
-/// All that a server gets of this process's environment, with `LC_*` and `XDG_*`.
+/// All that a server outside the sandbox gets of this process's environment, with `LC_*` and `XDG_*`.
 const INHERITED: [&str; 13] = [
     "HOME",
     "LANG",
@@ -54,11 +54,7 @@ pub(crate) enum SetupError {
     Client(#[from] reqwest::Error),
 }
 
-pub(crate) async fn stdio(
-    server: &ResolvedServer,
-    program: &str,
-    log: &mut StderrTail,
-) -> Result<AsyncRwTransport<RoleClient, ChildOutput, ChildInput>, SetupError> {
+pub(crate) fn unconfined(server: &ResolvedServer, program: &str) -> io::Result<Child> {
     let is_inherited = |name: &str| {
         INHERITED.contains(&name) || name.starts_with("LC_") || name.starts_with("XDG_")
     };
@@ -69,7 +65,13 @@ pub(crate) async fn stdio(
     env.extend(server.env.iter().cloned());
     let args = server.settings.args.clone();
     let program = Program { name: program.into(), args, cwd: server.cwd.clone(), env };
-    let mut child = program.spawn(SpawnOptions::PIPED)?;
+    program.spawn(SpawnOptions::PIPED)
+}
+
+pub(crate) fn stdio(
+    mut child: Child,
+    log: &mut StderrTail,
+) -> io::Result<AsyncRwTransport<RoleClient, ChildOutput, ChildInput>> {
     let (stdin, stdout) = child.take_stdio()?;
     *log = StderrTail::of(child);
     Ok(AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE))

@@ -39,6 +39,10 @@ impl Proxies {
         Self { project: Arc::new(ProjectProxy::new(dir.proxy_folder())), messages }
     }
 
+    pub fn with_gate(&self, rules: NetworkRules, gate: Arc<dyn HostGate>) -> AgentProxy {
+        AgentProxy::new(self.project.clone(), rules, gate)
+    }
+
     pub fn for_agent(&self, agent: &AgentId, rules: NetworkRules) -> AgentProxy {
         self.for_setup(agent, rules, false)
     }

@@ -75,4 +75,5 @@ pub const HELPER_ROLES: &[HelperRole] = &[
     supervisor::ROLE.runs(|_| supervisor::main()),
     drafts::SWEEPER.runs(|_| drafts::run_sweeper()),
     docker::REAPER.runs(|_| docker::run_reaper()),
+    docker::PORT_OPENER.runs(docker::run_port_opener),
 ];

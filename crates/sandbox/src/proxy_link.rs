@@ -7,7 +7,7 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -28,7 +28,8 @@ const SOCKET: &str = "socket";
 pub struct ProxyLink {
     /// Holds the proxy's socket, and nothing else.
     pub folder: PathBuf,
-    /// The authorities that commands trust, the proxy's own among them.
+    /// The authorities that commands trust, the proxy's own among them. Its folder is the project's:
+    /// no sandbox sees it, and all that is in it can be made again.
     pub certificates: PathBuf,
     /// More ports on the sandbox's loopback that lead to the proxy. Each stands for the same port on
     /// this machine.
@@ -47,22 +48,14 @@ impl ProxyLink {
 
     /// Takes a connection that a supervisor has handed over, and the port that it was made to.
     pub fn receive(socket: impl AsFd) -> io::Result<(TcpStream, u16)> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut control, mut port) = (RecvAncillaryBuffer::new(&mut space), [0; 2]);
-        let buffers = &mut [IoSliceMut::new(&mut port)];
-        rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::empty())?;
-        let fd = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
-            _ => None,
-        });
-        let stream = TcpStream::from(fd.ok_or(io::ErrorKind::InvalidData)?);
-        fcntl_setfd(&stream, FdFlags::CLOEXEC)?;
+        let (fd, port) = receive_socket(socket)?;
+        let stream = TcpStream::from(fd);
         // A command can reach the socket too, and send any kind of file.
         stream.peer_addr()?;
-        Ok((stream, u16::from_be_bytes(port)))
+        Ok((stream, port))
     }
 
-    pub(crate) fn hand_over(&self, stream: &TcpStream, port: u16) -> io::Result<()> {
+    pub(crate) fn hand_over(&self, stream: impl AsFd, port: u16) -> io::Result<()> {
         let socket = at_socket(&self.folder, UnixStream::connect)?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let (mut control, fds) = (SendAncillaryBuffer::new(&mut space), [stream.as_fd()]);
@@ -70,6 +63,10 @@ impl ProxyLink {
         let port = port.to_be_bytes();
         rustix::net::sendmsg(socket, &[IoSlice::new(&port)], &mut control, SendFlags::empty())?;
         Ok(())
+    }
+
+    pub(crate) fn project_folder(&self) -> &Path {
+        self.certificates.parent().unwrap_or(&self.certificates)
     }
 
     pub(crate) fn ports(&self) -> impl Iterator<Item = u16> {
@@ -94,6 +91,21 @@ impl ProxyLink {
         let node = ("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
         in_both_cases.chain(certificates).chain([node]).collect()
     }
+}
+
+/// The other end of [`ProxyLink::hand_over`].
+pub(crate) fn receive_socket(socket: impl AsFd) -> io::Result<(OwnedFd, u16)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut control, mut port) = (RecvAncillaryBuffer::new(&mut space), [0; 2]);
+    let buffers = &mut [IoSliceMut::new(&mut port)];
+    rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::empty())?;
+    let fd = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
+        _ => None,
+    });
+    let fd = fd.ok_or(io::ErrorKind::InvalidData)?;
+    fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
+    Ok((fd, u16::from_be_bytes(port)))
 }
 
 /// A socket's address holds about 100 bytes, so Linux reaches the folder through a descriptor.

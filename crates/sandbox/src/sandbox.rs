@@ -115,7 +115,7 @@ async fn run_guarded(
     control: Control,
 ) -> Result<ProcessOutput, RunError> {
     let (isolation, timeout) = (spawner.isolation(), control.options.timeout);
-    command.proxy.take_if(|_| command.network == Network::On || isolation != Isolation::Bubblewrap);
+    command.proxy.take_if(|_| command.network == Network::On || !isolation.has_mounts());
     command.view.visible.extend(command.proxy.iter().flat_map(ProxyLink::visible));
     let prepare = move || {
         let Command { view, denied, guarded, .. } = &command;

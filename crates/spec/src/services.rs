@@ -155,13 +155,17 @@ pub struct McpServer {
     /// How the server is reached. Unwritten: follows from `command` or `url`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transport: Option<McpTransport>,
-    /// A program to start. It runs in the project's root, outside the sandbox.
+    /// A program to start. It runs in the project's root, and by default outside the sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// The program's arguments.
     pub args: Vec<String>,
     /// Environment variables for the program.
     pub env: IndexMap<String, Deferred>,
+    /// Runs the program in the sandbox, where it can only read the project and reach the hosts of
+    /// `backend.network`. See docs/guides/mcp-tools.md#confining-a-server.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sandbox: bool,
     /// A streamable HTTP endpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
@@ -184,6 +188,7 @@ impl Default for McpServer {
             command: None,
             args: Vec::new(),
             env: IndexMap::new(),
+            sandbox: false,
             url: None,
             headers: IndexMap::new(),
             timeout: Span(30 * SECOND),

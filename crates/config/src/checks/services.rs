@@ -156,6 +156,11 @@ impl Checker<'_> {
                     .help("pass it in `env` or `headers`, which keep only its name");
             }
         }
+        if server.sandbox && server.command.is_none() && server.url.is_some() {
+            self.report
+                .error(at.get("sandbox").key(), "a server at a `url` cannot run in the sandbox")
+                .help("remove `sandbox`, or start the server with `command`");
+        }
         self.mcp_transport(server, at);
     }
 

@@ -46,6 +46,7 @@ pub struct Risk {
 #[serde(rename_all = "snake_case")]
 pub enum RiskKind {
     RunsProgram,
+    RunsConfinedProgram,
     ConfiguresCodingCli,
     SendsData,
     ReadsFiles,
@@ -61,6 +62,9 @@ impl fmt::Display for RiskKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::RunsProgram => "Starts a program outside the sandbox",
+            Self::RunsConfinedProgram => {
+                "Starts a program in the sandbox, where it reads the project"
+            }
             Self::ConfiguresCodingCli => "Sets a coding CLI's hooks, servers or permissions",
             Self::SendsData => "Sends a key or your files to an address",
             Self::ReadsFiles => "Reaches files outside the project, or secret ones",

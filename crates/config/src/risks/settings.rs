@@ -77,6 +77,12 @@ impl RiskFinder<'_> {
         for (name, server) in mcp_servers {
             let setting = format!("mcp_servers.{name}");
             match &server.command {
+                // It starts unasked, and gets its `env` and the listed hosts with their headers.
+                Some(it) if server.sandbox => {
+                    let risk = Risk::new(setting, server, RiskKind::RunsConfinedProgram);
+                    let words = [it].into_iter().chain(&server.args);
+                    self.risks.push(scripts::cover(risk, words, self.root));
+                }
                 Some(it) => self.add_program(setting, server, [it].into_iter().chain(&server.args)),
                 None => self.add(setting, server, RiskKind::SendsData),
             }

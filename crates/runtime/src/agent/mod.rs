@@ -5,6 +5,7 @@ mod compaction;
 mod dispatch;
 mod folders;
 mod intents;
+mod mcp_servers;
 pub(crate) mod prompt;
 mod resources;
 mod session;

@@ -49,12 +49,12 @@ pub(crate) struct Resources {
     pub mcp: Arc<McpPool>,
     pub knowledge: Option<Knowledge>,
     pub packs: Vec<Arc<Pack>>,
-    servers: OrRemedy<Vec<ResolvedServer>>,
+    pub(super) servers: OrRemedy<Vec<ResolvedServer>>,
     pub dir: ProjectDir,
     pub root: PathBuf,
     /// What `workspace: project` means.
     pub project: PathBuf,
-    hidden: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
     /// Chosen when it is first needed, since that runs a command.
     sandbox: OnceLock<OrRemedy<Sandbox>>,
@@ -85,7 +85,7 @@ struct AgentResources {
 }
 
 impl Resources {
-    /// Takes over the MCP servers of `previous` if they are the same.
+    /// It starts no MCP server yet.
     pub fn new(
         pinned: Arc<Spec>,
         dir: &ProjectDir,
@@ -123,10 +123,6 @@ impl Resources {
             })
         };
         let servers: OrRemedy<Vec<ResolvedServer>> = spec.mcp_servers.iter().map(server).collect();
-        let mcp = match previous.filter(|previous| previous.servers == servers) {
-            Some(previous) => previous.mcp.clone(),
-            None => Arc::new(McpPool::start(servers.clone().unwrap_or_default())),
-        };
         let owner = resolver.proxy(&spec.backend).map(|proxy| Owner {
             project: dir.path().to_string_lossy().into_owned(),
             proxy,
@@ -196,7 +192,7 @@ impl Resources {
             spec,
             secrets,
             resolver: Mutex::new(resolver),
-            mcp,
+            mcp: Arc::new(McpPool::start(Vec::new())),
             packs,
             servers,
             dir: dir.clone(),

@@ -103,6 +103,7 @@ impl Executor {
         resources.guard.recover();
         let mut cleanup = SandboxCleanup::new(events.clone());
         cleanup.track(&mut resources);
+        resources.start_servers(None);
         committer.secrets = resources.secrets.clone();
         if mode != HostMode::Tasks {
             volery_project::check_prices(&resources.spec)?;
@@ -290,6 +291,7 @@ impl Executor {
                     Some(&self.resources),
                 )?;
                 self.cleanup.track(&mut resources);
+                resources.start_servers(Some(&self.resources));
                 if !Arc::ptr_eq(
                     &std::mem::replace(&mut self.resources, Arc::new(resources)).mcp,
                     &self.resources.mcp,

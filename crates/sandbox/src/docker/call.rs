@@ -40,7 +40,10 @@ pub(super) async fn run(
     let (engine, name) = (container.engine.clone(), container.handle.name.clone());
     let network_setup =
         Some(settings.network_setup(&engine)).filter(|_| command.network == Network::On);
-    let proxy = network_setup.map(|network_setup| network_setup.variables).unwrap_or_default();
+    let proxy = match &command.proxy {
+        Some(link) => link.variables(),
+        None => network_setup.map(|network_setup| network_setup.variables).unwrap_or_default(),
+    };
     let ChildEnds { stdin, stdout, stderr, stderr_drain } = ends;
     // The engine drains the command's streams, so it never meets a closed pipe.
     drop(stderr_drain);
@@ -56,7 +59,7 @@ pub(super) async fn run(
         None => None,
     };
     let holder_id = holder.as_ref().map(|holder| holder.id);
-    let job = job::line(command, (cwd, &container.plan.temp), &proxy, holder_id);
+    let job = job::line(command, (cwd, &container.setup.plan.temp), &proxy, holder_id);
 
     // `imposed` is the status of a command that did not end by itself.
     let (report, imposed) = {
@@ -142,8 +145,12 @@ async fn feed(mut holder: Option<StdinHolder>) {
 pub(super) async fn add_account(container: &mut Container, home: &Path) {
     let (user, home) = (container.engine.user(), home.to_string_lossy());
     let id = user.split(':').next().unwrap_or_default();
-    let is_mounted =
-        container.plan.binds.iter().any(|bind| Path::new("/etc/passwd").starts_with(&bind.target));
+    let is_mounted = container
+        .setup
+        .plan
+        .binds
+        .iter()
+        .any(|bind| Path::new("/etc/passwd").starts_with(&bind.target));
     if id == "0" || is_mounted || home.contains([':', '\n']) {
         return;
     }

@@ -13,10 +13,12 @@ use bollard::query_parameters::{
     WaitContainerOptions,
 };
 use futures_util::StreamExt;
+use futures_util::future::OptionFuture;
 use volery_spec::{Docker, Network};
 
 use super::engine::{Engine, error_text, is_not_found};
 use super::plan::{Bind, MountPlan};
+use super::ports::{OpenPorts, PortsSetup};
 use super::seccomp::SeccompProfile;
 use super::settings::DockerSettings;
 use super::supervisor::{self, PATIENCE, Supervisor, random_name};
@@ -24,6 +26,7 @@ use super::thread::runtime;
 use crate::guard::GuardedCall;
 use crate::job::CANCEL_GRACE;
 use crate::layout::Access;
+use crate::proxy_link::ProxyLink;
 
 const PROJECT_LABEL: &str = "volery.project";
 const HOST_LABEL: &str = "volery.host";
@@ -34,9 +37,17 @@ pub(super) static THIS_HOST: LazyLock<String> = LazyLock::new(random_name);
 pub(super) struct Container {
     pub engine: Arc<Engine>,
     pub handle: ContainerHandle,
+    pub setup: ContainerSetup,
+    pub supervisor: Supervisor,
+    _ports: Option<OpenPorts>,
+}
+
+/// A container serves every command with an equal setup.
+#[derive(Clone, PartialEq)]
+pub(super) struct ContainerSetup {
     pub plan: MountPlan,
     pub network: Network,
-    pub supervisor: Supervisor,
+    pub link: Option<ProxyLink>,
 }
 
 /// Dropping it removes the container of this name, if there is one.
@@ -53,25 +64,34 @@ impl Container {
         engine: Arc<Engine>,
         settings: Arc<DockerSettings>,
         image: String,
-        (plan, network): (MountPlan, Network),
+        setup: ContainerSetup,
     ) -> Result<Self, String> {
-        if network == Network::On {
+        if setup.network == Network::On {
             engine.check_network(&settings.docker).await?;
         }
+        let ports = OptionFuture::from(setup.link.clone().map(|it| PortsSetup::new(&engine, it)));
+        let ports = ports.await.transpose()?;
         let failed = |why| format!("a container of `{image}` did not start: {why}");
         let needs_shell = |why| failed(why) + ". The image needs `sh` on its PATH";
         let profile = SeccompProfile::of(&engine)
             .map_err(|error| failed(format!("its seccomp profile was not written: {error}")))?;
         let handle = ContainerHandle { name: random_name(), engine: engine.clone(), guarded: None };
-        let description =
-            Self::description(&engine, &settings, &image, (&plan, network), profile.as_ref());
+        let description = Self::description(
+            &engine,
+            &settings,
+            &image,
+            (&setup, ports.as_ref()),
+            profile.as_ref(),
+        );
         let launched = Self::launch(&engine, &handle.name, description).await;
         let mut supervisor = launched.map_err(|error| match error_text(&error) {
             why if why.contains("executable file") => needs_shell(why),
             why => failed(why) + ". The engine must accept the mounts and `backend.docker`",
         })?;
         supervisor.ping().await.map_err(needs_shell)?;
-        Ok(Self { engine, handle, plan, network, supervisor })
+        let ports =
+            OptionFuture::from(ports.map(|it| it.open(&mut supervisor))).await.transpose()?;
+        Ok(Self { engine, handle, setup, supervisor, _ports: ports })
     }
 
     async fn launch(
@@ -93,10 +113,11 @@ impl Container {
         engine: &Engine,
         settings: &DockerSettings,
         image: &str,
-        (plan, network): (&MountPlan, Network),
+        (ContainerSetup { plan, network, .. }, ports): (&ContainerSetup, Option<&PortsSetup>),
         profile: Option<&SeccompProfile>,
     ) -> ContainerCreateBody {
-        let network_setup = Some(settings.network_setup(engine)).filter(|_| network == Network::On);
+        let network_setup =
+            Some(settings.network_setup(engine)).filter(|_| *network == Network::On);
         let (masks, binds): (Vec<_>, Vec<_>) =
             plan.binds.iter().partition(|it| it.access == Access::Hidden && it.is_folder);
         // Podman would fill a mask with what it hides, and SELinux would refuse every mount.
@@ -116,6 +137,8 @@ impl Container {
             tmpfs.insert("/tmp".into(), format!("exec,mode=1777{size}"));
         }
         tmpfs.insert(supervisor::FOLDER.into(), "exec,mode=1777,size=16m".into());
+        let own = ports.iter().flat_map(|ports| ports.mounts());
+        let own = own.map(|(source, target)| bind_mount(&source.to_string_lossy(), target, true));
         let seccomp = profile.map(|profile| &*profile.security_option);
         let host_config = HostConfig {
             auto_remove: Some(true),
@@ -132,7 +155,7 @@ impl Container {
             userns_mode: engine.uses("userns").then(|| "host".into()),
             init: Some(false),
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-            mounts: Some(binds.into_iter().map(mount).collect()),
+            mounts: Some(binds.into_iter().map(mount).chain(own).collect()),
             tmpfs: Some(tmpfs),
             network_mode: network_setup.as_ref().map_or(Some("none".into()), |it| it.mode.clone()),
             extra_hosts: network_setup.and_then(|it| it.extra_host).map(|host| vec![host]),
@@ -183,11 +206,14 @@ impl Drop for ContainerHandle {
 fn mount(bind: &Bind) -> Mount {
     // A command has no terminal, so reading this fails rather than finds nothing.
     let source = if bind.access == Access::Hidden { "/dev/tty" } else { &bind.source };
-    let read_only = bind.access != Access::Write;
+    bind_mount(source, &bind.target, bind.access != Access::Write)
+}
+
+fn bind_mount(source: &str, target: &str, read_only: bool) -> Mount {
     Mount {
         typ: Some(MountType::BIND),
         source: Some(source.into()),
-        target: Some(bind.target.clone()),
+        target: Some(target.into()),
         read_only: Some(read_only),
         // Older engines leave a file system that is mounted inside writable.
         bind_options: read_only

@@ -31,7 +31,7 @@ pub(super) fn check(command: &Command) -> Result<(), RunError> {
     }
 }
 
-/// `holder` is the process filter standard input becomes the command's.
+/// `holder` is the process whose standard input becomes the command's.
 ///
 /// The variables are exported under temporary names, and get their real names only in the last
 /// step. So they appear in no command line, and `PATH` or `LD_PRELOAD` affects only the command.
@@ -62,6 +62,6 @@ pub(super) fn line(
     )
 }
 
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''").replace('\n', "'\"$line_break\"'"))
 }

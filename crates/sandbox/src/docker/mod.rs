@@ -3,10 +3,13 @@
 mod call;
 mod container;
 mod engine;
+mod executable;
 mod image;
 mod job;
+mod libraries;
 mod network;
 mod plan;
+mod ports;
 mod reaper;
 mod seccomp;
 mod settings;
@@ -20,11 +23,12 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use url::Url;
-use volery_spec::{Backend, BackendKind, Deferred, Proxy};
+use volery_spec::{Backend, BackendKind, Deferred, Network, NetworkSetting, Proxy};
 
 use self::container::ContainerFilter;
 use self::engine::Engine;
 use self::image::Image;
+pub(crate) use self::ports::{PORT_OPENER, run_port_opener};
 pub(crate) use self::reaper::{REAPER, run_reaper};
 use self::settings::DockerSettings;
 use self::spawner::Containers;
@@ -108,7 +112,12 @@ async fn check(settings: &Backend, is_needed: bool) -> Result<HealthCheck, Strin
     if !is_needed {
         return Ok(HealthCheck::ok(NAME, engine.name));
     }
-    Ok(match engine.check_network(&settings.docker).await {
+    let needs_proxy = match settings.network {
+        NetworkSetting::Lists(_) => true,
+        NetworkSetting::Switch(network) => network == Network::Off && !settings.setup.is_empty(),
+    };
+    let proxy = if needs_proxy { ports::check_engine(&engine) } else { Ok(()) };
+    Ok(match proxy.and(engine.check_network(&settings.docker).await) {
         Err(remedy) => HealthCheck::ok(NAME, engine.name).but(Severity::Fault, remedy),
         Ok(()) if image.is_present => {
             HealthCheck::ok(NAME, format!("{}, with {}", engine.name, image.name))

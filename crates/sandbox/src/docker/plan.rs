@@ -10,7 +10,6 @@ use crate::exit::RunError;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::{Mount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
 
-/// A container serves every command with an equal plan.
 #[derive(Clone, PartialEq)]
 pub(super) struct MountPlan {
     pub binds: Vec<Bind>,
@@ -53,7 +52,7 @@ impl MountPlan {
     }
 
     /// The engine opens each source by its name. One that is the same file before and after, and
-    /// filter change time has stood still, was not swapped for a symlink in between.
+    /// whose change time has stood still, was not swapped for a symlink in between.
     pub fn stamps(&self) -> Option<Vec<(i64, i64)>> {
         let stamp = |bind: &Bind| {
             let found = std::fs::symlink_metadata(&bind.source).ok()?;

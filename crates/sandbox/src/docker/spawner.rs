@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 
-use super::container::Container;
+use super::container::{Container, ContainerSetup};
 use super::engine::Engine;
 use super::image::Image;
 use super::plan::MountPlan;
@@ -99,9 +99,11 @@ impl Containers {
         command: &Command,
     ) -> Result<Option<Container>, RunError> {
         let network = command.network;
-        // An idle container on this network with another plan is out of date, and is dropped here.
-        let kept: Vec<_> = locked(&self.idle).extract_if(.., |it| it.network == network).collect();
-        let kept = kept.into_iter().find(|it| it.plan == plan);
+        let setup = ContainerSetup { plan: plan.clone(), network, link: command.proxy.clone() };
+        // An idle container on this network with another setup is out of date, and is dropped here.
+        let kept: Vec<_> =
+            locked(&self.idle).extract_if(.., |it| it.setup.network == network).collect();
+        let kept = kept.into_iter().find(|it| it.setup == setup);
         if let Some(mut container) = kept
             && container.supervisor.ping().await.is_ok()
         {
@@ -114,7 +116,7 @@ impl Containers {
         let stamps = |plan: MountPlan| blocking(move || plan.stamps());
         let before = stamps(plan.clone()).await?;
         // A task of its own, so that a cancelled call cannot leave a container half made.
-        let start = Container::start(engine, self.settings.clone(), image, (plan.clone(), network));
+        let start = Container::start(engine, self.settings.clone(), image, setup);
         let started = tokio::spawn(start).await.map_err(RunError::not_started)?;
         let mut container = started.map_err(RunError::Unavailable)?;
         if before.is_none() || before != stamps(plan).await? {

@@ -59,6 +59,17 @@ pub(super) struct Sinks {
     pub stderr: Sink,
 }
 
+impl Sinks {
+    fn brief() -> Self {
+        Self { stdout: Sink::captured(1000), stderr: Sink::captured(1000) }
+    }
+
+    fn printed_or(self, otherwise: &str) -> String {
+        let printed = one_line(&(self.stderr.finish().head + &self.stdout.finish().head), 300);
+        if printed.is_empty() { otherwise.into() } else { printed }
+    }
+}
+
 /// Where one of a command's output streams goes.
 pub(super) enum Sink {
     Captured(Capture),
@@ -100,13 +111,23 @@ impl Supervisor {
 
     /// Fails if the container has ended.
     pub async fn ping(&mut self) -> Result<(), String> {
-        let mut output = Sinks { stdout: Sink::captured(1000), stderr: Sink::captured(1000) };
+        let mut output = Sinks::brief();
         let answer = tokio::time::timeout(PATIENCE, self.ask("", &mut output)).await;
         if answer.map_err(|_| "it does not answer")?.is_some() {
             return Ok(());
         }
-        let printed = one_line(&(output.stderr.finish().head + &output.stdout.finish().head), 300);
-        Err(if printed.is_empty() { "it has ended".into() } else { printed })
+        Err(output.printed_or("it has ended"))
+    }
+
+    /// Runs a job of Volery's own. The error is what it printed.
+    pub async fn run_quietly(&mut self, job: &str) -> Result<(), String> {
+        let mut output = Sinks::brief();
+        let report = tokio::time::timeout(PATIENCE, self.run(job, None, &mut output)).await;
+        match report.map_err(|_| "it does not answer")?.map(|report| report.status) {
+            Some(status) if status.is_success() => Ok(()),
+            Some(status) => Err(output.printed_or(&status.to_string())),
+            None => Err(output.printed_or("it has ended")),
+        }
     }
 
     /// `None` if the container ends first.

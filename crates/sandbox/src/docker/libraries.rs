@@ -1,0 +1,58 @@
+//! What a program of this machine needs in order to start in an image with another C library, or none.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::machine::system_program;
+
+/// Empty for a static program.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Libraries {
+    /// The dynamic loader, by the path that the program names.
+    pub loader: Option<PathBuf>,
+    /// Each one's file name is the name that the loader looks for.
+    pub shared: Vec<PathBuf>,
+}
+
+impl Libraries {
+    /// `program` must be one that the user trusts, since `ldd` may run it. Blocks.
+    pub fn of(program: &Path) -> io::Result<Self> {
+        let ldd = system_program("ldd").unwrap_or("ldd".into());
+        let mut command = Command::new(ldd);
+        command.arg(program).env_remove("LD_PRELOAD").stdin(Stdio::null());
+        let failed = |error| io::Error::other(format!("`ldd` did not start: {error}"));
+        // It fails for a static program.
+        Ok(Self::parse(&String::from_utf8_lossy(&command.output().map_err(failed)?.stdout)))
+    }
+
+    fn parse(listing: &str) -> Self {
+        let mut found = Self::default();
+        for (line, _address) in listing.lines().filter_map(|line| line.trim().rsplit_once(" (0x")) {
+            match line.split_once(" => ").unwrap_or((line, "")) {
+                (name, _) if name.starts_with('/') => found.loader = Some(name.into()),
+                (_, path) if path.starts_with('/') => found.shared.push(path.into()),
+                _ => {}
+            }
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_loader_is_told_from_the_libraries() {
+        for loader in ["/lib64/ld.so.2", "/lib64/ld.so.2 => /usr/lib64/ld.so.2"] {
+            let listing = format!(
+                "\tlinux-vdso.so.1 (0x7f)\n\tlibc.so.6 => /my lib/libc.so.6 (0x7f)\n\t{loader} (0x7f)\n"
+            );
+            let Libraries { loader, shared } = Libraries::parse(&listing);
+            assert_eq!(loader.as_deref(), Some(Path::new("/lib64/ld.so.2")));
+            assert_eq!(shared, [Path::new("/my lib/libc.so.6")]);
+        }
+        assert_eq!(Libraries::parse("\tstatically linked\n"), Libraries::default());
+    }
+}
