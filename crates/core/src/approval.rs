@@ -1,5 +1,8 @@
 //! Questions that wait for a person, and their answers.
 
+use std::fmt;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, ToolName};
 
@@ -37,7 +40,7 @@ impl Approval {
     }
 }
 
-/// Describes a call that needs approval. A chat keeps these, to let similar calls run unasked.
+/// Describes a call that needs approval. A chat or task keeps these, to let similar calls run unasked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub tool: ToolName,
@@ -46,7 +49,7 @@ pub struct Grant {
     pub rule: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub might_be_denied: bool,
-    /// What allowing it for its chat covers. Empty outside a chat.
+    /// What allowing it for its chat or task covers. Empty outside those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<volery_spec::GrantScope>,
     /// Allowing the call also allows later requests to this network host.
@@ -61,11 +64,56 @@ pub enum Verdict {
     Allow,
     /// Allows this call, and later calls within its scopes in the same chat and its sub-agents.
     AllowForChat,
+    /// The same for a task. For a configured agent, it allows a host for the rest of the run.
+    AllowForTask,
+    /// Allows a host from now on, for every agent.
+    AllowForProject,
     /// Allowed by `--yes`, with nobody looking. Refused unless the approval is routine.
     AllowUnseen,
     Deny {
         reason: Option<String>,
     },
+}
+
+/// How far beyond the one request a person can allow something.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum GrantExtent {
+    Chat,
+    Task,
+    /// The agent team's present run.
+    Run,
+    Project,
+}
+
+impl GrantExtent {
+    pub const ALL: [Self; 4] = [Self::Chat, Self::Task, Self::Run, Self::Project];
+
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::Chat => Verdict::AllowForChat,
+            Self::Task | Self::Run => Verdict::AllowForTask,
+            Self::Project => Verdict::AllowForProject,
+        }
+    }
+}
+
+impl fmt::Display for GrantExtent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Chat => "chat",
+            Self::Task => "task",
+            Self::Run => "run",
+            Self::Project => "project",
+        })
+    }
+}
+
+impl Verdict {
+    /// `None` if it is about the one request only.
+    pub fn extent(&self) -> Option<GrantExtent> {
+        GrantExtent::ALL.into_iter().find(|extent| extent.verdict() == *self)
+    }
 }
 
 /// A person who has written to the bot and is not known yet, with their first post.

@@ -47,7 +47,7 @@ pub use agenda::{
     ScheduleChange, ScheduleStatus,
 };
 pub use agent::{Agent, AgentState, ContextUsage, CountedRequest, Requester, Role, SubagentOrigin};
-pub use approval::{Approval, Grant, Subject, UnknownSender, Verdict};
+pub use approval::{Approval, Grant, GrantExtent, Subject, UnknownSender, Verdict};
 pub use charge::{AbandonedRequest, Charge, ChargeOp};
 pub use coding::{
     CliSession, CoderEvent, CoderState, PermissionRequest, PermissionState, SignalDelivery, TurnEnd,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, ApprovalId, ContentId, MessageId, Post, Timestamp};
+use crate::{Approval, ApprovalId, ContentId, GrantExtent, MessageId, Post, Timestamp};
 
 /// A person whose approval has been answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -77,6 +77,7 @@ impl<Text> BridgeEvent<Text> {
 pub enum PostIntent {
     Message,
     Allow(AnswerCode),
+    AllowFor(AnswerCode, GrantExtent),
     Deny(AnswerCode, Option<String>),
     Approve(AnswerCode),
     RequestChanges(AnswerCode),

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId};
 
-use crate::{Body, ContentId, MessageId, Timestamp, Usage};
+use crate::{Body, ContentId, Grant, MessageId, Timestamp, Usage};
 
 /// An objective given to a fresh instance of a role. The row outlives the instance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,6 +110,9 @@ pub struct TaskProgress {
     /// The latest run of its team's checks.
     pub checks: Option<Checks>,
     pub denied_calls: u32,
+    /// The kinds of call that a person has allowed for the whole task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Grant>,
     /// For a task that the user submitted, how many tasks have been submitted below it at all
     /// levels.
     pub delegated: u32,

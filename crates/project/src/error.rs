@@ -96,7 +96,7 @@ fn kind_of(refusal: &Refusal) -> ErrorKind {
     use Refusal::*;
     match refusal {
         Invalid(_) | UnknownRecipient { .. } | NothingToDo => ErrorKind::InvalidInput,
-        NotInChat(_) => ErrorKind::NotApplicable,
+        NotOffered(..) => ErrorKind::NotApplicable,
         UnknownTask(_) => ErrorKind::UnknownTask,
         UnknownTeam(_) => ErrorKind::UnknownTeam,
         UnknownStrategy(_) => ErrorKind::UnknownStrategy,

@@ -7,7 +7,7 @@ use console::Style;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::net::unix::pipe::Receiver;
-use volery_core::{ApprovalId, Refusal, Verdict};
+use volery_core::{ApprovalId, GrantExtent, Refusal, Verdict};
 use volery_project::{ApprovalView, Command, Error};
 use volery_runtime::Client;
 use volery_spec::text::printable;
@@ -24,10 +24,10 @@ pub struct ApprovalPrompt {
     input_has_ended: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct OpenQuestion {
     id: ApprovalId,
-    is_in_chat: bool,
+    offers: Vec<GrantExtent>,
 }
 
 impl ApprovalPrompt {
@@ -68,7 +68,7 @@ impl ApprovalPrompt {
         }
         let _ = io::stderr().write_all(text.as_bytes());
         self.open
-            .insert(OpenQuestion { id: approval.id, is_in_chat: approval.chat_scope.is_some() })
+            .insert(OpenQuestion { id: approval.id, offers: approval.offers.clone() })
             .print_choices();
     }
 
@@ -85,15 +85,15 @@ impl ApprovalPrompt {
 
     /// Waits for an answer to the open question. `None` if the input ends first.
     pub async fn answer(&mut self) -> Option<(ApprovalId, Verdict)> {
-        let Some(question) = self.open else { return std::future::pending().await };
+        let Some(question) = self.open.clone() else { return std::future::pending().await };
         let verdict = loop {
             let Ok(Some(line)) = read_line().await else { break None };
             let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
             let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
             match word.to_lowercase().as_str() {
                 "y" | "yes" if reason.is_none() => break Some(Verdict::Allow),
-                "a" | "always" if reason.is_none() && question.is_in_chat => {
-                    break Some(Verdict::AllowForChat);
+                word if let Some(extent) = question.offer(word).filter(|_| reason.is_none()) => {
+                    break Some(extent.verdict());
                 }
                 "n" => break Some(Verdict::Deny { reason }),
                 // As in "no way", the word may be part of the reason.
@@ -111,9 +111,22 @@ impl ApprovalPrompt {
 }
 
 impl OpenQuestion {
-    fn print_choices(self) {
-        let always = if self.is_in_chat { ", a (for this chat)" } else { "" };
-        let _ = write!(io::stderr(), "Allow? y{always}, or n and an optional reason: ");
+    fn offer(&self, word: &str) -> Option<GrantExtent> {
+        self.offers.iter().copied().find(|extent| words_for(*extent).contains(&word))
+    }
+
+    fn print_choices(&self) {
+        let choice =
+            |extent: &GrantExtent| format!(", {} (for this {extent})", words_for(*extent)[0]);
+        let more: String = self.offers.iter().map(choice).collect();
+        let _ = write!(io::stderr(), "Allow? y{more}, or n and an optional reason: ");
+    }
+}
+
+fn words_for(extent: GrantExtent) -> [&'static str; 2] {
+    match extent {
+        GrantExtent::Chat | GrantExtent::Task | GrantExtent::Run => ["a", "always"],
+        GrantExtent::Project => ["p", "project"],
     }
 }
 

@@ -238,11 +238,9 @@ pub fn approval(approval: &ApprovalView) -> String {
     approval.heading() + &detail + &notes.collect::<String>()
 }
 
-/// Says what "allow for this chat" would cover.
+/// Says what allowing it more than once would cover.
 pub fn approval_notes(approval: &ApprovalView) -> impl Iterator<Item = String> {
-    let scope = approval.chat_scope.as_ref();
-    let scope = scope.map(|scope| format!("Allowing it for this chat covers {scope}"));
-    scope.into_iter().map(|note| note.replace('\n', "\\n"))
+    approval.offer_in_words().into_iter().map(|note| note.replace('\n', "\\n"))
 }
 
 /// Whether there is work to do, and no process to do it.

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use serde_json::json;
-use volery_core::{ApprovalId, Outlook, Verdict};
+use volery_core::{ApprovalId, GrantExtent, Outlook, Verdict};
 use volery_project::{ApprovalView, Command, ProjectDir, Receipt, UserMessage, View};
 use volery_service::{Committed, Shown};
 use volery_spec::Priority;
@@ -52,8 +52,17 @@ pub enum ApprovalsVerb {
         /// The approval's number, as `volery approvals` lists it
         id: u64,
         /// Also allow later calls in the same chat that have this command prefix, path or host
-        #[arg(long)]
+        #[arg(long, group = "extent")]
         for_chat: bool,
+        /// Also allow later calls of the same task that have this command prefix, path or host
+        #[arg(long, group = "extent")]
+        for_task: bool,
+        /// Allow the host for the rest of the agent team's run
+        #[arg(long, group = "extent")]
+        for_run: bool,
+        /// Allow the host for every agent of the project, from now on
+        #[arg(long, group = "extent")]
+        for_project: bool,
     },
     /// Refuse the call
     Deny {
@@ -95,8 +104,11 @@ pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> 
 
 pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result<(), Failure> {
     let (id, verdict) = match verb.unwrap_or(ApprovalsVerb::List) {
-        ApprovalsVerb::Allow { id, for_chat: false } => (id, Verdict::Allow),
-        ApprovalsVerb::Allow { id, for_chat: true } => (id, Verdict::AllowForChat),
+        ApprovalsVerb::Allow { id, for_chat: true, .. } => (id, GrantExtent::Chat.verdict()),
+        ApprovalsVerb::Allow { id, for_task: true, .. } => (id, GrantExtent::Task.verdict()),
+        ApprovalsVerb::Allow { id, for_run: true, .. } => (id, GrantExtent::Run.verdict()),
+        ApprovalsVerb::Allow { id, for_project: true, .. } => (id, GrantExtent::Project.verdict()),
+        ApprovalsVerb::Allow { id, .. } => (id, Verdict::Allow),
         ApprovalsVerb::Deny { id, reason } => (id, Verdict::Deny { reason }),
         ApprovalsVerb::List => {
             let approvals = View::open(&context.project()?)?.approvals()?;
@@ -147,8 +159,10 @@ fn done(command: &Command, committed: &Committed) -> String {
         },
         Command::Approve => "Approved. The project is completed.".into(),
         Command::RequestChanges(_) => "Changes requested.".into(),
-        Command::Answer(_, Verdict::AllowForChat) if let Some(approval) = &committed.approval => {
-            allowed_for_chat(approval)
+        Command::Answer(_, verdict)
+            if let Some(approval) = verdict.extent().and(committed.approval.as_ref()) =>
+        {
+            allowed_for(verdict, approval)
         }
         Command::Answer(_, Verdict::Deny { .. }) => "Denied.".into(),
         Command::Answer(..) => "Allowed.".into(),
@@ -156,9 +170,10 @@ fn done(command: &Command, committed: &Committed) -> String {
     }
 }
 
-pub fn allowed_for_chat(approval: &ApprovalView) -> String {
-    match &approval.chat_scope {
-        Some(scope) => format!("Allowed for this chat: {scope}."),
+fn allowed_for(verdict: &Verdict, approval: &ApprovalView) -> String {
+    let extent = approval.offers.iter().find(|extent| extent.verdict() == *verdict);
+    match extent.zip(approval.scope.as_ref()) {
+        Some((extent, scope)) => format!("Allowed for this {extent}: {scope}."),
         None => "Allowed once. The call is too large to recognise again.".into(),
     }
 }

@@ -114,12 +114,12 @@ pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
                 }
             } @else if has_arguments { (arguments(&approval.arguments)) }
             @if let Some(rule) = &approval.rule { p.muted { "The rule that requires approval: " code { (plain(rule)) } } }
-            @if let Some(scope) = &approval.chat_scope { p.muted { "Allowing it for this chat covers " (plain(scope)) "." } }
+            @if let Some(offer) = approval.offer_in_words() { p.muted { (plain(&offer)) "." } }
             .row {
                 form.inline data-api=(url("allow")) { button.primary { "Allow" } }
-                @if approval.chat_scope.is_some() {
+                @for extent in &approval.offers {
                     form.inline data-api=(url("allow")) {
-                        button name="for_chat" value="true" data-type="json" { "Allow for this chat" }
+                        button name={ "for_" (extent) } value="true" data-type="json" { "Allow for this " (extent) }
                     }
                 }
                 form.deny data-api=(url("deny")) {

@@ -1,12 +1,12 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, GrantScope, HostAccess, Ruling, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, HostAccess, Ruling, Spec, Tool, Workspace, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    Activation, Agent, Approval, ApprovalId, CallFacts, CallState, ContentId, Escape, EventKind,
-    Grant, Intent, Phase, Role, RoundCall, Subject, Task, TaskStatus, ToolOutcome, Verdict,
+    Activation, Approval, ApprovalId, CallFacts, CallState, ContentId, Escape, EventKind, Intent,
+    Phase, Role, RoundCall, Subject, Task, TaskStatus, ToolOutcome, Verdict,
 };
 
 const REASON_BYTES: usize = 4_000;
@@ -53,23 +53,19 @@ impl Project {
 
     pub(super) fn answer(&mut self, id: ApprovalId, verdict: &Verdict) -> Result<(), Refusal> {
         let approval = self.approvals.get(&id).cloned().ok_or(Refusal::NotOpen(id))?;
-        match verdict {
-            Verdict::AllowUnseen if !approval.is_routine() => {
-                return Err(Refusal::NeedsPerson(id));
-            }
-            Verdict::AllowForChat => {
-                let (chat, kind) = self.chat_of(&approval).ok_or(Refusal::NotInChat(id))?;
-                self.grant(&chat, kind);
-                let is_covered = |open: &&Approval| {
-                    let is_granted = |(own, kind)| own == chat && self.is_granted(&chat, &kind);
-                    open.id == id || self.chat_of(open).is_some_and(is_granted)
-                };
-                let covered: Vec<_> = self.approvals.values().filter(is_covered).cloned().collect();
-                for open in covered {
-                    self.settle(open, verdict);
-                }
-            }
-            _ => self.settle(approval, verdict),
+        if *verdict == Verdict::AllowUnseen && !approval.is_routine() {
+            return Err(Refusal::NeedsPerson(id));
+        }
+        let Some(extent) = verdict.extent() else {
+            self.settle(approval, verdict);
+            return Ok(());
+        };
+        if self.extents(&approval).iter().all(|own| own.verdict() != *verdict) {
+            return Err(Refusal::NotOffered(id, extent));
+        }
+        let covered = self.grant(&approval);
+        for open in [approval].into_iter().chain(covered) {
+            self.settle(open, verdict);
         }
         Ok(())
     }
@@ -110,20 +106,10 @@ impl Project {
         }
     }
 
-    /// The chat that a call's approval belongs to, and the kind of call.
-    pub fn chat_of(&self, approval: &Approval) -> Option<(AgentId, Grant)> {
-        let Subject::Call { agent, kind, .. } = &approval.subject else { return None };
-        Some((self.chat_above(agent)?.clone(), kind.clone()))
-    }
-
     /// The chat that the agent is, or is a sub-agent of.
     pub fn chat_above<'a>(&'a self, agent: &'a AgentId) -> Option<&'a AgentId> {
         let top = self.agents.get(agent)?.ancestors().first().unwrap_or(agent);
         matches!(self.agents.get(top)?.role, Role::Chat { .. }).then_some(top)
-    }
-
-    fn is_granted(&self, chat: &AgentId, kind: &Grant) -> bool {
-        self.agents.get(chat).is_some_and(|chat| kind.is_granted_by(chat))
     }
 
     pub(super) fn open_host(&mut self, agent: &AgentId, host: String) {
@@ -132,13 +118,6 @@ impl Project {
         if let Some(row) = self.agents.get_mut(&top).filter(|it| !it.known_hosts.contains(&host)) {
             row.known_hosts.push(host);
             self.unsaved_agents.insert(top);
-        }
-    }
-
-    fn grant(&mut self, chat: &AgentId, kind: Grant) {
-        if let Some(Agent { role: Role::Chat { grants, .. }, .. }) = self.agents.get_mut(chat) {
-            grants.push(kind);
-            self.unsaved_agents.insert(chat.clone());
         }
     }
 
@@ -217,31 +196,6 @@ impl Approval {
     }
 }
 
-impl Grant {
-    /// Whether it covers every call of its tool, because the tool has no command, path or host to
-    /// narrow it by.
-    pub fn is_for_whole_tool(&self) -> bool {
-        self.tool.topic().is_none()
-    }
-
-    /// Consent counts only for calls that ask for the same reasons and leave the sandbox in the same way.
-    fn is_granted_by(&self, chat: &Agent) -> bool {
-        let Role::Chat { grants, .. } = &chat.role else { return false };
-        let writes =
-            |it: &Self| matches!(it.tool.builtin(), Some(Tool::FileWrite | Tool::FilePatch));
-        let is_alike = |grant: &&Self| {
-            (grant.tool == self.tool || writes(grant) && writes(self))
-                && (grant.escape, &grant.rule) == (self.escape, &self.rule)
-        };
-        let alike = || grants.iter().filter(is_alike);
-        let has = |scope: &GrantScope| alike().any(|grant| grant.scopes.contains(scope));
-        match self.is_for_whole_tool() {
-            true => alike().next().is_some(),
-            false => !self.scopes.is_empty() && self.scopes.iter().all(has),
-        }
-    }
-}
-
 impl RunningAgent<'_> {
     /// Judges the call by the permission rules, taking into account the network hosts that a person
     /// has allowed.
@@ -257,24 +211,5 @@ impl RunningAgent<'_> {
             true => self.project.spec.judge(&CallFacts { exposure: None, ..facts.clone() }),
             false => self.project.spec.judge(facts),
         }
-    }
-
-    /// Describes a call that needs approval.
-    pub fn kind_of(&self, facts: &CallFacts, rule: Option<String>, might_be_denied: bool) -> Grant {
-        let top = self.project.top_of(&self.agent);
-        let is_in_chat = top.is_some_and(|top| matches!(top.role, Role::Chat { .. }));
-        let scopes = if is_in_chat { facts.scopes(might_be_denied) } else { Vec::new() };
-        Grant {
-            tool: facts.tool.clone(),
-            escape: facts.escape,
-            rule,
-            might_be_denied,
-            scopes,
-            new_host: facts.new_host(),
-        }
-    }
-
-    pub fn is_granted(&self, kind: &Grant) -> bool {
-        self.project.top_of(&self.agent).is_some_and(|top| kind.is_granted_by(top))
     }
 }

@@ -109,7 +109,8 @@ impl Project {
             Verdict::Allow | Verdict::AllowUnseen => {
                 self.keep_host_answer(agent, site, HostAnswer::Once { is_used: false })
             }
-            Verdict::AllowForChat => self.open_host(agent, site),
+            Verdict::AllowForChat | Verdict::AllowForTask => self.open_host(agent, site),
+            Verdict::AllowForProject => self.remember_host(site, HostAccess::Allow),
             Verdict::Deny { reason } => {
                 self.update_task(agent, |progress| progress.denied_calls += 1);
                 let said =

@@ -11,6 +11,7 @@ mod coder_tools;
 mod coders;
 mod deferred;
 mod forks;
+mod grants;
 mod guards;
 mod hosts;
 mod inboxes;

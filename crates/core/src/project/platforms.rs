@@ -129,6 +129,11 @@ impl Project {
                 self.answer(id, &Verdict::Allow)
                     .map(|()| Some(format!("Approval {id} is allowed.")))
             }
+            PostIntent::AllowFor(answer_code, extent) => {
+                let id = self.approval_for(answer_code)?;
+                self.answer(id, &extent.verdict())
+                    .map(|()| Some(format!("Approval {id} is allowed for this {extent}.")))
+            }
             PostIntent::Deny(answer_code, reason) => {
                 let id = self.approval_for(answer_code)?;
                 self.answer(id, &Verdict::Deny { reason: reason.clone() })

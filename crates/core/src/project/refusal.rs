@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority, TaskId, TeamId};
 
-use crate::{ApprovalId, Status};
+use crate::{ApprovalId, GrantExtent, Status};
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error, Serialize, Deserialize)]
 pub enum Refusal {
@@ -25,8 +25,10 @@ pub enum Refusal {
         "approval {0} leaves the sandbox, might be denied or changes the configuration, so a person must answer it"
     )]
     NeedsPerson(ApprovalId),
-    #[error("approval {0} does not belong to a chat")]
-    NotInChat(ApprovalId),
+    #[error(
+        "approval {0} cannot be allowed for a whole {1}; `volery approvals` shows what it offers"
+    )]
+    NotOffered(ApprovalId, GrantExtent),
     #[error("`{0}` is at work")]
     Busy(AgentId),
     #[error("there is no task `{0}`; `volery task list` shows them")]

@@ -53,7 +53,10 @@ fn allowing_for_a_chat_covers_such_calls_in_its_tree_and_nowhere_else() {
         team.reply(id, call(Tool::Shell, None));
     }
     let for_chat = |id| Input::Answer { approval: ApprovalId(id), verdict: Verdict::AllowForChat };
-    assert_eq!(team.try_apply(for_chat(4)), Err(Refusal::NotInChat(ApprovalId(4))));
+    assert_eq!(
+        team.try_apply(for_chat(4)),
+        Err(Refusal::NotOffered(ApprovalId(4), GrantExtent::Chat))
+    );
     team.apply(for_chat(1));
     assert_eq!(asking(&team), ["pm~2", "b"]);
 

@@ -5,6 +5,7 @@ mod approvals;
 mod budget;
 mod chats;
 mod coders;
+mod grants;
 mod guards;
 mod harness;
 mod lifecycle;

@@ -209,6 +209,8 @@ impl View {
             ApprovalAnswered { approval, verdict } => match verdict {
                 Verdict::Allow => (Tone::Aside, format!("approval {approval} allowed")),
                 Verdict::AllowForChat => (Tone::Aside, format!("approval {approval} allowed for this chat")),
+                Verdict::AllowForTask => (Tone::Aside, format!("approval {approval} allowed for this task or run")),
+                Verdict::AllowForProject => (Tone::Aside, format!("approval {approval} allowed for this project")),
                 Verdict::AllowUnseen => {
                     (Tone::Detail, format!("approval {approval} allowed by --yes"))
                 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use volery_core::{
     ActivationId, ActivationTotals, Address, Approval, ApprovalId, Content, Escape, EventKind,
-    Message, MessageId, MessageKind, Party, Subject,
+    GrantExtent, Message, MessageId, MessageKind, Party, Subject,
 };
 use volery_spec::{AgentId, Channel, Priority, ToolName};
 use volery_store::{ActivationRecord, EventRecord, Window};
@@ -84,9 +84,13 @@ pub struct ApprovalView {
     pub escape: Option<Escape>,
     /// The permission rule that requires approval, if it is narrower than the whole tool.
     pub rule: Option<String>,
-    /// The chat that it can be allowed for.
+    /// What it can be allowed for, besides once.
+    pub offers: Vec<GrantExtent>,
+    /// What allowing it for one of `offers` covers, in words.
+    pub scope: Option<String>,
+    /// The chat that asks, itself or through a sub-agent.
     pub chat: Option<AgentId>,
-    /// What allowing it for that chat covers, in words. `None` if that would cover no later call.
+    /// The same as `scope`, but only in a chat.
     pub chat_scope: Option<String>,
     /// The task that asks, itself or through a sub-agent.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +102,12 @@ pub struct ApprovalView {
 }
 
 impl ApprovalView {
+    /// Says what allowing it more than once would cover.
+    pub fn offer_in_words(&self) -> Option<String> {
+        let extents: Vec<_> = self.offers.iter().map(|extent| format!("this {extent}")).collect();
+        Some(format!("Allowing it for {} covers {}", extents.join(" or "), self.scope.as_ref()?))
+    }
+
     pub fn heading(&self) -> String {
         let risk = match self.escape {
             None => "",
@@ -275,6 +285,12 @@ impl View {
             let activation =
                 approval.agent().and_then(|id| project.agent(id.as_str())?.activation());
             let is_coder = activation.is_some_and(|open| open.coding.is_some());
+            let offers = project.offers(approval);
+            let scope = match &approval.subject {
+                Subject::Host { site, .. } => Some(format!("every request to `{site}`")),
+                _ => kind.and_then(scope_in_words).filter(|_| !offers.is_empty()),
+            };
+            let chat = approval.agent().and_then(|id| project.chat_above(id)).cloned();
             Ok(ApprovalView {
                 id: approval.id,
                 agent: approval.agent().cloned(),
@@ -298,8 +314,10 @@ impl View {
                     .map(Content::into_text),
                 escape: kind.and_then(|kind| kind.escape),
                 rule: kind.and_then(|kind| kind.rule.clone()),
-                chat: approval.agent().and_then(|id| project.chat_above(id)).cloned(),
-                chat_scope: project.chat_of(approval).and_then(|(_, kind)| scope_in_words(&kind)),
+                chat_scope: scope.clone().filter(|_| chat.is_some()),
+                offers,
+                scope,
+                chat,
                 task_id: approval.agent().and_then(|id| {
                     let top = project.agent(id.as_str())?.ancestors().first().unwrap_or(id);
                     top.task().map(Into::into)

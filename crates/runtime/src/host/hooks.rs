@@ -62,7 +62,8 @@ impl HookRunner {
             // A user in a chat sees the approval there. People on a chat platform may have no right
             // to answer, so those approvals are still announced.
             let is_seen = |open: &Approval| {
-                let chat = project.chat_of(open).and_then(|(chat, _)| project.agent(chat.as_str()));
+                let chat =
+                    open.agent().and_then(|id| project.agent(project.chat_above(id)?.as_str()));
                 chat.is_some_and(|chat| chat.platform_chat().is_none())
             };
             if let Some(open) = project.approvals().find(|open| open.id == id && !is_seen(open)) {

@@ -6,8 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_core::{ApprovalId, Verdict};
-use volery_project::{ApprovalView, Command, SenderView};
+use volery_core::{ApprovalId, GrantExtent, Verdict};
+use volery_project::{ApprovalView, Command, Error, SenderView};
 
 use super::Routes;
 use super::extract::{ApiResult, IdempotencyKey, JsonBody, PathId, ProjectScope};
@@ -49,9 +49,19 @@ struct ProjectApproval {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Allow {
-    /// Also allow the later calls in the same chat that the approval's `chat_scope` covers.
+    /// Also allow the later calls in the same chat that the approval's `scope` covers. Set at most
+    /// one of these, for an entry of the approval's `offers`.
     #[serde(default)]
     for_chat: bool,
+    /// The same for its task.
+    #[serde(default)]
+    for_task: bool,
+    /// Allow the host for the rest of the agent team's run.
+    #[serde(default)]
+    for_run: bool,
+    /// Allow the host for every agent of the project.
+    #[serde(default)]
+    for_project: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,7 +96,18 @@ async fn allow(
     key: IdempotencyKey,
     JsonBody(allow): JsonBody<Allow>,
 ) -> ApiResult<CommitReply> {
-    let verdict = if allow.for_chat { Verdict::AllowForChat } else { Verdict::Allow };
+    let asked = [
+        (allow.for_chat, GrantExtent::Chat),
+        (allow.for_task, GrantExtent::Task),
+        (allow.for_run, GrantExtent::Run),
+        (allow.for_project, GrantExtent::Project),
+    ];
+    let mut extents = asked.into_iter().filter_map(|(is_set, extent)| is_set.then_some(extent));
+    let verdict = extents.next().map_or(Verdict::Allow, GrantExtent::verdict);
+    if extents.next().is_some() {
+        let why = "set at most one of `for_chat`, `for_task`, `for_run` and `for_project`";
+        return Err(Error::Usage(why.into()).into());
+    }
     scope.commit(key, Command::Answer(ApprovalId(id), verdict)).await
 }
 

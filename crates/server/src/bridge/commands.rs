@@ -1,6 +1,6 @@
 //! The commands with which a person in a chat answers an approval or a report.
 
-use volery_core::{AnswerCode, PostIntent};
+use volery_core::{AnswerCode, GrantExtent, PostIntent};
 
 /// Returns the command, and the text to give the agents. A command with a wrong code is still
 /// parsed as a command, so that its sender is told of the mistake.
@@ -13,7 +13,13 @@ pub(super) fn parse(text: &str) -> (PostIntent, &str) {
     let (code, rest) = word(rest);
     let answer_code = AnswerCode(volery_spec::text::head(code, 40).to_lowercase());
     match command {
-        "/allow" => (PostIntent::Allow(answer_code), text),
+        "/allow" => {
+            match GrantExtent::ALL.into_iter().find(|it| rest.eq_ignore_ascii_case(&it.to_string()))
+            {
+                Some(extent) => (PostIntent::AllowFor(answer_code, extent), text),
+                None => (PostIntent::Allow(answer_code), text),
+            }
+        }
         "/deny" => (PostIntent::Deny(answer_code, (!rest.is_empty()).then(|| rest.into())), text),
         "/approve" => (PostIntent::Approve(answer_code), text),
         "/changes" if rest.is_empty() => {
@@ -32,6 +38,8 @@ mod tests {
     fn a_command_takes_its_code_in_any_case_and_the_rest_as_its_text() {
         let code = || AnswerCode("ab12".into());
         assert_eq!(parse("  /allow   AB12 ").0, PostIntent::Allow(code()));
+        assert_eq!(parse("/allow ab12 Task").0, PostIntent::AllowFor(code(), GrantExtent::Task));
+        assert_eq!(parse("/allow ab12 this task only").0, PostIntent::Allow(code()));
         assert_eq!(parse("/deny ab12").0, PostIntent::Deny(code(), None));
         assert_eq!(
             parse("/deny ab12\nnot now").0,

@@ -58,7 +58,10 @@ pub(super) fn texts(
                 _ if detail.len() > SHOWN_BYTES => {
                     format!("…\nIt is too long to show whole. Read and answer it {elsewhere}.")
                 }
-                true => format!("\nAnswer with /allow {code} or /deny {code} REASON"),
+                true => format!(
+                    "{}\nAnswer with /allow {code} or /deny {code} REASON",
+                    offers(&approval, &code)
+                ),
                 false => format!("\nAnswer it {elsewhere}."),
             };
             vec![format!("{own} {heading}{}{how}", head(&detail, SHOWN_BYTES))]
@@ -79,6 +82,12 @@ pub(super) fn texts(
             ]
         }
     })
+}
+
+fn offers(approval: &ApprovalView, code: &str) -> String {
+    let scope = printable(approval.scope.as_deref().unwrap_or_default()).replace('\n', "\\n");
+    let line = |extent| format!("\nFor this {extent}, /allow {code} {extent} covers {scope}");
+    approval.offers.iter().map(line).collect()
 }
 
 /// Each line is prefixed with a bar, so that it cannot pass for Volery's own text.

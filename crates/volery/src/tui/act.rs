@@ -41,7 +41,7 @@ pub async fn act(context: &Context, command: UiCommand) -> Result<String, Failur
         UiAction::Answer(id, asked_at, answer) => {
             let verdict = match answer {
                 ApprovalAnswer::Allow => Verdict::Allow,
-                ApprovalAnswer::AllowForChat => Verdict::AllowForChat,
+                ApprovalAnswer::AllowFor(extent) => extent.verdict(),
                 ApprovalAnswer::Deny => {
                     Verdict::Deny { reason: Some(text).filter(|text| !text.trim().is_empty()) }
                 }

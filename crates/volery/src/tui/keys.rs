@@ -43,7 +43,8 @@ pub const HELP: [(&str, &[(&str, &str)]); 5] = [
         "Approvals and reports",
         &[
             ("y", "allow, or approve"),
-            ("Y", "allow for this chat"),
+            ("Y", "allow for the task or chat"),
+            ("P", "allow a host for the project"),
             ("n", "deny, or request changes"),
         ],
     ),

@@ -198,7 +198,7 @@ pub enum UiAction {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum ApprovalAnswer {
     Allow,
-    AllowForChat,
+    AllowFor(volery_core::GrantExtent),
     Deny,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use volery_core::{ActivationId, Phase, Project, RequestId, Task, Usage};
+use volery_core::{ActivationId, GrantExtent, Phase, Project, RequestId, Task, Usage};
 use volery_project::{
     AgentStatus, AgentView, ApprovalView, Error, StatusView, TaskState, TaskView, TeamState,
     TeamView, View, Window,
@@ -220,16 +220,19 @@ impl RowReader<'_> {
             format!("Deny approval {id}: why? (optional)"),
             answer(ApprovalAnswer::Deny),
         );
-        let for_chat = binding(
-            'Y',
-            "allow for the chat",
-            OnPress::DoIfRead(answer(ApprovalAnswer::AllowForChat)),
-        );
-        let bindings = [
-            Some(binding('y', "allow", OnPress::DoIfRead(answer(ApprovalAnswer::Allow)))),
-            approval.chat_scope.is_some().then_some(for_chat),
-            Some(binding('n', "deny", deny)),
-        ];
+        let allow_for = |extent: &GrantExtent| {
+            let (key, label) = match extent {
+                GrantExtent::Chat => ('Y', "allow for the chat"),
+                GrantExtent::Task => ('Y', "allow for the task"),
+                GrantExtent::Run => ('Y', "allow for the run"),
+                GrantExtent::Project => ('P', "allow for the project"),
+            };
+            binding(key, label, OnPress::DoIfRead(answer(ApprovalAnswer::AllowFor(*extent))))
+        };
+        let bindings = [binding('y', "allow", OnPress::DoIfRead(answer(ApprovalAnswer::Allow)))]
+            .into_iter()
+            .chain(approval.offers.iter().map(allow_for))
+            .chain([binding('n', "deny", deny)]);
         let subject = ["command", "path", "file_path", "url"].map(|key| arguments[key].as_str());
         let subject = subject
             .into_iter()
@@ -250,7 +253,7 @@ impl RowReader<'_> {
                 None => "changed during a tool call".into(),
             },
             since: Some(asked_at.0),
-            bindings: bindings.into_iter().flatten().collect(),
+            bindings: bindings.collect(),
             ..self.row(
                 RowId::Approval(*id, asked_at.0),
                 format!("#{id}"),

@@ -196,6 +196,8 @@ fn asked(arguments: serde_json::Value, diff: Option<&str>) -> Vec<TextBlock> {
         diff: diff.map(Into::into),
         escape: Some(Escape::Unsandboxed),
         rule: None,
+        offers: Vec::new(),
+        scope: None,
         chat: None,
         chat_scope: None,
         task_id: None,
