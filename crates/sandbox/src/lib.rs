@@ -73,6 +73,7 @@ pub use worker::{Worker, WorkerError};
 /// This crate's part of the table that `main` gives to [`run_helper_if_asked`].
 pub const HELPER_ROLES: &[HelperRole] = &[
     supervisor::ROLE.runs(|_| supervisor::main()),
+    supervisor::HOLDER.runs(supervisor::run_holder),
     drafts::SWEEPER.runs(|_| drafts::run_sweeper()),
     docker::REAPER.runs(|_| docker::run_reaper()),
     docker::PORT_OPENER.runs(docker::run_port_opener),

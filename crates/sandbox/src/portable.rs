@@ -1,6 +1,8 @@
 //! What `linux/mod.rs` offers, for macOS. There is no sandbox, and a tree is a process group.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::{Child, Command};
 
@@ -8,7 +10,7 @@ use rustix::process::{Pid, Signal};
 use volery_spec::Network;
 
 use crate::bubblewrap_setup::{BubblewrapSetup, MountPoint};
-use crate::job::Confinement;
+use crate::job::{Confinement, Job};
 use crate::layout::Layout;
 
 pub(crate) const ADOPTS_ORPHANS: bool = false;
@@ -30,6 +32,7 @@ pub(crate) fn bubblewrap(
     _: &Path,
     _: &Layout,
     _: &BubblewrapSetup,
+    _: Option<&[File; 2]>,
 ) -> io::Result<Command> {
     Err(io::ErrorKind::Unsupported.into())
 }
@@ -52,10 +55,11 @@ impl Baseline {
 
 pub(crate) fn spawn_confined(
     mut command: Command,
-    confinement: &Confinement,
+    job: &Job,
     _: Option<&Path>,
+    _: Option<OwnedFd>,
 ) -> io::Result<Child> {
-    match confinement {
+    match job.confinement {
         Confinement::None => command.spawn(),
         _ => Err(io::ErrorKind::Unsupported.into()),
     }

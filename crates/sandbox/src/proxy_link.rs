@@ -2,19 +2,20 @@
 //!
 //! Commands connect to a port on their own loopback. The supervisor accepts each connection and hands
 //! its descriptor to the proxy, over a Unix socket, with the number of that port. So no byte is
-//! copied on the way, and a sandbox that outlives the proxy's process finds the next one.
+//! copied on the way, and a sandbox that outlives the proxy's process finds the next one. Under
+//! Landlock, the broker makes those connections (`linux/loopback.rs`).
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketType,
 };
 use serde::{Deserialize, Serialize};
 use volery_spec::CERTIFICATE_VARIABLES;
@@ -55,8 +56,14 @@ impl ProxyLink {
         Ok((stream, port))
     }
 
+    /// Fails rather than wait for a proxy that has stalled.
     pub(crate) fn hand_over(&self, stream: impl AsFd, port: u16) -> io::Result<()> {
-        let socket = at_socket(&self.folder, UnixStream::connect)?;
+        let socket = rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
+        fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        at_socket(&self.folder, |path| {
+            Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?)
+        })?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let (mut control, fds) = (SendAncillaryBuffer::new(&mut space), [stream.as_fd()]);
         control.push(SendAncillaryMessage::ScmRights(&fds));
@@ -71,6 +78,11 @@ impl ProxyLink {
 
     pub(crate) fn ports(&self) -> impl Iterator<Item = u16> {
         [Self::PORT].into_iter().chain(self.forwarded_ports.clone())
+    }
+
+    /// Whether listening at its ports takes a capability.
+    pub(crate) fn has_privileged_port(&self) -> bool {
+        self.ports().any(|port| port < 1024)
     }
 
     pub(crate) fn visible(&self) -> [Visible; 2] {

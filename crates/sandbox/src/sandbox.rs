@@ -32,6 +32,11 @@ pub(crate) trait Spawner: fmt::Debug + Send + Sync {
     /// Runs one command until its whole process tree is gone, within its timeout and until it is
     /// told to stop. The future must not block its thread. No process may be left once the future is
     /// dropped or this process dies.
+    ///
+    /// While a command whose [`SpawnOptions::is_background`] is set runs, every later command of this
+    /// spawner with the same `network` and `proxy` shares its loopback, and can still reach the proxy
+    /// when the other has ended. No other spawner's command does. Only a spawner that
+    /// [`Self::separate`] gave needs to do this.
     fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>>;
 
     /// See [`Sandbox::separate`]. `None` if it keeps nothing between commands.
@@ -73,7 +78,8 @@ impl Sandbox {
     }
 
     /// The same back end with a container or bubblewrap sandbox of its own, which is kept between
-    /// commands until its last clone is dropped.
+    /// commands until its last clone is dropped. Its commands reach its background commands on
+    /// loopback.
     pub fn separate(&self) -> Self {
         let spawner = self.spawner.separate().unwrap_or_else(|| self.spawner.clone());
         Self { spawner, ..self.clone() }
@@ -115,7 +121,7 @@ async fn run_guarded(
     control: Control,
 ) -> Result<ProcessOutput, RunError> {
     let (isolation, timeout) = (spawner.isolation(), control.options.timeout);
-    command.proxy.take_if(|_| command.network == Network::On || !isolation.has_mounts());
+    command.proxy.take_if(|_| command.network == Network::On || isolation == Isolation::None);
     command.view.visible.extend(command.proxy.iter().flat_map(ProxyLink::visible));
     let prepare = move || {
         let Command { view, denied, guarded, .. } = &command;
@@ -125,7 +131,10 @@ async fn run_guarded(
     };
     let (command, layout, guarded, advice) = blocking_io(prepare).await?;
     let request = Request { command, layout, control, guarded: guarded.clone() };
-    let mut output = spawner.run(request).await?;
+    let mut output = tokio::select! {
+        output = spawner.run(request) => output?,
+        never = guard::keep_open(guarded.as_ref().filter(|_| timeout.is_none())) => match never {},
+    };
     let Some(guarded) = guarded else { return Ok(output) };
     let closed = tokio::task::spawn_blocking(move || {
         let undone = guarded.close();

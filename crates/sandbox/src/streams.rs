@@ -25,6 +25,8 @@ pub struct SpawnOptions {
     pub stderr: OutputMode,
     /// Without one, the child runs until it exits, or is stopped or dropped.
     pub timeout: Option<Duration>,
+    /// While it runs, the later commands of its sandbox share its loopback.
+    pub is_background: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,12 +49,17 @@ impl SpawnOptions {
         stdout: OutputMode::Piped,
         stderr: OutputMode::Piped,
         timeout: None,
+        is_background: false,
     };
 
     /// No input and no timeout. `keep_bytes` are kept at each end of each output stream.
     pub const fn captured(keep_bytes: usize) -> Self {
         let output = OutputMode::Captured(keep_bytes);
-        Self { stdin: InputMode::Empty, stdout: output, stderr: output, timeout: None }
+        Self { stdin: InputMode::Empty, stdout: output, stderr: output, ..Self::PIPED }
+    }
+
+    pub const fn in_background(self) -> Self {
+        Self { is_background: true, ..self }
     }
 
     pub const fn with_timeout(self, timeout: Duration) -> Self {
@@ -80,6 +87,8 @@ pub(crate) struct ChildEnds {
     /// A second reading end of `stderr`. The supervisor drains it once the caller is gone, so that a
     /// program that logs while it shuts down does not die of a closed pipe.
     pub stderr_drain: Option<OwnedFd>,
+    /// Under Landlock, the table of servers that the broker shares with other commands' brokers.
+    pub servers: Option<OwnedFd>,
 }
 
 /// The caller's ends of the streams that are piped.
@@ -114,10 +123,10 @@ pub(crate) fn open_pipes(options: &SpawnOptions) -> io::Result<(CallerEnds, Chil
 impl ChildEnds {
     /// Sends a supervisor one byte that carries the descriptors. Its bits say which are present.
     pub fn send(&self, socket: &UnixStream) -> io::Result<()> {
-        let ends = [&self.stdin, &self.stdout, &self.stderr, &self.stderr_drain];
+        let ends = [&self.stdin, &self.stdout, &self.stderr, &self.stderr_drain, &self.servers];
         let present = ends.iter().rev().fold(0, |bits, end| (bits << 1) | u8::from(end.is_some()));
         let fds: Vec<_> = ends.into_iter().flatten().map(AsFd::as_fd).collect();
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if !fds.is_empty() {
             control.push(SendAncillaryMessage::ScmRights(&fds));
@@ -128,7 +137,7 @@ impl ChildEnds {
     }
 
     pub fn receive(socket: &UnixStream) -> io::Result<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let (mut present, flags) = ([0], RecvFlags::empty());
         rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut present)], &mut control, flags)?;
@@ -140,8 +149,8 @@ impl ChildEnds {
         }
         fds.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
         let mut fds = fds.into_iter();
-        let [stdin, stdout, stderr, stderr_drain] =
-            [1, 2, 4, 8].map(|bit| if present[0] & bit == 0 { None } else { fds.next() });
-        Ok(Self { stdin, stdout, stderr, stderr_drain })
+        let [stdin, stdout, stderr, stderr_drain, servers] =
+            [1, 2, 4, 8, 16].map(|bit| if present[0] & bit == 0 { None } else { fds.next() });
+        Ok(Self { stdin, stdout, stderr, stderr_drain, servers })
     }
 }

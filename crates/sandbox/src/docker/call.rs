@@ -44,7 +44,7 @@ pub(super) async fn run(
         Some(link) => link.variables(),
         None => network_setup.map(|network_setup| network_setup.variables).unwrap_or_default(),
     };
-    let ChildEnds { stdin, stdout, stderr, stderr_drain } = ends;
+    let ChildEnds { stdin, stdout, stderr, stderr_drain, .. } = ends;
     // The engine drains the command's streams, so it never meets a closed pipe.
     drop(stderr_drain);
     let stdin = stdin.map(Receiver::from_owned_fd).transpose().map_err(RunError::not_started)?;

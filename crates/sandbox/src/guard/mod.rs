@@ -11,6 +11,7 @@ mod record;
 mod undo;
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::fs::{self};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -33,8 +34,8 @@ use crate::sync::locked;
 
 /// From a command's timeout until it has surely ended, with time for a container to start.
 const LATEST_END: Duration = Duration::from_secs(60);
-/// A command with no timeout may run at any later time, so every change counts as its own.
-const NO_TIMEOUT: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+/// How often the record of a command with no timeout is told that the command still runs.
+const RENEWAL: Duration = Duration::from_secs(30);
 const MOST_NAMES: usize = 10;
 
 /// Keeps one project's records, and what was undone. Clones share it.
@@ -225,7 +226,7 @@ pub(crate) fn prepare(
     guard.0.open_calls.send_modify(|count| *count += 1);
     let call = GuardedCall { guard: guard.clone(), watches: Mutex::new(Some(Vec::new())) };
     let records = guard.0.folder.join(Guard::RECORDS);
-    let deadline = SystemTime::now() + timeout.unwrap_or(NO_TIMEOUT) + LATEST_END;
+    let deadline = SystemTime::now() + timeout.unwrap_or(RENEWAL) + LATEST_END;
     roots.dedup_by(|inner, outer| {
         inner.starts_with(&outer)
             && inner.ancestors().take_while(|it| it != outer).all(|it| given.is_writable(it))
@@ -262,6 +263,30 @@ pub(crate) fn prepare(
     Ok((layout, Some(Arc::new(call))))
 }
 
+/// Keeps the call's deadline just ahead. If this process is killed after hours, the next one then
+/// undoes nothing that the user has changed since.
+pub(crate) async fn keep_open(call: Option<&Arc<GuardedCall>>) -> Infallible {
+    let Some(call) = call else { return std::future::pending().await };
+    loop {
+        tokio::time::sleep(RENEWAL).await;
+        let watches = locked(&call.watches).clone().unwrap_or_default();
+        tokio::task::spawn_blocking(move || {
+            for watch in watches {
+                if let Some((file, record)) = &mut locked(&watch).record {
+                    let _ = extend(file, record, SystemTime::now() + RENEWAL + LATEST_END);
+                }
+            }
+        });
+    }
+}
+
+fn extend(file: &Path, record: &mut FolderRecord, deadline: SystemTime) -> io::Result<()> {
+    record.deadline = record.deadline.max(deadline);
+    let draft = file.with_extension("draft");
+    fs::write(&draft, serde_json::to_vec(record)?)?;
+    fs::rename(draft, file)
+}
+
 impl GuardedCall {
     fn join(
         &self,
@@ -276,12 +301,7 @@ impl GuardedCall {
         };
         let mut watch = locked(&shared);
         match &mut watch.record {
-            Some((file, record)) => {
-                record.deadline = record.deadline.max(deadline);
-                let draft = file.with_extension("draft");
-                fs::write(&draft, serde_json::to_vec(record)?)?;
-                fs::rename(draft, file)?;
-            }
+            Some((file, record)) => extend(file, record, deadline)?,
             None => {
                 let (file, record) = take()?;
                 fs::write(&file, serde_json::to_vec(&record)?)?;

@@ -3,9 +3,10 @@
 //! Landlock lets a command change the mode, owner and times of any file of its user. Seccomp
 //! hands those calls here. The broker opens the file, checks where it really lies and changes it
 //! through that descriptor, so a command gains nothing by swapping the path meanwhile.
-//! Before Linux 6.12, signals come here too, and so does the work of [`Holes`].
+//! Before Linux 6.12, signals come here too, and so does the work of [`Holes`] and [`Loopback`].
 
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
 
 use libc::{c_long, seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -14,10 +15,13 @@ use rustix::io::{Errno, Result};
 
 use super::caller::{CallingThread, handle, place_of};
 use super::holes::{self, Holes};
+use super::loopback::{self, Loopback, SocketStep};
 use super::tree;
 use crate::layout::{Access, Layout};
 
 const FCHMODAT2: c_long = 452;
+/// Each waits in a thread of its own.
+const MOST_CONNECTING: usize = 256;
 
 pub(super) const FILE_CALLS: &[c_long] = &[
     #[cfg(target_arch = "x86_64")]
@@ -45,7 +49,12 @@ pub(super) const SIGNAL_CALLS: &[c_long] = &[
 
 /// Answers calls until no process is left under the filter.
 #[expect(unsafe_code)]
-pub(super) fn serve(listener: &OwnedFd, layout: &Layout, mut holes: Option<Holes>) {
+pub(super) fn serve(
+    listener: &Arc<OwnedFd>,
+    layout: &Layout,
+    mut holes: Option<Holes>,
+    mut loopback: Loopback,
+) {
     // The caller's umask is applied instead of the broker's.
     rustix::process::umask(Mode::empty());
     loop {
@@ -75,13 +84,41 @@ pub(super) fn serve(listener: &OwnedFd, layout: &Layout, mut holes: Option<Holes
                     Ok(())
                 }
             }
+        } else if loopback::CALLS.contains(&call.data.nr.into()) {
+            match loopback.answer(&call) {
+                Ok(SocketStep::Give(socket, closes_at_exec)) => {
+                    hand_over(listener, &call, (socket, closes_at_exec)).map(|fd| answer.val = fd)
+                }
+                Ok(SocketStep::GoAhead) => {
+                    answer.flags = go_ahead;
+                    Ok(())
+                }
+                Ok(SocketStep::Connect(_)) if Arc::strong_count(listener) > MOST_CONNECTING => {
+                    Err(Errno::AGAIN)
+                }
+                Ok(SocketStep::Connect(connect)) => {
+                    let listener = listener.clone();
+                    let finish = move || send(&listener, answer, connect());
+                    match std::thread::Builder::new().spawn(finish) {
+                        Ok(_) => continue,
+                        Err(_) => Err(Errno::AGAIN),
+                    }
+                }
+                Ok(SocketStep::Done) => Ok(()),
+                Err(errno) => Err(errno),
+            }
         } else {
             change_file(&call, layout)
         };
-        answer.error = outcome.err().map_or(0, |errno| -errno.raw_os_error());
-        // SAFETY: this request reads one `seccomp_notif_resp`. It fails if the caller is gone.
-        unsafe { libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer) };
+        send(listener, answer, outcome);
     }
+}
+
+#[expect(unsafe_code)]
+fn send(listener: &OwnedFd, mut answer: seccomp_notif_resp, outcome: Result<()>) {
+    answer.error = outcome.err().map_or(0, |errno| -errno.raw_os_error());
+    // SAFETY: this request reads one `seccomp_notif_resp`. It fails if the caller is gone.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut answer) };
 }
 
 /// Gives the caller a copy of the descriptor, and returns its number there.

@@ -4,13 +4,14 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::fs::OFlags;
 use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::thread::move_into_link_name_space;
 use volery_fs::open_exact;
 use volery_spec::Network;
 
@@ -19,16 +20,29 @@ use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::Mount;
 
+/// With `network`, the sandbox joins that user namespace's network instead of getting its own.
 pub(crate) fn bubblewrap(
     program: &Path,
     executable: &Path,
     layout: &Layout,
     setup: &BubblewrapSetup,
+    network: Option<&[File; 2]>,
 ) -> io::Result<Command> {
     let mut command = Command::new(program);
     command.args(["--unshare-all", "--cap-drop", "ALL", "--new-session", "--as-pid-1"]);
     command.args(devices::arguments());
-    if setup.network == Network::On {
+    if let Some([owner, network]) = network {
+        let namespaces = [owner.try_clone()?, network.try_clone()?];
+        let join = move || {
+            Ok(namespaces.iter().try_for_each(|it| move_into_link_name_space(it.as_fd(), None))?)
+        };
+        #[expect(unsafe_code)]
+        // SAFETY: the closure only makes system calls, on descriptors that it owns.
+        unsafe {
+            command.pre_exec(join)
+        };
+    }
+    if setup.network == Network::On || network.is_some() {
         command.arg("--share-net");
     }
     let mut mounts = setup.mounts.clone();

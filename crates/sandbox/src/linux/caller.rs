@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use libc::seccomp_notif;
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::{Errno, Result};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 /// A name that leads to this very file, whatever is renamed meanwhile.
 pub(super) fn handle(file: &OwnedFd) -> PathBuf {
@@ -31,11 +33,14 @@ impl CallingThread {
 
     /// The mode that was asked for, less the caller's umask.
     pub fn mode(&self, asked: u64) -> Option<Mode> {
+        let umask = u32::from_str_radix(&self.status("Umask:")?, 8).ok()?;
+        Some(Mode::from_raw_mode(asked as u32 & 0o7777 & !umask))
+    }
+
+    fn status(&self, label: &str) -> Option<String> {
         let status = std::fs::read(self.0.join("status")).ok()?;
         let status = String::from_utf8_lossy(&status);
-        let umask = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
-        let umask = u32::from_str_radix(umask.trim(), 8).ok()?;
-        Some(Mode::from_raw_mode(asked as u32 & 0o7777 & !umask))
+        status.lines().find_map(|line| Some(line.strip_prefix(label)?.trim().into()))
     }
 
     pub fn descriptor(&self, fd: u64) -> Result<OwnedFd> {
@@ -45,6 +50,27 @@ impl CallingThread {
         };
         let opened = rustix::fs::open(self.0.join(name), OFlags::PATH, Mode::empty());
         opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
+    }
+
+    /// The open file itself, which a socket's name in `/proc` does not lead to.
+    pub fn duplicate(&self, fd: u64) -> Result<OwnedFd> {
+        let process = self.status("Tgid:").and_then(|id| Pid::from_raw(id.parse().ok()?));
+        let process = pidfd_open(process.ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        pidfd_getfd(process, fd as i32, PidfdGetfdFlags::empty())
+    }
+
+    /// Reads a `sockaddr_in` or a `sockaddr_in6`, less the latter's flow and device.
+    pub fn address(&self, address: u64, length: u64) -> Result<SocketAddr> {
+        let bytes = self.memory(address, (length as u32 as usize).min(24))?;
+        let (&[family, port], _) = bytes.get(..4).ok_or(Errno::INVAL)?.as_chunks() else {
+            return Err(Errno::INVAL);
+        };
+        let ip = match i32::from(u16::from_ne_bytes(family)) {
+            libc::AF_INET => bytes[4..].first_chunk::<4>().map(|it| IpAddr::from(*it)),
+            libc::AF_INET6 if bytes.len() == 24 => bytes.last_chunk::<16>().map(|it| (*it).into()),
+            _ => return Err(Errno::AFNOSUPPORT),
+        };
+        Ok(SocketAddr::new(ip.ok_or(Errno::INVAL)?, u16::from_be_bytes(port)))
     }
 
     pub fn open_at(&self, folder: u64, address: u64, flags: u64) -> Result<OwnedFd> {

@@ -20,18 +20,22 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use volery_spec::Network;
 
 use super::holes::Holes;
+use super::loopback::Loopback;
+use super::own_servers::OwnServers;
 use super::rules::{self, ABI_SCOPES};
 use super::{broker, seccomp::Filter};
-use crate::job::{Confinement, SHARED_SCRATCH};
+use crate::job::{Confinement, Job, SHARED_SCRATCH};
 use crate::layout::Access;
 
-/// `scratch` is the call's own folder. The caller must have no other thread.
+/// `scratch` is the call's own folder, and `servers` a table for [`OwnServers`]. The caller must have no
+/// other thread.
 pub(crate) fn spawn_confined(
     mut command: Command,
-    confinement: &Confinement,
+    job: &Job,
     scratch: Option<&Path>,
+    servers: Option<OwnedFd>,
 ) -> io::Result<Child> {
-    match confinement {
+    match &job.confinement {
         Confinement::None => command.spawn(),
         Confinement::Namespaces { network, .. } => {
             // Abstract sockets belong to the network namespace, so sharing it shares them.
@@ -47,12 +51,14 @@ pub(crate) fn spawn_confined(
             let scratch = scratch.ok_or(io::ErrorKind::NotFound)?;
             layout.add(scratch.join(SHARED_SCRATCH), Access::Write);
             let holes = Holes::of(&layout, scratch)?;
-            let ruleset = rules::for_layout(&layout, holes.as_ref(), *abi)?;
+            let ruleset = rules::for_layout(&layout, holes.as_ref(), *network, *abi)?;
+            let loopback = Loopback::new(job.proxy.clone(), OwnServers::new(servers)?, *abi);
             let (near, far) = UnixStream::pair()?;
             let filter = Filter::for_landlock(*network, *abi, holes.is_some());
             let mut child = spawn(command, Some(ruleset), filter, Some(far))?;
             let serving = receive(&near).and_then(|listener| {
-                std::thread::Builder::new().spawn(move || broker::serve(&listener, &layout, holes))
+                let serve = move || broker::serve(&listener.into(), &layout, holes, loopback);
+                std::thread::Builder::new().spawn(serve)
             });
             serving.inspect_err(|_| drop(child.kill()))?;
             Ok(child)

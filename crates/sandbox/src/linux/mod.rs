@@ -7,6 +7,8 @@ mod caller;
 mod confine;
 mod devices;
 mod holes;
+mod loopback;
+mod own_servers;
 mod rules;
 mod seccomp;
 mod tree;

@@ -8,17 +8,20 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access as _, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope,
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::OFlags;
 use volery_fs::open_exact;
+use volery_spec::Network;
 
 use super::holes::Holes;
 use crate::layout::{Access, Layout};
 
 /// The first ABI that covers truncation (Linux 6.2).
 pub(super) const ABI_TRUNCATE: i32 = 3;
+/// The first that covers binding and connecting TCP sockets (Linux 6.7).
+pub(super) const ABI_TCP: i32 = 4;
 /// The first that keeps signals and abstract sockets inside the sandbox (Linux 6.12).
 pub(super) const ABI_SCOPES: i32 = 6;
 /// The first that covers connecting to a Unix socket by its path.
@@ -46,10 +49,16 @@ pub(super) fn abstract_sockets_only() -> io::Result<RulesetCreated> {
 pub(super) fn for_layout(
     layout: &Layout,
     holes: Option<&Holes>,
+    network: Network,
     version: i32,
 ) -> io::Result<RulesetCreated> {
     let abi = ABI::from(version);
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi));
+    if version >= ABI_TCP && network == Network::Off {
+        // No port is granted, so only the broker can do either.
+        let tcp = AccessNet::BindTcp | AccessNet::ConnectTcp;
+        ruleset = ruleset.and_then(|ruleset| ruleset.handle_access(tcp));
+    }
     if version >= ABI_SCOPES {
         ruleset = ruleset.and_then(|ruleset| ruleset.scope(Scope::from_all(abi)));
     }

@@ -8,7 +8,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{
     BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, EACCES,
-    ENOSYS, EOPNOTSUPP, EPERM, c_int, c_long, c_ulong, sock_filter,
+    ENOPROTOOPT, ENOSYS, EOPNOTSUPP, EPERM, c_int, c_long, c_ulong, sock_filter,
 };
 use volery_spec::Network;
 
@@ -75,7 +75,13 @@ impl Filter {
     /// Under Landlock: closes what this version of it does not cover.
     pub(super) fn for_landlock(network: Network, abi: i32, has_holes: bool) -> Self {
         let mut filter = Self::common();
+        if network == Network::Off {
+            filter.loopback_only();
+        }
         filter.sockets(network == Network::On, abi >= ABI_UNIX_PATHS);
+        // Should the broker die, a listener of the command's own would answer in its place.
+        let listens = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as c_int;
+        filter.rule(libc::SYS_seccomp, &[masked(1, listens, listens)], Fail(libc::EBUSY));
 
         filter.all(broker::FILE_CALLS, AskBroker);
         #[cfg(target_arch = "x86_64")]
@@ -152,6 +158,50 @@ impl Filter {
         filter.rule(libc::SYS_clone, &new_user, Fail(EPERM));
         filter.rule(libc::SYS_clone3, &[], Fail(ENOSYS));
         filter
+    }
+
+    /// Leaves TCP to the broker, and closes the ways in which a socket could get past it.
+    fn loopback_only(&mut self) {
+        use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET};
+        for family in [libc::AF_INET, libc::AF_INET6] {
+            for protocol in [0, IPPROTO_TCP] {
+                let tcp = [is(0, family), masked(1, 0xF, libc::SOCK_STREAM), is(2, protocol)];
+                self.rule(libc::SYS_socket, &tcp, AskBroker);
+            }
+        }
+        // Servers list the interfaces as they start. A netlink address is too short for TCP.
+        self.rule(libc::SYS_socket, &[is(0, libc::AF_NETLINK), is(2, libc::NETLINK_ROUTE)], Allow);
+        self.rule(libc::SYS_bind, &[is(2, size_of::<libc::sockaddr_nl>() as c_int)], Allow);
+        self.all(&[libc::SYS_bind, libc::SYS_listen, libc::SYS_connect], AskBroker);
+
+        // TCP Fast Open connects without `connect`.
+        for (call, flags) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            let fast_open = masked(flags, libc::MSG_FASTOPEN, libc::MSG_FASTOPEN);
+            self.rule(call, &[fast_open], Fail(EOPNOTSUPP));
+        }
+        let mut options = |level, names: &[c_int], verdict| {
+            for name in names {
+                self.rule(libc::SYS_setsockopt, &[is(1, level), is(2, *name)], verdict);
+            }
+        };
+        options(IPPROTO_TCP, &[libc::TCP_FASTOPEN_CONNECT, libc::TCP_ULP], Fail(ENOPROTOOPT));
+        // It would let a command take over the port of a server of the user's. Many servers set it
+        // with no need, so it seems to succeed.
+        options(SOL_SOCKET, &[libc::SO_REUSEPORT], Fail(0));
+        // Others can give a packet a route of its own.
+        let harmless =
+            [libc::IP_TOS, libc::IP_TTL, libc::IP_RECVERR, libc::IP_BIND_ADDRESS_NO_PORT];
+        options(IPPROTO_IP, &harmless, Allow);
+        options(
+            IPPROTO_IPV6,
+            &[libc::IPV6_V6ONLY, libc::IPV6_TCLASS, libc::IPV6_UNICAST_HOPS],
+            Allow,
+        );
+        for level in [IPPROTO_IP, IPPROTO_IPV6] {
+            self.rule(libc::SYS_setsockopt, &[is(1, level)], Fail(ENOPROTOOPT));
+        }
     }
 
     fn sockets(&mut self, internet: bool, unix: bool) {

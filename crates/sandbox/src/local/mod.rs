@@ -1,5 +1,6 @@
 //! The back ends that run commands on this machine: `local` and `host`.
 
+mod shared_loopback;
 mod spawner;
 
 use futures_util::future::BoxFuture;

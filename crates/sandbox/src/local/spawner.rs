@@ -1,7 +1,7 @@
 //! Runs a command on this machine: in bubblewrap, under Landlock, or unconfined.
 //!
-//! Each command gets a supervisor of its own, except that [`ReusedBubblewrap`] first offers it to an
-//! idle sandbox with the same setup. That saves making the mounts and starting this executable, which
+//! Each command gets a supervisor of its own, except that [`SeparateLocal`] first offers it to an idle
+//! bubblewrap sandbox with the same setup. That saves making the mounts and starting this executable, which
 //! are most of a call's cost.
 
 use std::path::PathBuf;
@@ -13,6 +13,7 @@ use futures_util::future::BoxFuture;
 use volery_spec::Network;
 use volery_spec::text::one_line;
 
+use super::shared_loopback::{LoopbackSlot, SharedLoopback};
 use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::command::Command;
 use crate::denied::Denied;
@@ -22,9 +23,10 @@ use crate::job::{Confinement, Exec, Job, ShellExec};
 use crate::layout::{Access, FileView, Layout, Visible};
 use crate::machine::{MACHINE, system_program};
 use crate::mounts::temp_in;
+use crate::proxy_link::ProxyLink;
 use crate::sandbox::{Request, Sandbox, Spawner};
 use crate::streams::SpawnOptions;
-use crate::supervisor::{self, Connection};
+use crate::supervisor::{self, Connection, HeldNetwork};
 use crate::sync::{blocking_io, locked};
 use crate::{confinement, os};
 
@@ -50,29 +52,30 @@ impl Spawner for Local {
     }
 
     fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>> {
-        Box::pin(self.clone().serve(request, None))
+        Box::pin(self.clone().serve(request, None, LoopbackSlot::default()))
     }
 
     fn separate(&self) -> Option<Arc<dyn Spawner>> {
-        let Self::Bubblewrap { .. } = self else { return None };
-        Some(Arc::new(ReusedBubblewrap { local: self.clone(), idle: IdleSandboxes::default() }))
+        let (idle, loopback) = Default::default();
+        Some(Arc::new(SeparateLocal { local: self.clone(), idle, loopback }))
     }
 }
 
-/// Bubblewrap, with its sandboxes kept between commands.
+/// A local back end with what one agent's commands have in common.
 #[derive(Debug)]
-struct ReusedBubblewrap {
+struct SeparateLocal {
     local: Local,
     idle: IdleSandboxes,
+    loopback: LoopbackSlot,
 }
 
-impl Spawner for ReusedBubblewrap {
+impl Spawner for SeparateLocal {
     fn isolation(&self) -> Isolation {
         self.local.isolation()
     }
 
     fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>> {
-        Box::pin(self.local.clone().serve(request, Some(self.idle.clone())))
+        Box::pin(self.local.clone().serve(request, Some(self.idle.clone()), self.loopback.clone()))
     }
 
     fn separate(&self) -> Option<Arc<dyn Spawner>> {
@@ -120,6 +123,7 @@ struct Prepared {
     layout: Layout,
     /// The `bwrap` program, and what it must make.
     bubblewrap: Option<(PathBuf, BubblewrapSetup)>,
+    loopback: Option<Arc<SharedLoopback>>,
 }
 
 impl Prepared {
@@ -128,7 +132,12 @@ impl Prepared {
             return Connection::start(supervisor::command()?);
         };
         let executable = os::running_executable()?;
-        let mut command = confinement::bubblewrap(program, &executable, &self.layout, setup)?;
+        let network = match self.loopback.as_deref() {
+            Some(SharedLoopback::Namespace(network)) => Some(&network.namespaces),
+            _ => None,
+        };
+        let mut command =
+            confinement::bubblewrap(program, &executable, &self.layout, setup, network)?;
         command.args(supervisor::ROLE.args()?);
         Connection::start(command)
     }
@@ -190,12 +199,20 @@ impl Local {
 
     async fn serve(
         self,
-        Request { command, layout, control, guarded }: Request,
+        Request { command, layout, mut control, guarded }: Request,
         idle: Option<IdleSandboxes>,
+        slot: LoopbackSlot,
     ) -> Result<ProcessOutput, RunError> {
         let (options, may_stay) = (control.options, idle.is_some());
-        let prepare = move || self.prepare(&command, layout, options, may_stay);
+        let prepare = move || {
+            let loopback = self.shared_loopback(&command, options, &slot)?;
+            self.prepare(&command, layout, options, may_stay && loopback.is_none(), loopback)
+        };
         let prepared = Arc::new(blocking_io(prepare).await?);
+        if let Some(SharedLoopback::Servers(table)) = prepared.loopback.as_deref() {
+            control.ends.servers = Some(table.try_clone().map_err(RunError::not_started)?.into());
+        }
+        let idle = idle.filter(|_| prepared.loopback.is_none());
         let reuse = idle.zip(prepared.bubblewrap.as_ref().map(|(_, setup)| setup));
         let running = async {
             let offered = match reuse.as_ref().and_then(|(idle, setup)| idle.take(setup)) {
@@ -224,12 +241,36 @@ impl Local {
         Ok(output)
     }
 
+    /// `None` if the command needs no more than a loopback of its own, which is much quicker.
+    fn shared_loopback(
+        &self,
+        Command { network, proxy, .. }: &Command,
+        options: SpawnOptions,
+        slot: &LoopbackSlot,
+    ) -> io::Result<Option<Arc<SharedLoopback>>> {
+        // A supervisor has no capability with which to listen there.
+        let has_low_port = proxy.as_ref().is_some_and(ProxyLink::has_privileged_port);
+        let shared = match self {
+            _ if *network == Network::On => return Ok(None),
+            Self::Bubblewrap { program } if options.is_background || has_low_port => slot
+                .current_or(proxy, || {
+                    HeldNetwork::start(program, proxy).map(SharedLoopback::Namespace)
+                }),
+            Self::Landlock { .. } if options.is_background => {
+                slot.current_or(proxy, || tempfile::tempfile().map(SharedLoopback::Servers))
+            }
+            _ => return Ok(slot.current(proxy)),
+        };
+        shared.map(Some)
+    }
+
     fn prepare(
         &self,
         command: &Command,
         mut layout: Layout,
         options: SpawnOptions,
         may_stay: bool,
+        loopback: Option<Arc<SharedLoopback>>,
     ) -> io::Result<Prepared> {
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
             let path = missing.path.display();
@@ -261,6 +302,7 @@ impl Local {
             }
             Self::Unconfined => (None, Confinement::None, beside),
         };
+        let is_served = matches!(loopback.as_deref(), Some(SharedLoopback::Namespace(_)));
         let job = Job {
             exec: Exec::Shell(ShellExec {
                 shell: MACHINE.shell.clone(),
@@ -272,11 +314,11 @@ impl Local {
             cwd,
             env,
             confinement,
-            proxy: command.proxy.clone(),
+            proxy: command.proxy.clone().filter(|_| !is_served),
             timeout: options.timeout,
             keep_stdout: options.stdout.keep_bytes(),
             keep_stderr: options.stderr.keep_bytes(),
         };
-        Ok(Prepared { job: job.to_line()?, layout, bubblewrap })
+        Ok(Prepared { job: job.to_line()?, layout, bubblewrap, loopback })
     }
 }

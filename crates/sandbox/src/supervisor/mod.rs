@@ -13,6 +13,7 @@
 //! parent-death signal, that does not depend on any one thread of the caller.
 
 mod connection;
+mod held_network;
 mod serve;
 mod watch;
 
@@ -20,6 +21,7 @@ use std::io;
 use std::process::{Command, Stdio};
 
 pub(crate) use self::connection::Connection;
+pub(crate) use self::held_network::{HOLDER, HeldNetwork, run_holder};
 pub(crate) use self::serve::main;
 use crate::helper::HelperName;
 

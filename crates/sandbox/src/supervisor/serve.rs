@@ -84,7 +84,10 @@ fn supervise(
     socket: &UnixStream,
 ) -> Result<ProcessOutput, RunError> {
     let stderr_drain = ends.stderr_drain.take();
-    let ports = job.proxy.as_ref().map(ProxyPorts::open).transpose();
+    // Under Landlock the loopback is this machine's, and the broker leads to the proxy instead.
+    let link =
+        job.proxy.as_ref().filter(|_| !matches!(job.confinement, Confinement::Landlock { .. }));
+    let ports = link.map(ProxyPorts::open).transpose();
     let ports = ports.map_err(RunError::not_started)?;
     // The scratch folder and the lock must last until the process tree is gone.
     let (scratch, _lock);
@@ -165,5 +168,5 @@ fn spawn(
             os::die_with_parent()
         });
     }
-    confinement::spawn_confined(command, &job.confinement, scratch)
+    confinement::spawn_confined(command, job, scratch, ends.servers)
 }

@@ -8,6 +8,7 @@ mod denied;
 mod files;
 mod git;
 mod lifetime;
+mod loopback;
 mod programs;
 mod reach;
 mod reuse;
@@ -39,6 +40,7 @@ fn main() {
         files::TESTS,
         git::TESTS,
         lifetime::TESTS,
+        loopback::TESTS,
         reach::TESTS,
         reuse::TESTS,
         programs::TESTS,

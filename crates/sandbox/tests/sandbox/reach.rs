@@ -74,7 +74,7 @@ fn a_command_has_no_privileges_and_no_terminal(scene: &Scene) {
 }
 
 /// One of this machine's. Unlike loopback, it means the same in a container.
-fn own_address() -> Option<Ipv4Addr> {
+pub fn own_address() -> Option<Ipv4Addr> {
     let listed = std::process::Command::new("hostname").arg("-I").output();
     let listed = String::from_utf8(listed.map(|it| it.stdout).unwrap_or_default()).unwrap();
     let address = listed.split_whitespace().find_map(|word| word.parse().ok());
