@@ -19,13 +19,36 @@ pub fn open_exact(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     Ok(rustix::fs::open(path, flags | no_symlinks | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-/// For a folder in which to make, rename and remove entries. On Linux it need not be readable.
+/// As [`open_exact`], from an open folder.
+#[cfg(target_os = "linux")]
+pub(crate) fn open_below(folder: &OwnedFd, path: &[u8], flags: OFlags) -> io::Result<OwnedFd> {
+    use rustix::fs::{ResolveFlags, openat, openat2};
+    let flags = flags | OFlags::CLOEXEC;
+    match openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        // Before Linux 5.6 only the last part can be checked. The file tools do not work there, but
+        // commands do, and what guards those must still see the tree.
+        Err(rustix::io::Errno::NOSYS) => {
+            Ok(openat(folder, path, flags | OFlags::NOFOLLOW, Mode::empty())?)
+        }
+        opened => Ok(opened?),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn open_below(folder: &OwnedFd, path: &[u8], flags: OFlags) -> io::Result<OwnedFd> {
+    let no_symlinks = OFlags::from_bits_retain(libc::O_NOFOLLOW_ANY.cast_unsigned());
+    Ok(rustix::fs::openat(folder, path, flags | no_symlinks | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+/// Opens a folder only to reach what is in it. On Linux it need not be readable.
+#[cfg(target_os = "linux")]
+pub(crate) const FOLDER_HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
+#[cfg(not(target_os = "linux"))]
+pub(crate) const FOLDER_HANDLE: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY);
+
+/// For a folder in which to make, rename and remove entries.
 pub fn open_folder_exact(path: &Path) -> io::Result<OwnedFd> {
-    #[cfg(target_os = "linux")]
-    let access = OFlags::PATH;
-    #[cfg(not(target_os = "linux"))]
-    let access = OFlags::RDONLY;
-    open_exact(path, access | OFlags::DIRECTORY)
+    open_exact(path, FOLDER_HANDLE)
 }
 
 /// It does not wait for a named pipe or a device. The caller checks what kind of file it got.

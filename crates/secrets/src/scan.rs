@@ -3,22 +3,21 @@
 //! A folder is listed again, and a file read again, only if its stamp has changed. So a second look
 //! costs one `stat` for each folder.
 
-use std::collections::VecDeque;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
-use volery_fs::{CACHE_MARKS, holds_packages};
+use volery_fs::{CACHE_MARKS, ChangeStamp, FolderVisit, OpenTree, descend, holds_packages};
 use volery_spec::secret_files::secrecy;
 
 use crate::Secrets;
-use crate::scan_state::{Scan, Stamp};
+use crate::scan_state::Scan;
 
 /// The most paths to watch. The shallowest are kept, since that is where secret files usually are.
 const MAX_WATCHED: usize = 50_000;
-/// A file system's clock moves in steps, so a second change this soon may leave the stamp as it is.
+const PATHS_WORTH_A_THREAD: usize = 32;
 const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 impl Secrets {
@@ -49,29 +48,40 @@ impl Secrets {
 
 impl Scan {
     fn refresh(&mut self, root: &Path, secrets: &Secrets, is_thorough: bool) {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let mut due = VecDeque::new();
+        let mut due = Vec::new();
         for watched in [&mut self.near].into_iter().chain(is_thorough.then_some(&mut self.folders))
         {
             watched.retain(|path, known| {
-                let current = stamp(path);
+                let current = fs::metadata(path).ok().map(|it| ChangeStamp::of(&it));
                 if current.is_some() && current != *known {
-                    due.push_back(path.clone());
+                    due.push(path.clone());
                 }
                 current.is_some()
             });
         }
         due.extend((!self.near.contains_key(root)).then(|| root.to_owned()));
-        while let Some(path) = due.pop_front() {
-            let settled = stamp(&path).filter(|(_, changed)| now.abs_diff(*changed) > CLOCK_STEP);
-            let is_folder = path.is_dir();
-            if is_folder {
-                let is_new =
-                    |it: &PathBuf| !self.near.contains_key(it) && !self.folders.contains_key(it);
-                let room =
-                    MAX_WATCHED.saturating_sub(self.near.len() + self.folders.len() + due.len());
-                due.extend(worth_watching(&path).into_iter().filter(is_new).take(room));
-            } else if path != root || crate::is_secret_file(root) {
+        if due.is_empty() {
+            return;
+        }
+        // The root may be a file.
+        let tree = OpenTree::open(root).ok();
+        let watched = AtomicUsize::new(self.near.len() + self.folders.len());
+        let look = |path: PathBuf| {
+            let found = fs::metadata(&path).ok();
+            let settled = found.as_ref().and_then(|it| ChangeStamp::of(it).settled(CLOCK_STEP));
+            let is_folder = found.is_some_and(|it| it.is_dir());
+            let mut below = match &tree {
+                Some(tree) if is_folder => worth_watching(tree, &path),
+                _ => Vec::new(),
+            };
+            below.retain(|it| !self.near.contains_key(it) && !self.folders.contains_key(it));
+            below.truncate(MAX_WATCHED.saturating_sub(watched.fetch_add(below.len(), Relaxed)));
+            FolderVisit { found: vec![(path, is_folder, settled)], below }
+        };
+        for (path, is_folder, settled) in
+            descend(due, |level| level.len() / PATHS_WORTH_A_THREAD, look)
+        {
+            if !is_folder && (path != root || crate::is_secret_file(root)) {
                 secrets.learn_file(&path);
             }
             if is_folder && path != root { &mut self.folders } else { &mut self.near }
@@ -80,29 +90,23 @@ impl Scan {
     }
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    let found = fs::metadata(path).ok()?;
-    let changed =
-        Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
-    Some((found.ino(), changed))
-}
-
 /// The folders and secret files in a folder. A symlink counts if it leads to a file.
-fn worth_watching(folder: &Path) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let name = name.to_string_lossy();
+fn worth_watching(tree: &OpenTree, folder: &Path) -> Vec<PathBuf> {
+    let (mut found, mut path) = (Vec::new(), PathBuf::new());
+    for entry in tree.list(folder).into_iter().flatten().flatten() {
+        folder.clone_into(&mut path);
+        path.push(entry.name());
+        let name = entry.name().to_string_lossy();
         if CACHE_MARKS.contains(&&*name) {
             return Vec::new();
         } else if name == ".git" {
             // A remote's URL may hold a token, which `git remote -v` prints.
-            found.push(entry.path().join("config"));
-        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            found.push(path.join("config"));
+        } else if entry.kind.is_dir() {
             // The keys in installed packages are only their test data.
-            found.extend((!holds_packages(&name)).then(|| entry.path()));
-        } else if secrecy(&entry.path()).is_some() && entry.path().is_file() {
-            found.push(entry.path());
+            found.extend((!holds_packages(&name)).then(|| path.clone()));
+        } else if secrecy(&path).is_some() && path.is_file() {
+            found.push(path.clone());
         }
     }
     found

@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
-/// The inode and its change time.
-pub(crate) type Stamp = (u64, Duration);
+use volery_fs::ChangeStamp;
 
 /// The scan of each root folder.
 #[derive(Default)]
@@ -16,8 +14,8 @@ pub(crate) struct Scans(Mutex<HashMap<PathBuf, Arc<Mutex<Scan>>>>);
 #[derive(Default)]
 pub(crate) struct Scan {
     /// The secret files, and the root.
-    pub near: HashMap<PathBuf, Option<Stamp>>,
-    pub folders: HashMap<PathBuf, Option<Stamp>>,
+    pub near: HashMap<PathBuf, Option<ChangeStamp>>,
+    pub folders: HashMap<PathBuf, Option<ChangeStamp>>,
 }
 
 impl Scans {

@@ -99,17 +99,27 @@ pub enum Secrecy {
 /// `None` for an ordinary file. A search asks this of every file.
 pub fn secrecy(path: &Path) -> Option<Secrecy> {
     type Pattern = (&'static str, Option<&'static str>, Secrecy);
-    static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
+    /// By the last byte of the names that they can match, so that most names are compared with few.
+    static PATTERNS: LazyLock<[Vec<Pattern>; 256]> = LazyLock::new(|| {
         let parsed = |patterns: &'static [&'static str], secrecy| {
             patterns.iter().map(move |pattern| match pattern.split_once('*') {
                 Some((start, end)) => (start, Some(end), secrecy),
                 None => (*pattern, None, secrecy),
             })
         };
-        parsed(SECRET, Secrecy::Secret).chain(parsed(PERHAPS_SECRET, Secrecy::Perhaps)).collect()
+        let all: Vec<Pattern> = parsed(SECRET, Secrecy::Secret)
+            .chain(parsed(PERHAPS_SECRET, Secrecy::Perhaps))
+            .collect();
+        std::array::from_fn(|byte| {
+            let fits = |(start, end, _): &&Pattern| {
+                end.unwrap_or(start).bytes().last().is_none_or(|last| usize::from(last) == byte)
+            };
+            all.iter().filter(fits).copied().collect()
+        })
     });
     let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
-    let by_name = PATTERNS.iter().find(|(start, end, _)| match end {
+    let candidates = &PATTERNS[usize::from(*name.as_bytes().last()?)];
+    let by_name = candidates.iter().find(|(start, end, _)| match end {
         Some(end) => name.strip_suffix(end).is_some_and(|rest| rest.starts_with(start)),
         None => name == *start,
     });

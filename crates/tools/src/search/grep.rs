@@ -9,11 +9,10 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
-use volery_fs::open_to_read;
+use volery_fs::{in_parallel, open_to_read};
 use volery_secrets::Secrets;
 use volery_spec::Tool;
 
-use super::parallel::in_parallel;
 use super::results::page;
 use super::walk::FileWalk;
 use crate::context::{TextResult, ToolContext};
@@ -89,8 +88,8 @@ impl Grep {
                 Some(lines)
             }
         };
-        let results =
-            in_parallel(&files, worker, || found.load(Relaxed) >= wanted || walk.is_over());
+        let due = files.iter().take_while(|_| found.load(Relaxed) < wanted && !walk.is_over());
+        let results = in_parallel(due, files.len(), worker);
         let mut page = page(results.into_iter().flatten(), self.offset, self.limit);
         walk.add_notes(&mut page);
         Ok(page)

@@ -3,7 +3,6 @@
 //! A search uses every core, and gives the same answer whichever thread is faster.
 
 mod grep;
-mod parallel;
 mod results;
 mod walk;
 

@@ -1,7 +1,7 @@
 //! Lists the regular files below a folder that Git does not ignore and the agent may read.
 //!
-//! The walk is ours, not the `ignore` crate's, because that one opens folders and ignore files by
-//! following symlinks. Here each is opened as the file tools open theirs.
+//! The walk is that of `volery_fs`, not the `ignore` crate's, because that one opens folders and
+//! ignore files by following symlinks. Here each is opened as the file tools open theirs.
 
 use std::fmt::Write;
 use std::fs::Metadata;
@@ -14,12 +14,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use rustix::fs::{FileType, OFlags};
-use volery_fs::{list, open_exact};
+use rustix::fs::FileType;
+use volery_fs::{FolderVisit, OpenTree, descend};
 use volery_spec::Tool;
 use volery_spec::secret_files::secrecy;
 
-use super::parallel::in_parallel;
 use crate::paths::{PathFilter, PathResolver, open};
 
 /// Nothing can stop a search once it runs, so it must end by itself.
@@ -47,6 +46,8 @@ impl IgnoreRules {
 
 struct PendingFolder {
     path: PathBuf,
+    /// How many more levels are searched below it.
+    levels_left: usize,
     above: Option<Arc<IgnoreRules>>,
 }
 
@@ -86,20 +87,14 @@ impl<'a> FileWalk<'a> {
         max_depth: usize,
         wants: impl Fn(&Path, bool) -> bool + Sync,
     ) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        let mut level = vec![PendingFolder { path: self.root.into(), above: self.ignores_above() }];
-        for _ in 0..max_depth {
-            if level.is_empty() {
-                break;
-            }
-            let worker = || |folder: &PendingFolder| self.read(folder, &wants);
-            for (found, folders) in
-                in_parallel(&std::mem::take(&mut level), worker, || self.is_over())
-            {
-                files.extend(found);
-                level.extend(folders);
-            }
-        }
+        let Some(levels_left) = max_depth.checked_sub(1) else { return Vec::new() };
+        let Ok(tree) = OpenTree::open_exact(self.root) else {
+            self.count_unreadable();
+            return Vec::new();
+        };
+        let top =
+            PendingFolder { path: self.root.into(), levels_left, above: self.ignores_above() };
+        let mut files = descend(vec![top], <[_]>::len, |folder| self.read(&tree, &folder, &wants));
         // As bytes, which is far faster than by components.
         files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
         files
@@ -143,12 +138,17 @@ impl<'a> FileWalk<'a> {
 
     fn read(
         &self,
+        tree: &OpenTree,
         folder: &PendingFolder,
         wants: &impl Fn(&Path, bool) -> bool,
-    ) -> Option<(Vec<PathBuf>, Vec<PendingFolder>)> {
-        let Ok(entries) = entries(&folder.path) else {
+    ) -> FolderVisit<PendingFolder, PathBuf> {
+        let mut visit = FolderVisit::default();
+        if self.is_over() {
+            return visit;
+        }
+        let Ok(entries) = entries(tree, &folder.path) else {
             self.count_unreadable();
-            return None;
+            return visit;
         };
         self.entries.fetch_add(entries.len(), Relaxed);
         let is_named = |path: &Path, name: &str| {
@@ -157,7 +157,6 @@ impl<'a> FileWalk<'a> {
         };
         let holds = |name: &str| entries.iter().any(|(path, _)| is_named(path, name));
         let ignores = self.ignores_in(&folder.path, holds, folder.above.clone());
-        let (mut files, mut folders) = (Vec::new(), Vec::new());
         for (path, is_folder) in entries {
             if is_named(&path, ".git")
                 || !wants(&path, is_folder)
@@ -169,14 +168,16 @@ impl<'a> FileWalk<'a> {
             if self.filter.hides(&path) {
                 self.left_out.fetch_add(1, Relaxed);
             } else if is_folder {
-                folders.push(PendingFolder { path, above: ignores.clone() });
+                if let Some(levels_left) = folder.levels_left.checked_sub(1) {
+                    visit.below.push(PendingFolder { path, levels_left, above: ignores.clone() });
+                }
             } else if secrecy(&path).is_some() && self.resolver.context.is_users_secret(&path) {
                 self.secret_files.fetch_add(1, Relaxed);
             } else {
-                files.push(path);
+                visit.found.push(path);
             }
         }
-        Some((files, folders))
+        visit
     }
 
     fn ignores_above(&self) -> Option<Arc<IgnoreRules>> {
@@ -221,9 +222,9 @@ impl<'a> FileWalk<'a> {
 }
 
 /// The files and folders in a folder, each with whether it is a folder.
-fn entries(path: &Path) -> std::io::Result<Vec<(PathBuf, bool)>> {
+fn entries(tree: &OpenTree, path: &Path) -> std::io::Result<Vec<(PathBuf, bool)>> {
     let mut entries = Vec::new();
-    for entry in list(open_exact(path, OFlags::RDONLY | OFlags::DIRECTORY)?)? {
+    for entry in tree.list(path)? {
         let entry = entry?;
         if matches!(entry.kind, FileType::RegularFile | FileType::Directory) {
             entries.push((path.join(entry.name()), entry.kind.is_dir()));

@@ -1,0 +1,30 @@
+//! Tells whether a file or folder has changed, without reading it.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, UNIX_EPOCH};
+
+/// An inode and its change time, which no program can set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ChangeStamp {
+    inode: u64,
+    changed: Duration,
+}
+
+impl ChangeStamp {
+    pub(crate) fn new(inode: u64, seconds: i64, nanos: i64) -> Self {
+        let changed = Duration::new(seconds.unsigned_abs(), nanos.try_into().unwrap_or(0));
+        Self { inode, changed }
+    }
+
+    pub fn of(found: &Metadata) -> Self {
+        Self::new(found.ino(), found.ctime(), found.ctime_nsec())
+    }
+
+    /// `None` while the change is more recent than `tick`. A file system's clock moves in steps, so
+    /// a second change within one step leaves the stamp as it is.
+    pub fn settled(self, tick: Duration) -> Option<Self> {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+        (now.abs_diff(self.changed) > tick).then_some(self)
+    }
+}
