@@ -61,6 +61,11 @@ impl Conformer<'_> {
                 self.map(map, node.location, shape, field)
             }
             (NodeKind::List(_), _) => self.mismatch(node.location, shape, field, "a list"),
+            (NodeKind::Map(_), Shape::Text | Shape::Command) => {
+                let help = "put text that contains `: ` or starts with `{` in quotes";
+                self.report.error(node.location, expected(shape, field, "a map")).help(help);
+                Setting::new(node.location, SettingValue::Broken)
+            }
             (NodeKind::Map(_), _) => self.mismatch(node.location, shape, field, "a map"),
         };
         Some(Setting { key: field.key, ..setting })
@@ -73,17 +78,9 @@ impl Conformer<'_> {
         field: Field,
         found: &str,
     ) -> Setting {
-        let (name, expected) = (quote(field.name), shape.expected());
-        let advice =
-            self.report.error(location, format!("{name}: expected {expected}, found {found}"));
-        match shape {
-            Shape::List(_) => {
-                advice.help("write a list as `[a, b]`, or as lines that start with `- `")
-            }
-            Shape::Text | Shape::Command if found == "a map" => {
-                advice.help("put text that contains `: ` or starts with `{` in quotes");
-            }
-            _ => {}
+        let advice = self.report.error(location, expected(shape, field, found));
+        if let Shape::List(_) = shape {
+            advice.help("write a list as `[a, b]`, or as lines that start with `- `");
         }
         Setting::new(location, SettingValue::Broken)
     }
@@ -194,6 +191,10 @@ impl Conformer<'_> {
             _ => self.mismatch(location, shape, field, &format!("another value {shown}")),
         })
     }
+}
+
+fn expected(shape: &Shape, field: Field, found: &str) -> String {
+    format!("{}: expected {}, found {found}", quote(field.name), shape.expected())
 }
 
 fn is_blank(node: &Node) -> bool {

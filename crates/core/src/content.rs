@@ -10,6 +10,11 @@ use crate::{ContentId, MessageId};
 pub enum Content {
     /// A message, a report or a tool's output.
     Text(String),
+    /// A message of the user's, whose `text` ends with files.
+    WithAttached {
+        text: String,
+        attached: Attached,
+    },
     Reply(Reply),
     /// A tool's output that is a picture.
     Image {
@@ -27,7 +32,10 @@ pub enum Content {
 impl Content {
     pub fn text(&self) -> &str {
         match self {
-            Self::Text(text) | Self::Image { text, .. } | Self::Proposal { diff: text, .. } => text,
+            Self::Text(text)
+            | Self::WithAttached { text, .. }
+            | Self::Image { text, .. }
+            | Self::Proposal { diff: text, .. } => text,
             Self::Reply(reply) => &reply.text,
             Self::Digest(digest) => &digest.summary,
         }
@@ -35,11 +43,34 @@ impl Content {
 
     pub fn into_text(self) -> String {
         match self {
-            Self::Text(text) | Self::Image { text, .. } | Self::Proposal { diff: text, .. } => text,
+            Self::Text(text)
+            | Self::WithAttached { text, .. }
+            | Self::Image { text, .. }
+            | Self::Proposal { diff: text, .. } => text,
             Self::Reply(reply) => reply.text,
             Self::Digest(digest) => digest.summary,
         }
     }
+
+    /// Its text, as the body of a message.
+    pub fn into_body(self) -> String {
+        match self {
+            Self::Reply(Reply { text, truncated: true, .. }) => {
+                text + "\n[cut off by the model's output limit]"
+            }
+            other => other.into_text(),
+        }
+    }
+}
+
+/// How a message with files is made up, so that a page can show its parts apart.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attached {
+    /// What the user typed. The message's text starts with it.
+    pub words: String,
+    /// The files that the rest of the text names, by their paths among the artifacts. If there are
+    /// none, the rest quotes the files instead.
+    pub files: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -52,7 +52,7 @@ pub use charge::{AbandonedRequest, Charge, ChargeOp};
 pub use coding::{
     CliSession, CoderEvent, CoderState, PermissionRequest, PermissionState, SignalDelivery, TurnEnd,
 };
-pub use content::{Body, Content, Digest, Image, Instruction, Native, Reply, ToolCall};
+pub use content::{Attached, Body, Content, Digest, Image, Instruction, Native, Reply, ToolCall};
 pub use decision::{Decision, Effect};
 pub use event::{Event, EventKind, ToolOutcome, Warning};
 pub use fork::{Fork, Locations};

@@ -83,8 +83,9 @@ pub enum PostIntent {
     RequestChanges(AnswerCode),
 }
 
-/// The code that a person quotes to answer one approval or report. It mixes in the time, because
-/// the id alone could also match one of another project or of a later run.
+/// Names the approval or report that a person was shown. They quote it in a chat, and the TUI and
+/// the pages send it with their answer. It mixes in the time, because the id alone could
+/// also match one of another project or of a later run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AnswerCode(pub String);
 

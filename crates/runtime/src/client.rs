@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use volery_core::Outlook;
 use volery_project::home::Lock;
-use volery_project::{AgentToken, Command, Error, HostStatus, ProjectDir, Receipt, UserMessage};
+use volery_project::{AgentToken, Command, Error, HostStatus, ProjectDir, Receipt};
 
 use crate::committer::Committer;
 use crate::handle::{Deltas, Handle, HostMode, HostRequest};
@@ -151,7 +151,7 @@ impl Client {
     pub(crate) async fn once(dir: &ProjectDir, command: Command) -> Result<Receipt, Error> {
         loop {
             let mut client = Self::open(dir, false).await?;
-            let outcome = client.deliver(command.clone()).await;
+            let outcome = client.ask_any_host(command.clone()).await;
             let closed = client.close().await;
             match outcome {
                 Err(Error::HostLeft) => {}
@@ -164,6 +164,10 @@ impl Client {
         }
     }
 
+    pub(crate) fn dir(&self) -> &ProjectDir {
+        &self.dir
+    }
+
     /// Whether this process is the host.
     pub fn is_host(&self) -> bool {
         self.is_host
@@ -174,21 +178,20 @@ impl Client {
         self.first_seq
     }
 
-    /// Returns once the command is on disk.
-    pub async fn send(&mut self, command: Command) -> Result<Receipt, Error> {
-        command.message().map(UserMessage::check).transpose()?;
+    /// Returns once the command is on disk. Front ends call [`Self::send`], which goes through the
+    /// service.
+    pub(crate) async fn ask(&mut self, command: Command) -> Result<Receipt, Error> {
         match self.handle.ask(command).await {
             Some(response) => Ok(response?),
             None => Err(self.why_gone().await),
         }
     }
 
-    /// As [`Self::send`], but survives a host that dies before it answers. The command may have
+    /// As [`Self::ask`], but survives a host that dies before it answers. The command may have
     /// been committed by then, so it carries an idempotency key and is sent again to the next host.
-    /// If this process becomes that host, the caller must still call [`Self::go_live`].
-    pub async fn deliver(&mut self, command: Command) -> Result<Receipt, Error> {
+    pub(crate) async fn ask_any_host(&mut self, command: Command) -> Result<Receipt, Error> {
         let command = match (self.reconnect, command) {
-            (Reconnect::Never, command) => return self.send(command).await,
+            (Reconnect::Never, command) => return self.ask(command).await,
             (_, command @ (Command::Once { .. } | Command::Configure(_))) => command,
             (_, command) => command.once(Some(
                 volery_project::random_hex::<16>().map_err(volery_project::at(self.dir.path()))?,
@@ -196,7 +199,7 @@ impl Client {
         };
         let mut losses = 0;
         loop {
-            match self.send(command.clone()).await {
+            match self.ask(command.clone()).await {
                 // The host never took the command, so the caller can simply send it again.
                 Err(Error::HostLeft) if losses == 0 => return Err(Error::HostLeft),
                 Err(Error::HostLeft | Error::HostLost(_)) => losses += 1,

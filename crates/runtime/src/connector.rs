@@ -58,9 +58,23 @@ impl Connector for AnyHost {
     }
 }
 
+/// The service, for a front end that stays connected to its host.
+impl Client {
+    /// Returns once the command is on disk.
+    pub async fn send(&mut self, command: Command) -> Result<Receipt, Error> {
+        for_user(self.dir()).commit_through(command, |command| self.ask(command)).await
+    }
+
+    /// As [`Self::send`], but survives a host that dies before it answers. If this process becomes
+    /// the next host, the caller must still call [`Self::go_live`].
+    pub async fn deliver(&mut self, command: Command) -> Result<Receipt, Error> {
+        for_user(self.dir()).commit_through(command, |command| self.ask_any_host(command)).await
+    }
+}
+
 impl Connection for Client {
     fn deliver(&mut self, command: Command) -> BoxFuture<'_, Result<Receipt, Error>> {
-        Box::pin(Client::deliver(self, command))
+        Box::pin(self.ask_any_host(command))
     }
 
     fn post(&self, command: Command) {

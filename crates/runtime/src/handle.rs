@@ -72,10 +72,7 @@ impl Handle {
 
 impl Connector for Handle {
     fn commit(&self, command: Command) -> BoxFuture<'_, Result<Receipt, Error>> {
-        Box::pin(async move {
-            command.message().map(volery_project::UserMessage::check).transpose()?;
-            Ok(self.ask(command).await.ok_or(Error::HostLeft)??)
-        })
+        Box::pin(async move { Ok(self.ask(command).await.ok_or(Error::HostLeft)??) })
     }
 
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, Error>> {

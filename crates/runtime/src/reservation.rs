@@ -25,7 +25,7 @@ pub async fn reserve(dir: &ProjectDir) -> Result<Reservation, Error> {
     let Some(mut host) = Client::attach(dir, true).await? else { return Ok(reservation) };
     let asked = Instant::now();
     while host.host_status().is_served {
-        match host.send(Command::StepAside).await {
+        match host.ask(Command::StepAside).await {
             Ok(_) | Err(Error::HostLeft) => {
                 while host.changed().await.is_ok() {}
                 break;

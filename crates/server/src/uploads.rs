@@ -6,6 +6,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use volery_core::Attached;
 use volery_project::ProjectDir;
 use volery_project::wording::attachments;
 use volery_spec::text::hex;
@@ -65,7 +66,7 @@ pub(crate) fn attach(
     (spec, agent): (&Spec, &AgentSpec),
     mut body: String,
     ids: &[String],
-) -> Result<String, Problem> {
+) -> Result<(String, Option<Attached>), Problem> {
     if ids.len() > MOST_ATTACHMENTS {
         return Err(Problem::invalid(format!(
             "a message can have at most {MOST_ATTACHMENTS} attachments"
@@ -82,10 +83,12 @@ pub(crate) fn attach(
     } else {
         backend.command_path(&artifacts, Path::new("/artifacts"))
     };
+    let mut attached = Attached { words: body.clone(), files: Vec::new() };
     for id in ids {
         let artifacts::Artifact { name, path, bytes, .. } = find(dir, id)?;
         if can_open {
-            attachments::append_file(&mut body, &top.join(path), bytes);
+            attachments::append_file(&mut body, &top.join(&path), bytes);
+            attached.files.push(path);
             continue;
         }
         let content = String::from_utf8(artifacts::read(dir, &path, QUOTED_BYTES)?.start).ok();
@@ -97,7 +100,7 @@ pub(crate) fn attach(
         };
         attachments::append_text(&mut body, &name, &content);
     }
-    Ok(body)
+    Ok((body, (!ids.is_empty()).then_some(attached)))
 }
 
 #[cfg(test)]

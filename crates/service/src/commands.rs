@@ -1,11 +1,10 @@
 //! Commands to the project as a whole, such as send, stop, approve and answer. Whatever has to be
-//! checked or started around one is done here, once for every front end. `volery run` and
-//! `volery chat` are the exception: they hold a host already, and send to it directly.
+//! checked or started around one is done here, once for every front end.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use volery_core::{ApprovalId, Timestamp};
-use volery_project::{ApprovalView, Command, Error, ErrorKind, Receipt, View};
+use serde::de::IgnoredAny;
+use volery_core::AnswerCode;
+use volery_project::protocol::scoped_key;
+use volery_project::{ApprovalView, Command, Error, ErrorKind, Receipt, UserMessage};
 
 use crate::{Service, not_now};
 
@@ -19,38 +18,9 @@ pub struct Committed {
     pub approval: Option<ApprovalView>,
 }
 
-/// What a person was looking at when they answered. An id alone would also fit a later run's
-/// approval, and a report can be replaced while it is read.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Shown {
-    /// With its [`report_hash`].
-    Report(u64),
-    /// With the time at which it was asked.
-    Approval(ApprovalId, Timestamp),
-}
-
-/// Tells reports apart within one process.
-pub fn report_hash(report: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    report.hash(&mut hasher);
-    hasher.finish()
-}
-
-impl Shown {
-    /// Refuses unless it still waits for an answer.
-    pub fn check(self, view: &View) -> Result<(), Error> {
-        let is_current = match self {
-            Self::Report(hash) => view.report()?.is_some_and(|text| report_hash(&text) == hash),
-            Self::Approval(id, asked_at) => {
-                view.journal.approvals()?.iter().any(|it| (it.id, it.asked_at) == (id, asked_at))
-            }
-        };
-        if is_current { Ok(()) } else { Err(Self::answered_elsewhere()) }
-    }
-
-    pub fn answered_elsewhere() -> Error {
-        not_now("That has been answered elsewhere.")
-    }
+/// For an [`AnswerCode`] whose approval or report no longer waits.
+pub fn answered_elsewhere() -> Error {
+    not_now("That has been answered elsewhere.")
 }
 
 impl Service {
@@ -73,30 +43,70 @@ impl Service {
             }
             _ => false,
         };
-        let command = command.once(self.key.clone());
-        let link = match needs_host {
-            true => match self.link().await {
-                Ok(link) => Some(link),
-                // A stop or a denial must not depend on whether agents could work here.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotReady | ErrorKind::NeedsTrust) =>
-                {
-                    None
-                }
-                Err(error) => return Err(error),
-            },
-            false => None,
-        };
-        let receipt = match link {
-            Some(mut link) => link.ask(command).await?,
-            None => self.connector.commit(command).await?,
-        };
+        let send = |command| self.deliver(command, needs_host);
+        let receipt = self.commit_through(command, send).await?;
         Ok(Committed { receipt, cancelled_tasks, approval })
     }
 
-    /// As [`Self::commit`], for an answer to something that the caller has shown to a person.
-    pub async fn answer(&self, shown: Shown, command: Command) -> Result<Committed, Error> {
-        shown.check(&self.view()?)?;
+    /// Commits one command for a front end that stays connected to a host, as `volery run` does.
+    /// `send` hands the command to that host, so no other has to be started.
+    pub async fn commit_through<Sending: Future<Output = Result<Receipt, Error>>>(
+        &self,
+        command: Command,
+        send: impl FnOnce(Command) -> Sending,
+    ) -> Result<Receipt, Error> {
+        command.message().map(UserMessage::check).transpose()?;
+        send(command.once(self.key.clone())).await
+    }
+
+    async fn deliver(&self, command: Command, needs_host: bool) -> Result<Receipt, Error> {
+        if needs_host {
+            match self.link().await {
+                Ok(mut link) => return link.ask(command).await,
+                // A stop or a denial must not depend on whether agents could work here.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotReady | ErrorKind::NeedsTrust) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.connector.commit(command).await
+    }
+
+    /// As [`Self::commit`], for a person's answer. If they were `shown` an approval or a report,
+    /// the command must answer that very one: a later run uses an approval's id again, and a
+    /// report can be replaced while it is read.
+    pub async fn answer(
+        &self,
+        shown: Option<&AnswerCode>,
+        command: Command,
+    ) -> Result<Committed, Error> {
+        if let Some(shown) = shown
+            && self.open_code(&command)?.as_ref() != Some(shown)
+            && !self.is_repeat()?
+        {
+            return Err(answered_elsewhere());
+        }
         self.commit(command).await
+    }
+
+    /// The code of what the command would answer now.
+    fn open_code(&self, command: &Command) -> Result<Option<AnswerCode>, Error> {
+        let view = self.view()?;
+        Ok(match command {
+            Command::Answer(id, _) => view
+                .journal
+                .approvals()?
+                .iter()
+                .find(|it| it.id == *id)
+                .map(AnswerCode::of_approval),
+            Command::Approve | Command::RequestChanges(_) => view.head()?.report_code(),
+            _ => None,
+        })
+    }
+
+    /// Whether the host has a receipt for this key, which it will give again.
+    fn is_repeat(&self) -> Result<bool, Error> {
+        let Some(key) = &self.key else { return Ok(false) };
+        Ok(self.view()?.journal.receipt::<IgnoredAny>(&scoped_key(None, key))?.is_some())
     }
 }

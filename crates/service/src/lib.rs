@@ -35,7 +35,7 @@ pub use args::{
 pub use branches::{Branch, Merge};
 pub use call::ProjectHints;
 pub use cleanup::{Kept, Sweep, SweepOptions, Swept, ignored_files};
-pub use commands::{Committed, Shown, report_hash};
+pub use commands::{Committed, answered_elsewhere};
 pub use connection::{Connection, Connector};
 pub use error_report::ErrorReport;
 pub use look::{TaskResult, TaskSnapshot};

@@ -7,7 +7,7 @@ use rusqlite::{Connection, Params, Row, params};
 use serde::de::DeserializeOwned;
 use volery_core::{
     Address, Agent, Approval, Body, CallId, Content, ContentId, EventKind, Head, Input, Message,
-    MessageId, Phase, Reply, Snapshot, Spend, Task, Team, Timestamp, ToolCall,
+    MessageId, Phase, Snapshot, Spend, Task, Team, Timestamp, ToolCall,
 };
 use volery_spec::{AgentId, Spec, TaskId, TeamId};
 
@@ -266,12 +266,7 @@ impl Reader {
     pub fn body(&self, body: &Body) -> Result<String> {
         match body {
             Body::Text(text) => Ok(text.clone()),
-            Body::Stored(id) => Ok(match self.content(*id)? {
-                Content::Reply(Reply { text, truncated: true, .. }) => {
-                    text + "\n[cut off by the model's output limit]"
-                }
-                content => content.into_text(),
-            }),
+            Body::Stored(id) => Ok(self.content(*id)?.into_body()),
         }
     }
 

@@ -28,7 +28,7 @@ pub use files::{ToolImage, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
 pub use read_log::ReadLog;
-pub use shell::Shell;
+pub use shell::{STDERR_LABEL, Shell};
 pub use volery_secrets::{MASK, Secrets};
 
 /// The parsers, each of which runs in a process of its own.

@@ -2,9 +2,9 @@
 
 use clap::Subcommand;
 use serde_json::json;
-use volery_core::{ApprovalId, GrantExtent, Outlook, Verdict};
+use volery_core::{AnswerCode, ApprovalId, GrantExtent, Outlook, Verdict};
 use volery_project::{ApprovalView, Command, ProjectDir, Receipt, UserMessage, View};
-use volery_service::{Committed, Shown};
+use volery_service::Committed;
 use volery_spec::Priority;
 
 use crate::exit::Failure;
@@ -90,13 +90,13 @@ impl CommandResult {
 pub async fn command(context: &Context, verb: SteerVerb) -> Result<(), Failure> {
     let command = match verb {
         SteerVerb::Send { to, text, priority } => {
-            Command::Send(UserMessage { to: Some(to), priority, text })
+            Command::Send(UserMessage::new(Some(to), priority, text))
         }
         SteerVerb::Start => Command::Start,
         SteerVerb::Stop => Command::Stop,
         SteerVerb::Approve => Command::Approve,
         SteerVerb::RequestChanges { text, to } => {
-            Command::RequestChanges(UserMessage { to, priority: Priority::P2, text })
+            Command::RequestChanges(UserMessage::new(to, Priority::P2, text))
         }
     };
     commit(context, command, None).await?.print(context)
@@ -126,14 +126,10 @@ pub async fn approvals(context: &Context, verb: Option<ApprovalsVerb>) -> Result
 pub async fn commit(
     context: &Context,
     command: Command,
-    shown: Option<Shown>,
+    shown: Option<AnswerCode>,
 ) -> Result<CommandResult, Failure> {
     let dir = context.project()?;
-    let service = volery_runtime::for_user(&dir);
-    let committed = match shown {
-        Some(shown) => service.answer(shown, command.clone()).await?,
-        None => service.commit(command.clone()).await?,
-    };
+    let committed = volery_runtime::for_user(&dir).answer(shown.as_ref(), command.clone()).await?;
     let words = done(&command, &committed) + &next_step(context, &dir, &command, &committed)?;
     let Receipt { created, host_status } = committed.receipt;
     let json = json!({

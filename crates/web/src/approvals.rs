@@ -75,7 +75,7 @@ pub(crate) fn request(approval: &ApprovalView) -> String {
 /// Shows exactly what would happen, with the buttons that answer.
 pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
     let (id, title) = (approval.id, request(approval));
-    let url = |verb| format!("{}/approvals/{id}/{verb}", context.api);
+    let url = |verb| format!("{}/approvals/{id}/{verb}?shown={}", context.api, approval.code.0);
     let has_arguments = !approval.arguments.is_null();
     html! {
         article.card.approval id={ "approval-" (context.status.name) "-" (id) } aria-label=(plain(&title)) tabindex="-1" data-stop {

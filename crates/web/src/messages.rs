@@ -105,7 +105,7 @@ fn row(context: &PageContext, message: &MessageView, is_whole: bool) -> Markup {
                     (kind(message.kind))
                     a.stamp href=(whole) { (time(message.at)) }
                 }
-                @if is_yours { (attachments::message(context, &message.body, extent)) } @else { (extent.show(&message.body, markdown)) }
+                @if is_yours { (attachments::message(context, &message.body, message.attached.as_ref(), extent)) } @else { (extent.show(&message.body, markdown)) }
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The team's report, and the two answers to it.
 
 use maud::{Markup, html};
-use volery_core::Status;
+use volery_core::{AnswerCode, Status};
 
 use crate::context::PageContext;
 use crate::document::PageResult;
@@ -12,16 +12,17 @@ use crate::widgets::{action, cost, counted, empty};
 
 pub(crate) async fn page(project: PathProject) -> PageResult {
     let page = project.page(ProjectTab::Report, |context| {
-        let Some(report) = context.view.report()? else {
+        let (open, code) = context.view.open_report()?.unzip();
+        let Some(report) = open.map_or_else(|| context.view.report(), |it| Ok(Some(it)))? else {
             return Ok(html! { .card { (empty("The agent team has not submitted a report yet.")) } });
         };
         Ok(html! {
             .review {
                 article #report .card.paper aria-label="Report" { (markdown(&report)) }
                 aside #verdict .card {
-                    @match context.status.status {
-                        Status::Submitted => (answers(context)),
-                        Status::Completed => { h2 { "Approved" } p.muted { "The project is completed." } }
+                    @match (&code, context.status.status) {
+                        (Some(code), _) => (answers(context, code)),
+                        (None, Status::Completed) => { h2 { "Approved" } p.muted { "The project is completed." } }
                         _ => { h2 { "An earlier report" } p.muted { "The agent team has gone back to work since this report." } }
                     }
                     p.muted.small {
@@ -35,7 +36,7 @@ pub(crate) async fn page(project: PathProject) -> PageResult {
     page.await
 }
 
-fn answers(context: &PageContext) -> Markup {
+fn answers(context: &PageContext, AnswerCode(code): &AnswerCode) -> Markup {
     html! {
         h2 { "Your review" }
         @if context.status.unread_messages > 0 {
@@ -44,8 +45,8 @@ fn answers(context: &PageContext) -> Markup {
                 " of yours. A request for changes delivers what is unread."
             }
         }
-        (action(&format!("{}/approve", context.api), "Approve", "primary wide"))
-        form #changes .stack data-api={ (context.api) "/request-changes" } {
+        (action(&format!("{}/approve?shown={code}", context.api), "Approve", "primary wide"))
+        form #changes .stack data-api={ (context.api) "/request-changes?shown=" (code) } {
             label { "Or say what should change" textarea name="body" rows="5" required {} }
             button { "Request changes" }
         }

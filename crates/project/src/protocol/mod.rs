@@ -10,7 +10,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{
-    AgendaAnswer, ApprovalId, BridgeEvent, ChargeOp, Event, EventKind, HostOp, MessageId,
+    AgendaAnswer, ApprovalId, Attached, BridgeEvent, ChargeOp, Event, EventKind, HostOp, MessageId,
     MessageKind, Outlook, PackRequest, Refusal, RequestId, Verdict,
 };
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool, USER};
@@ -74,9 +74,15 @@ pub struct UserMessage {
     pub to: Option<String>,
     pub priority: Priority,
     pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attached: Option<Attached>,
 }
 
 impl UserMessage {
+    pub fn new(to: Option<String>, priority: Priority, text: String) -> Self {
+        Self { to, priority, text, attached: None }
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         match self.text.as_str() {
             text if text.trim().is_empty() => Err(Error::Usage("the message is empty".into())),

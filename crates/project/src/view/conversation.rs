@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 use volery_core::{
-    ActivationId, ActivationTotals, Address, Agent, CallId, CallState, Cause, Content, ContentId,
-    EventKind, Message, ModelJob, Party, Phase, Project, Recovery, Signal, Subject, ToolCall,
+    ActivationId, ActivationTotals, Address, Agent, Attached, CallId, CallState, Cause, Content,
+    ContentId, EventKind, Message, ModelJob, Party, Phase, Project, Recovery, Signal, Subject,
+    ToolCall,
 };
 use volery_spec::{AgentId, Channel, Tool};
 use volery_store::{EventRecord, Window};
@@ -54,6 +55,7 @@ pub struct Received {
     pub from: Speaker,
     pub channel: Option<Channel>,
     pub text: String,
+    pub attached: Option<Attached>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -152,14 +154,15 @@ impl View {
         if let Some(id) = signal.cause.message() {
             let Message { from, to, body, .. } = self.journal.message(id)?;
             let channel = if let Address::Channel(channel) = to { Some(channel) } else { None };
-            let text = self.journal.body(&body)?;
-            return Ok(Received { from: Speaker::Party(from), channel, text });
+            let (text, attached) = self.body_with_attached(&body)?;
+            return Ok(Received { from: Speaker::Party(from), channel, text, attached });
         }
         let is_objective = matches!(signal.cause, Cause::Objective { .. });
         Ok(Received {
             from: if is_objective { Speaker::Objective } else { Speaker::Volery },
             channel: None,
             text: wording::signals(std::slice::from_ref(signal), &self.journal)?.join("\n\n"),
+            attached: None,
         })
     }
 
@@ -187,10 +190,7 @@ impl View {
                 let result = wording::outcome(outcome, &self.journal)?;
                 call.progress = match result.failed {
                     true => CallProgress::Failed(result.text),
-                    false => CallProgress::Done {
-                        exit_code: exit_code.or_else(|| super::old_format::exit_code(&result.text)),
-                        output: result.text,
-                    },
+                    false => CallProgress::Done { exit_code: *exit_code, output: result.text },
                 };
             }
             _ => {}
@@ -226,7 +226,12 @@ impl View {
             Compacted { digest, .. } => vec![StepKind::Summary(self.text(*digest)?)],
             Warned { warning } => {
                 let text = wording::warning(*warning);
-                vec![StepKind::Received(Received { from: Speaker::Volery, channel: None, text })]
+                vec![StepKind::Received(Received {
+                    from: Speaker::Volery,
+                    channel: None,
+                    text,
+                    attached: None,
+                })]
             }
             ModelFailed { next: Recovery::GiveUp, .. } => Vec::new(),
             ModelFailed { .. }

@@ -11,9 +11,9 @@ use volery_spec::HostAccess;
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, ToolName};
 use volery_store::{EventRecord, Window};
-use volery_tools::Invocation;
+use volery_tools::{Invocation, STDERR_LABEL};
 
-use super::phrases::{LINE_CHARS, Tone, call_words};
+use super::phrases::{LINE_CHARS, Tone, call_words, is_shell};
 use super::{Time, View};
 use crate::Error;
 use crate::wording::{self, arguments};
@@ -193,7 +193,7 @@ impl View {
             ),
             Charged { model, usage } => (Tone::Detail, format!("{} tokens of {model} count as spent", usage.total())),
             ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
-            ToolCompleted { outcome, exit_code, .. } => self.outcome_line(outcome, *exit_code)?,
+            ToolCompleted { call, outcome, exit_code } => self.outcome_line(*call, outcome, *exit_code)?,
             HostReached { host, access: HostAccess::Download } => (Tone::Aside, format!("downloads from {host}")),
             HostReached { host, access: HostAccess::Allow } => (Tone::Aside, format!("reaches {host}")),
             HostRefused { host, reason } => (Tone::Aside, format!("is refused {host}: {reason}")),
@@ -244,22 +244,26 @@ impl View {
 
     fn outcome_line(
         &self,
+        call: CallId,
         outcome: &ToolOutcome,
         exit_code: Option<i32>,
     ) -> Result<(Tone, String), Error> {
         let text = wording::outcome(outcome, &self.journal)?.text;
         // A command's exit status is the last line of its output, and the line before is often the
         // reason.
-        let mut lines =
-            text.lines().rev().filter(|line| !line.trim().is_empty() && *line != "[stderr]");
+        let mut lines = text
+            .lines()
+            .rev()
+            .filter(|line| !line.trim().is_empty() && *line != STDERR_LABEL.trim_end());
         let (last, before) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
         let ending =
             || one_line(&format!("{} {last}", one_line(before, LINE_CHARS)), 2 * LINE_CHARS);
         Ok(match outcome {
-            ToolOutcome::Done(_) => match exit_code.or_else(|| super::old_format::exit_code(&text))
-            {
+            ToolOutcome::Done(_) => match exit_code {
                 Some(0) => (Tone::Good, ending()),
                 Some(_) => (Tone::Bad, ending()),
+                // A journal of 0.2.0 has no exit codes.
+                None if is_shell(&self.journal.call(call)?) => (Tone::Aside, ending()),
                 None => (Tone::Detail, format!("{} bytes of output", text.len())),
             },
             ToolOutcome::Failed(_) => (Tone::Bad, ending()),

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{
-    ActivationId, ActivationTotals, Address, Approval, ApprovalId, Content, Escape, EventKind,
-    GrantExtent, Message, MessageId, MessageKind, Party, Subject,
+    ActivationId, ActivationTotals, Address, AnswerCode, Approval, ApprovalId, Attached, Content,
+    Escape, EventKind, GrantExtent, Message, MessageId, MessageKind, Party, Subject,
 };
 use volery_spec::{AgentId, Channel, Priority, ToolName};
 use volery_store::{ActivationRecord, EventRecord, Window};
@@ -29,6 +29,8 @@ pub struct MessageView {
     pub priority: Priority,
     pub kind: MessageKind,
     pub body: String,
+    #[serde(skip)]
+    pub attached: Option<Attached>,
     #[serde(skip)]
     pub from: Party,
     #[serde(skip)]
@@ -96,6 +98,8 @@ pub struct ApprovalView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<volery_spec::TaskId>,
     pub asked_at: Time,
+    #[serde(skip)]
+    pub code: AnswerCode,
     /// Whether `--yes` answers it.
     #[serde(skip)]
     pub is_routine: bool,
@@ -161,17 +165,18 @@ impl View {
                 Address::Channel(channel) => (None, Some(channel.clone())),
                 direct => (Some(direct.to_string()), None),
             };
-            let (sender, body) = (from.to_string(), self.journal.body(&body)?);
+            let (body, attached) = self.body_with_attached(&body)?;
             messages.push(MessageView {
                 id,
                 seq,
                 at: Time(at),
-                sender,
+                sender: from.to_string(),
                 recipient,
                 channel,
                 priority,
                 kind,
                 body,
+                attached,
                 from,
                 to,
             });
@@ -323,6 +328,7 @@ impl View {
                     top.task().map(Into::into)
                 }),
                 asked_at: Time(approval.asked_at),
+                code: AnswerCode::of_approval(approval),
                 is_routine: approval.is_routine(),
             })
         };

@@ -11,7 +11,6 @@ mod hosts;
 mod limits;
 mod lists;
 mod needs;
-mod old_format;
 mod phrases;
 mod platforms;
 mod senders;
@@ -27,7 +26,9 @@ use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
-use volery_core::{Content, ContentId, Head, Message, Project, Timestamp};
+use volery_core::{
+    AnswerCode, Attached, Body, Content, ContentId, Head, Message, Project, Timestamp,
+};
 use volery_spec::Spec;
 use volery_store::{EventRecord, Reader, Window, Writer};
 
@@ -139,6 +140,25 @@ impl View {
 
     pub fn body(&self, message: &Message) -> Result<String, Error> {
         Ok(self.journal.body(&message.body)?)
+    }
+
+    /// A message's text, and which of it the user attached.
+    fn body_with_attached(&self, body: &Body) -> Result<(String, Option<Attached>), Error> {
+        let content = match body {
+            Body::Stored(id) => self.journal.content(*id)?,
+            Body::Text(text) => return Ok((text.clone(), None)),
+        };
+        Ok(match content {
+            Content::WithAttached { text, attached } => (text, Some(attached)),
+            other => (other.into_body(), None),
+        })
+    }
+
+    /// The report that waits for review.
+    pub fn open_report(&self) -> Result<Option<(String, AnswerCode)>, Error> {
+        let head = self.journal.head()?;
+        let open = head.report.zip(head.report_code());
+        open.map(|(report, code)| Ok((self.journal.content(report)?.into_text(), code))).transpose()
     }
 
     /// The latest report.

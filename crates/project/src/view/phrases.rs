@@ -1,6 +1,7 @@
 //! Pieces of the lines that describe events.
 
 use volery_core::ToolCall;
+use volery_spec::Tool;
 use volery_spec::text::one_line;
 
 pub(super) const LINE_CHARS: usize = 160;
@@ -16,6 +17,12 @@ pub enum Tone {
     Good,
     Warning,
     Bad,
+}
+
+/// Whether it calls the built-in shell tool, by any of that tool's names.
+pub(super) fn is_shell(call: &ToolCall) -> bool {
+    let (name, shell) = (call.name.as_str(), Tool::Shell);
+    name == shell.name() || name == shell.wire_name() || Some(name) == shell.alias()
 }
 
 /// A coding CLI's call, in its own words.

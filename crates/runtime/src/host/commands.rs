@@ -160,8 +160,13 @@ impl Committer {
         Ok(Ok(created))
     }
 
-    fn draft(&mut self, UserMessage { to, priority, text }: UserMessage) -> UnroutedMessage {
-        UnroutedMessage { to, priority, body: self.keep(Content::Text(text)) }
+    fn draft(&mut self, message: UserMessage) -> UnroutedMessage {
+        let UserMessage { to, priority, text, attached } = message;
+        let content = match attached {
+            Some(attached) => Content::WithAttached { text, attached },
+            None => Content::Text(text),
+        };
+        UnroutedMessage { to, priority, body: self.keep(content) }
     }
 }
 

@@ -77,5 +77,5 @@ impl Scratch {
 }
 
 pub fn message(text: &str) -> UserMessage {
-    UserMessage { to: Some("pm".into()), priority: Priority::P2, text: text.into() }
+    UserMessage::new(Some("pm".into()), Priority::P2, text.into())
 }

@@ -25,7 +25,7 @@ impl Engine {
         let greeting = tokio::time::timeout(GREETING_TIME, Self::greet(&address)).await;
         greeting.unwrap_or(Err(Error::RequestTimeoutError)).map_err(|error| {
             let why = error_text(&error);
-            let remedy = match why.contains("Permission denied") {
+            let remedy = match is_permission_denied(&error) {
                 true => "Join the group that owns the socket, or use a rootless engine",
                 false => "Start it, correct DOCKER_HOST, or set `backend.kind: local`",
             };
@@ -133,6 +133,15 @@ pub(super) fn error_text(error: &Error) -> String {
         }
     };
     one_line(&text, 600)
+}
+
+fn is_permission_denied(error: &Error) -> bool {
+    let first: &(dyn std::error::Error + 'static) = error;
+    let mut causes = std::iter::successors(Some(first), |error| error.source());
+    causes.any(|cause| {
+        let io = cause.downcast_ref::<std::io::Error>();
+        io.is_some_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied)
+    })
 }
 
 pub(super) fn is_not_found(error: &Error) -> bool {

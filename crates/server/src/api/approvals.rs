@@ -10,7 +10,7 @@ use volery_core::{ApprovalId, GrantExtent, Verdict};
 use volery_project::{ApprovalView, Command, Error, SenderView};
 
 use super::Routes;
-use super::extract::{ApiResult, IdempotencyKey, JsonBody, PathId, ProjectScope};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, PathId, ProjectScope, ShownCode};
 use super::paging::List;
 use super::projects::Unreadable;
 use super::steering::CommitReply;
@@ -93,6 +93,7 @@ async fn list(scope: ProjectScope) -> ApiResult<List<ApprovalView>> {
 async fn allow(
     scope: ProjectScope,
     PathId(id): PathId<u64>,
+    shown: ShownCode,
     key: IdempotencyKey,
     JsonBody(allow): JsonBody<Allow>,
 ) -> ApiResult<CommitReply> {
@@ -108,16 +109,17 @@ async fn allow(
         let why = "set at most one of `for_chat`, `for_task`, `for_run` and `for_project`";
         return Err(Error::Usage(why.into()).into());
     }
-    scope.commit(key, Command::Answer(ApprovalId(id), verdict)).await
+    scope.answer(key, shown, Command::Answer(ApprovalId(id), verdict)).await
 }
 
 async fn deny(
     scope: ProjectScope,
     PathId(id): PathId<u64>,
+    shown: ShownCode,
     key: IdempotencyKey,
     JsonBody(Deny { reason }): JsonBody<Deny>,
 ) -> ApiResult<CommitReply> {
-    scope.commit(key, Command::Answer(ApprovalId(id), Verdict::Deny { reason })).await
+    scope.answer(key, shown, Command::Answer(ApprovalId(id), Verdict::Deny { reason })).await
 }
 
 async fn senders(scope: ProjectScope) -> ApiResult<List<SenderView>> {

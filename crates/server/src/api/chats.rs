@@ -137,8 +137,9 @@ async fn say(
                 .ok_or_else(|| Problem::missing("skill of this agent", &wanted))?;
             body = skill_request(&wanted, skill, Some(body.as_str()).filter(|it| !it.is_empty()));
         }
-        let text = uploads::attach(&dir, (spec, member.entry), body, &said.attachments)?;
-        Ok(UserMessage { to: Some(name), priority: Priority::P1, text })
+        let (text, attached) =
+            uploads::attach(&dir, (spec, member.entry), body, &said.attachments)?;
+        Ok(UserMessage { to: Some(name), priority: Priority::P1, text, attached })
     });
     scope.commit(key, Command::Converse(message.await?)).await
 }

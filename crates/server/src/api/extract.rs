@@ -16,6 +16,7 @@ use futures_util::StreamExt;
 use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use volery_core::AnswerCode;
 use volery_project::{ProjectDir, View};
 use volery_runtime::IfNoHost;
 use volery_service::{Caller, Service};
@@ -42,8 +43,15 @@ pub(super) struct ProjectScope {
 /// The last parameter of the path.
 pub(super) struct PathId<T = String>(pub T);
 
-/// The `Idempotency-IdempotencyKey` header.
+/// The `Idempotency-Key` header.
 pub(super) struct IdempotencyKey(pub Option<String>);
+
+/// `?shown=CODE`, by which the pages say which approval or report the person saw. Only a page has
+/// the code, so the OpenAPI document leaves it out.
+#[derive(Deserialize)]
+pub(super) struct ShownCode {
+    pub shown: Option<AnswerCode>,
+}
 
 pub(super) struct Query<T>(pub T);
 
@@ -141,6 +149,14 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     }
 }
 
+impl<S: Sync> FromRequestParts<S> for ShownCode {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parse_query(parts, |name| name == "shown")
+    }
+}
+
 fn parse_error(part: &str, error: impl ToString) -> Problem {
     Problem::invalid(format!(
         "the {part} is not valid: {}",
@@ -222,6 +238,8 @@ impl<S: Sync> FromRequest<S> for RawBody {
 impl OperationInput for ProjectScope {}
 
 impl<T> OperationInput for PathId<T> {}
+
+impl OperationInput for ShownCode {}
 
 impl OperationInput for IdempotencyKey {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {

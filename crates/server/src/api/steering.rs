@@ -13,7 +13,7 @@ use volery_service::Service;
 use volery_spec::{AgentId, Priority, USER};
 
 use super::Routes;
-use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, ProjectScope};
+use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, ProjectScope, ShownCode};
 use crate::{Code, Hosting, Problem, ProjectHandle, ProjectRegistry, setup};
 
 const DISCOVERY_TIME: Duration = Duration::from_secs(30);
@@ -81,6 +81,19 @@ impl ProjectScope {
         Ok(self.delegate(commit).await?.0)
     }
 
+    /// As [`Self::commit`], for an answer to an approval or a report.
+    pub async fn answer(
+        &self,
+        IdempotencyKey(key): IdempotencyKey,
+        ShownCode { shown }: ShownCode,
+        command: Command,
+    ) -> ApiResult<CommitReply> {
+        let answer = async move |service: Service| {
+            Ok(service.with_key(key).answer(shown.as_ref(), command).await?.receipt.into())
+        };
+        self.delegate(answer).await
+    }
+
     pub async fn commit(&self, key: IdempotencyKey, command: Command) -> ApiResult<CommitReply> {
         Ok(Json(self.send(key, command).await?.into()))
     }
@@ -136,11 +149,7 @@ impl MessageBody {
             (_, Some(channel)) if !channel.starts_with('#') => Some(format!("#{channel}")),
             (recipient, channel) => recipient.or(channel),
         };
-        Ok(Command::Send(UserMessage {
-            to,
-            priority: self.priority.unwrap_or(Priority::P2),
-            text: self.body,
-        }))
+        Ok(Command::Send(UserMessage::new(to, self.priority.unwrap_or(Priority::P2), self.body)))
     }
 }
 
@@ -177,7 +186,7 @@ async fn run(
     if body.is_none() && recipient.is_some() {
         return Err(Problem::invalid("a `recipient` needs a `body`"));
     }
-    let message = body.map(|text| UserMessage { to: recipient, priority: Priority::P2, text });
+    let message = body.map(|text| UserMessage::new(recipient, Priority::P2, text));
     let (first, given_key) = (message.clone(), key.0.clone());
     let prepared = scope.detached(async move |dir| {
         // A repeated request must not archive the run that it started the first time.
@@ -246,19 +255,21 @@ async fn stop(
 
 async fn approve(
     scope: ProjectScope,
+    shown: ShownCode,
     key: IdempotencyKey,
     _: JsonBody<Nothing>,
 ) -> ApiResult<CommitReply> {
-    scope.commit(key, Command::Approve).await
+    scope.answer(key, shown, Command::Approve).await
 }
 
 async fn request_changes(
     scope: ProjectScope,
+    shown: ShownCode,
     key: IdempotencyKey,
     JsonBody(changes): JsonBody<ChangesBody>,
 ) -> ApiResult<CommitReply> {
-    let message = UserMessage { to: changes.recipient, priority: Priority::P2, text: changes.body };
-    scope.commit(key, Command::RequestChanges(message)).await
+    let message = UserMessage::new(changes.recipient, Priority::P2, changes.body);
+    scope.answer(key, shown, Command::RequestChanges(message)).await
 }
 
 async fn send(

@@ -1,7 +1,6 @@
 use volery_core::Status;
 use volery_project::{Command, ErrorKind, Window};
 use volery_runtime::for_user;
-use volery_service::{Shown, report_hash};
 
 use crate::scratch::{Scratch, message};
 
@@ -9,17 +8,20 @@ use crate::scratch::{Scratch, message};
 async fn a_report_that_was_replaced_while_it_was_read_is_not_approved() {
     let scratch = Scratch::new().await;
     let service = for_user(&scratch.dir);
-    let shown = || Shown::Report(report_hash(&scratch.view().report().unwrap().unwrap()));
+    let shown = || scratch.view().open_report().unwrap().unwrap().1;
     scratch.run_to_report(Command::Run(None)).await;
     let first = shown();
     scratch.run_to_report(Command::RequestChanges(message("Water too."))).await;
 
-    let error = service.answer(first, Command::Approve).await.unwrap_err();
+    let error = service.answer(Some(&first), Command::Approve).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidState);
     assert_eq!(scratch.view().head().unwrap().status, Status::Submitted);
 
-    service.answer(shown(), Command::Approve).await.unwrap();
+    let (service, second) = (service.with_key(Some("k1".into())), shown());
+    service.answer(Some(&second), Command::Approve).await.unwrap();
     assert_eq!(scratch.view().head().unwrap().status, Status::Completed);
+    let again = service.answer(Some(&second), Command::Approve).await.unwrap();
+    assert!(again.receipt.created.is_repeat);
 }
 
 #[tokio::test]

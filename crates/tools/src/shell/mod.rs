@@ -18,6 +18,9 @@ use volery_spec::text::{head, tail};
 use crate::context::ToolContext;
 use crate::overflow;
 
+/// Comes before the second stream in a command's result.
+pub const STDERR_LABEL: &str = "[stderr]\n";
+
 /// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
 const KEPT_BYTES: usize = 1 << 20;
 
@@ -109,7 +112,7 @@ fn streams(
     let mut text = String::new();
     for (label, stream, other) in [
         ("", &finished.stdout, &finished.stderr),
-        ("[stderr]\n", &finished.stderr, &finished.stdout),
+        (STDERR_LABEL, &finished.stderr, &finished.stdout),
     ] {
         if stream.total_bytes > 0 {
             text += label;

@@ -208,7 +208,7 @@ impl ChatSession<'_> {
             self.screen.show_chat(self.id.clone(), []);
         }
         let to = self.id.as_ref().map(ToString::to_string);
-        self.take_turn(Command::Converse(UserMessage { to, priority: Priority::P1, text })).await
+        self.take_turn(Command::Converse(UserMessage::new(to, Priority::P1, text))).await
     }
 
     async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {

@@ -61,8 +61,7 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
             "notice: only `volery serve` connects to chat platforms. Outgoing messages are kept until it runs.",
         );
     }
-    let message =
-        args.message.map(|text| UserMessage { to: args.to, priority: Priority::P2, text });
+    let message = args.message.map(|text| UserMessage::new(args.to, Priority::P2, text));
     let (dir, message) = match args.new {
         true => (start::new_run(&spec, &origin, message.as_ref()).await?, message),
         false => start::resume(&spec, &origin, message).await?,

@@ -3,9 +3,7 @@
 
 use volery_core::Verdict;
 use volery_project::{Command, Error, UserMessage};
-use volery_service::{
-    Handled, Shown, SteerTaskArgs, SteerTeamArgs, SubmitArgs, Sweep, SweepOptions,
-};
+use volery_service::{Handled, SteerTaskArgs, SteerTeamArgs, SubmitArgs, Sweep, SweepOptions};
 use volery_spec::Priority;
 
 use super::model::{ApprovalAnswer, UiAction, UiCommand};
@@ -26,19 +24,19 @@ pub async fn act(context: &Context, command: UiCommand) -> Result<String, Failur
     };
     match action {
         UiAction::Send(to, priority) => {
-            let message = UserMessage { to: Some(to.to_string()), priority, text };
+            let message = UserMessage::new(Some(to.to_string()), priority, text);
             let command = if to.is_instance() { Command::Converse } else { Command::Send };
             commit(command(message), None).await
         }
         UiAction::Interrupt(agent) => commit(Command::Interrupt(agent), None).await,
         UiAction::Start => commit(Command::Start, None).await,
         UiAction::Stop => commit(Command::Stop, None).await,
-        UiAction::Approve(report) => commit(Command::Approve, Some(Shown::Report(report))).await,
+        UiAction::Approve(report) => commit(Command::Approve, Some(report)).await,
         UiAction::RequestChanges(report) => {
-            let message = UserMessage { to: None, priority: Priority::P2, text };
-            commit(Command::RequestChanges(message), Some(Shown::Report(report))).await
+            let message = UserMessage::new(None, Priority::P2, text);
+            commit(Command::RequestChanges(message), Some(report)).await
         }
-        UiAction::Answer(id, asked_at, answer) => {
+        UiAction::Answer(id, code, answer) => {
             let verdict = match answer {
                 ApprovalAnswer::Allow => Verdict::Allow,
                 ApprovalAnswer::AllowFor(extent) => extent.verdict(),
@@ -46,7 +44,7 @@ pub async fn act(context: &Context, command: UiCommand) -> Result<String, Failur
                     Verdict::Deny { reason: Some(text).filter(|text| !text.trim().is_empty()) }
                 }
             };
-            commit(Command::Answer(id, verdict), Some(Shown::Approval(id, asked_at))).await
+            commit(Command::Answer(id, verdict), Some(code)).await
         }
         UiAction::Submit => {
             let (service, warning) = target.configured().await?;

@@ -9,7 +9,7 @@ use volery_project::{
     ApprovalView, Error, EventView, HistoryEntry, HistoryItem, TeamView, TimelineEntry,
     TimelineSource, Tone, View, Window,
 };
-use volery_service::{Shown, report_hash};
+use volery_service::answered_elsewhere;
 use volery_spec::AgentId;
 use volery_spec::text::{head, one_line};
 
@@ -74,19 +74,14 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
             all.retain(|it| tab == Tab::Events || it.source == TimelineSource::Blackboard);
             timeline(all, true)
         }
-        (RowId::Approval(id, at), _) => {
+        (RowId::Approval(code), _) => {
             let open = view.approvals()?;
-            call(
-                open.iter()
-                    .find(|it| it.id == *id && it.asked_at.0 == *at)
-                    .ok_or_else(Shown::answered_elsewhere)?,
-            )
+            call(open.iter().find(|it| it.code == *code).ok_or_else(answered_elsewhere)?)
         }
-        (RowId::Report(hash), _) => plain(
-            view.report()?
-                .filter(|text| report_hash(text) == *hash)
-                .ok_or_else(Shown::answered_elsewhere)?,
-        ),
+        (RowId::Report(code), _) => {
+            let open = view.open_report()?.filter(|(_, open)| open == code);
+            plain(open.ok_or_else(answered_elsewhere)?.0)
+        }
         (RowId::Project, Tab::Report) => view.report()?.map(plain).unwrap_or_default(),
         (RowId::Project, Tab::Events) => {
             let events = view.events(EVENTS)?.into_iter().filter(|it| it.tone != Tone::Detail);

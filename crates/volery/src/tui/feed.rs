@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use volery_fs::make_private;
 use volery_project::{Delta, View};
 use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, SchedulerMode};
-use volery_service::Shown;
+use volery_service::answered_elsewhere;
 
 use super::detail::{self, DetailContent};
 use super::model::{ProjectSummary, RowKey, Tab};
@@ -121,8 +121,7 @@ impl ProjectFeed {
     pub async fn detail(&mut self, of: Option<&(RowKey, Tab)>) -> Vec<TextBlock> {
         let read = async {
             let Some((key, tab)) = of else { return Ok(DetailContent::default()) };
-            let project =
-                &self.followed.get(&key.project).ok_or_else(Shown::answered_elsewhere)?.project;
+            let project = &self.followed.get(&key.project).ok_or_else(answered_elsewhere)?.project;
             let is_hosted = project.hosting_state().is_hosted();
             detail::read(&View::open(project.dir())?, is_hosted, &key.id, *tab).await
         };

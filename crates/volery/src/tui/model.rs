@@ -1,6 +1,6 @@
 //! What the screen can show and what a key can do, as plain data.
 
-use volery_core::{ApprovalId, RequestId, Timestamp, Usd};
+use volery_core::{AnswerCode, ApprovalId, RequestId, Timestamp, Usd};
 use volery_spec::{AgentId, Priority, TaskId, TeamId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -49,10 +49,8 @@ pub enum RowId {
     Agent(AgentId),
     Task(TaskId),
     Team(TeamId),
-    /// The time is included because a new run numbers its approvals from 1 again.
-    Approval(ApprovalId, Timestamp),
-    /// A hash of the report's text, so that a new report is a different row.
-    Report(u64),
+    Approval(AnswerCode),
+    Report(AnswerCode),
     Project,
 }
 
@@ -188,9 +186,9 @@ pub enum UiAction {
     CancelTeam(TeamId),
     CleanUpTeam(TeamId),
     DeleteTeam(TeamId),
-    Answer(ApprovalId, Timestamp, ApprovalAnswer),
-    Approve(u64),
-    RequestChanges(u64),
+    Answer(ApprovalId, AnswerCode, ApprovalAnswer),
+    Approve(AnswerCode),
+    RequestChanges(AnswerCode),
     Start,
     Stop,
 }

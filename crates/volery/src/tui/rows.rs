@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use volery_core::{ActivationId, GrantExtent, Phase, Project, RequestId, Task, Usage};
+use volery_core::{ActivationId, AnswerCode, GrantExtent, Phase, Project, RequestId, Task, Usage};
 use volery_project::{
     AgentStatus, AgentView, ApprovalView, Error, StatusView, TaskState, TaskView, TeamState,
     TeamView, View, Window,
 };
-use volery_service::report_hash;
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Position, Priority};
 
@@ -214,8 +213,8 @@ impl RowReader<'_> {
     }
 
     pub fn approval(&self, approval: &ApprovalView) -> Row {
-        let ApprovalView { id, asked_at, arguments, .. } = approval;
-        let answer = |answer| UiAction::Answer(*id, asked_at.0, answer);
+        let ApprovalView { id, asked_at, code, arguments, .. } = approval;
+        let answer = |answer| UiAction::Answer(*id, code.clone(), answer);
         let deny = OnPress::Write(
             format!("Deny approval {id}: why? (optional)"),
             answer(ApprovalAnswer::Deny),
@@ -255,7 +254,7 @@ impl RowReader<'_> {
             since: Some(asked_at.0),
             bindings: bindings.collect(),
             ..self.row(
-                RowId::Approval(*id, asked_at.0),
+                RowId::Approval(code.clone()),
                 format!("#{id}"),
                 tool,
                 Indicator::NeedsPerson,
@@ -263,16 +262,16 @@ impl RowReader<'_> {
         }
     }
 
-    pub fn report(&self, text: &str) -> Row {
-        let hash = report_hash(text);
-        let changes = OnPress::Write("What should change?".into(), UiAction::RequestChanges(hash));
+    pub fn report(&self, text: &str, code: AnswerCode) -> Row {
+        let changes =
+            OnPress::Write("What should change?".into(), UiAction::RequestChanges(code.clone()));
         Row {
             about: one_line(text, ABOUT_CHARS),
             bindings: vec![
-                binding('y', "approve", OnPress::DoIfRead(UiAction::Approve(hash))),
+                binding('y', "approve", OnPress::DoIfRead(UiAction::Approve(code.clone()))),
                 binding('n', "request changes", changes),
             ],
-            ..self.row(RowId::Report(hash), "report", "submitted", Indicator::NeedsPerson)
+            ..self.row(RowId::Report(code), "report", "submitted", Indicator::NeedsPerson)
         }
     }
 }

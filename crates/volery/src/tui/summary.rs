@@ -34,9 +34,7 @@ pub fn read(
         rows.push(reader.team(view.team(team.id.as_str())?));
     }
     rows.extend(status.approvals.iter().map(|approval| reader.approval(approval)));
-    if status.status == Status::Submitted {
-        rows.extend(view.report()?.map(|report| reader.report(&report)));
-    }
+    rows.extend(view.open_report()?.map(|(report, code)| reader.report(&report, code)));
     let (state, indicator, needs) = (show::state(&status), indicator(&status), needs(&status));
     // A limit or a missing host has no row of its own, so the project's row is marked.
     let is_held = is_unhosted(&status) || !status.limits_reached.is_empty();

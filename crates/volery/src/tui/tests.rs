@@ -6,7 +6,7 @@ use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Span;
 use serde_json::json;
-use volery_core::{ApprovalId, Escape, RequestId, Timestamp, Usd};
+use volery_core::{AnswerCode, ApprovalId, Escape, RequestId, Timestamp, Usd};
 use volery_project::{ApprovalView, Delta, DeltaKind, Time};
 use volery_spec::Priority;
 
@@ -44,12 +44,16 @@ fn task(id: &str, state: &str, indicator: Indicator, about: &str, team: Option<&
     }
 }
 
+fn code(id: u64) -> AnswerCode {
+    AnswerCode(format!("{id}-ab12"))
+}
+
 fn allow(id: u64) -> UiAction {
-    UiAction::Answer(ApprovalId(id), START, ApprovalAnswer::Allow)
+    UiAction::Answer(ApprovalId(id), code(id), ApprovalAnswer::Allow)
 }
 
 fn approval(id: u64) -> Row {
-    let key = RowId::Approval(ApprovalId(id), START);
+    let key = RowId::Approval(code(id));
     Row {
         bindings: vec![binding('y', "allow", OnPress::DoIfRead(allow(id)))],
         ..row(key, &format!("#{id}"), "file.write", Indicator::NeedsPerson, "scribe · count.md")
@@ -191,6 +195,7 @@ fn asked(arguments: serde_json::Value, diff: Option<&str>) -> Vec<TextBlock> {
         agent: Some("scribe".into()),
         tool: Some(volery_spec::Tool::FileWrite.into()),
         sender: None,
+        host: None,
         cli_tool: None,
         arguments,
         diff: diff.map(Into::into),
@@ -202,6 +207,7 @@ fn asked(arguments: serde_json::Value, diff: Option<&str>) -> Vec<TextBlock> {
         chat_scope: None,
         task_id: None,
         asked_at: Time(START),
+        code: code(1),
         is_routine: false,
     })
 }

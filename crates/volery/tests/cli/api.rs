@@ -153,6 +153,8 @@ fn a_run_is_steered_from_its_start_to_its_approved_report() {
     api.post("/messages", json!({"sender": "user", "body": "Go on."}));
     project.server.next_from("pm").calls([submit("Eight wrens.")]);
     api.until("/report", |it| it["report"] == "Eight wrens.");
+    let stale = api.refused(Method::POST, "/approve?shown=r1-0000", json!({}), 409);
+    has(&stale, "answered elsewhere");
     api.post("/approve", json!({}));
     assert_eq!(column(&api.get("/api/projects"), "status"), ["completed"]);
 

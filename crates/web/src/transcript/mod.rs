@@ -211,7 +211,7 @@ impl<'a> TranscriptMarkup<'a> {
 
     /// `at` is `None` while the message waits for the agent.
     fn received(&self, received: &Received, at: Option<Time>, extent: Extent) -> Markup {
-        let Received { from, channel, text } = received;
+        let Received { from, channel, text, attached } = received;
         let (name, is_yours) = match from {
             Speaker::Party(Party::User) => ("You".into(), true),
             Speaker::Party(party) => (party.to_string(), false),
@@ -232,7 +232,7 @@ impl<'a> TranscriptMarkup<'a> {
                     @if let Some(channel) = channel { span.muted { "in " (plain(channel.as_str())) } }
                     @if let Some(at) = at { (time(at)) } @else { span.muted { "not yet read" } }
                 }
-                @if is_yours { (attachments::message(self.context, text, extent)) } @else { (extent.show(text, markdown)) }
+                @if is_yours { (attachments::message(self.context, text, attached.as_ref(), extent)) } @else { (extent.show(text, markdown)) }
             }
         }
     }
