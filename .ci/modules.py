@@ -2,6 +2,8 @@
 
 A name that a parent re-exports counts as coming from the child that defines it. What a parent
 defines itself is open to all its children.
+
+With `--names`, it also fails if two public types have the same name.
 """
 
 import re
@@ -15,6 +17,9 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 NOT_CODE = re.compile(r"""//[^\n]*|r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
+PUBLIC_TYPE = re.compile(r"^pub (?:struct|enum|trait|type) (\w+)", re.MULTILINE)
+# By convention, these are known by their crate's name.
+OWN_TO_EACH_CRATE = {"Error", "Result"}
 TOKEN = re.compile(r"\w+|::|\S")
 
 
@@ -103,8 +108,21 @@ def find_circle(imports: Mapping[Module, Iterable[Module]]) -> list[Module]:
     return []
 
 
+def shared_names(crates: Mapping[str, Crate]) -> Iterator[str]:
+    homes: dict[str, list[str]] = defaultdict(list)
+    for file in (file for name, crate in crates.items() if name != "testkit" for file in crate.files.values()):
+        for name in set(PUBLIC_TYPE.findall(file.read_text())) - OWN_TO_EACH_CRATE:
+            homes[name].append(str(file))
+    for name, files in sorted(homes.items()):
+        if len(files) > 1:
+            yield f"{name} names {len(files)} public types: {', '.join(files)}"
+
+
 if __name__ == "__main__":
     sources = sorted(Path("crates").glob("*/src"))
-    faults = [fault for source in sources for fault in Crate(source).faults()]
+    crates = {source.parent.name: Crate(source) for source in sources}
+    faults = [fault for crate in crates.values() for fault in crate.faults()]
+    if "--names" in sys.argv:
+        faults += shared_names(crates)
     print(*faults, f"{len(faults)} faults in the modules of {len(sources)} crates", sep="\n")
     sys.exit(bool(faults) or not sources)
