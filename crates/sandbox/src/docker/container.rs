@@ -17,6 +17,7 @@ use futures_util::future::OptionFuture;
 use volery_spec::{Docker, Network};
 
 use super::engine::{Engine, error_text, is_not_found};
+use super::network::NetworkSetup;
 use super::plan::{Bind, MountPlan};
 use super::ports::{OpenPorts, PortsSetup};
 use super::seccomp::SeccompProfile;
@@ -48,6 +49,8 @@ pub(super) struct ContainerSetup {
     pub plan: MountPlan,
     pub network: Network,
     pub link: Option<ProxyLink>,
+    /// The container whose network it uses, with the link's ports open already.
+    pub joins: Option<String>,
 }
 
 /// Dropping it removes the container of this name, if there is one.
@@ -56,6 +59,8 @@ pub(super) struct ContainerHandle {
     engine: Arc<Engine>,
     /// The call that is running. It is released only when the container is gone.
     pub guarded: Option<Arc<GuardedCall>>,
+    /// The network that it has joined. Podman does not remove that one's container before this one.
+    pub network: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Container {
@@ -69,13 +74,14 @@ impl Container {
         if setup.network == Network::On {
             engine.check_network(&settings.docker).await?;
         }
-        let ports = OptionFuture::from(setup.link.clone().map(|it| PortsSetup::new(&engine, it)));
+        let link = setup.link.clone().filter(|_| setup.joins.is_none());
+        let ports = OptionFuture::from(link.map(|link| PortsSetup::new(&engine, link)));
         let ports = ports.await.transpose()?;
         let failed = |why| format!("a container of `{image}` did not start: {why}");
         let needs_shell = |why| failed(why) + ". The image needs `sh` on its PATH";
         let profile = SeccompProfile::of(&engine)
             .map_err(|error| failed(format!("its seccomp profile was not written: {error}")))?;
-        let handle = ContainerHandle { name: random_name(), engine: engine.clone(), guarded: None };
+        let handle = ContainerHandle { name: random_name(), engine: engine.clone(), guarded: None, network: None };
         let description = Self::description(
             &engine,
             &settings,
@@ -113,11 +119,21 @@ impl Container {
         engine: &Engine,
         settings: &DockerSettings,
         image: &str,
-        (ContainerSetup { plan, network, .. }, ports): (&ContainerSetup, Option<&PortsSetup>),
+        (setup, ports): (&ContainerSetup, Option<&PortsSetup>),
         profile: Option<&SeccompProfile>,
     ) -> ContainerCreateBody {
-        let network_setup =
-            Some(settings.network_setup(engine)).filter(|_| *network == Network::On);
+        let ContainerSetup { plan, network, link, joins } = setup;
+        let (network_mode, extra_host) = match (joins, network) {
+            (Some(holder), _) => (Some(format!("container:{holder}")), None),
+            (None, Network::Off) => (Some("none".into()), None),
+            (None, Network::On) => {
+                let NetworkSetup { mode, extra_host, .. } = settings.network_setup(engine);
+                (mode, extra_host)
+            }
+        };
+        // Docker does this by itself, and Podman does not.
+        let has_low_port = ports.and(link.as_ref()).is_some_and(ProxyLink::has_privileged_port);
+        let low_ports = [("net.ipv4.ip_unprivileged_port_start".into(), "0".into())];
         let (masks, binds): (Vec<_>, Vec<_>) =
             plan.binds.iter().partition(|it| it.access == Access::Hidden && it.is_folder);
         // Podman would fill a mask with what it hides, and SELinux would refuse every mount.
@@ -157,8 +173,9 @@ impl Container {
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
             mounts: Some(binds.into_iter().map(mount).chain(own).collect()),
             tmpfs: Some(tmpfs),
-            network_mode: network_setup.as_ref().map_or(Some("none".into()), |it| it.mode.clone()),
-            extra_hosts: network_setup.and_then(|it| it.extra_host).map(|host| vec![host]),
+            network_mode,
+            extra_hosts: extra_host.map(|host| vec![host]),
+            sysctls: has_low_port.then(|| low_ports.into()),
             ..limits(&settings.docker, &engine.info)
         };
         let labels = [(PROJECT_LABEL, &settings.owner.project), (HOST_LABEL, &*THIS_HOST)];
@@ -190,14 +207,14 @@ impl Drop for ContainerHandle {
     fn drop(&mut self) {
         // Closing the supervisor's input ends a running container, but not one that never started.
         let (engine, name) = (self.engine.clone(), std::mem::take(&mut self.name));
-        let guarded = self.guarded.take();
+        let (guarded, network) = (self.guarded.take(), self.network.take());
         if let Ok(runtime) = runtime() {
             runtime.spawn(async move {
                 if guarded.is_some() {
                     tokio::time::sleep(CANCEL_GRACE).await;
                 }
                 remove(&engine, &name).await;
-                drop(guarded);
+                drop((guarded, network));
             });
         }
     }

@@ -13,7 +13,9 @@ mod ports;
 mod reaper;
 mod seccomp;
 mod settings;
+mod shared_network;
 mod spawner;
+mod starter;
 mod supervisor;
 mod thread;
 

@@ -10,7 +10,7 @@ use crate::exit::RunError;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::{Mount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct MountPlan {
     pub binds: Vec<Bind>,
     /// The commands' `TMPDIR`.

@@ -9,22 +9,23 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::BoxFuture;
 
 use super::container::{Container, ContainerSetup};
-use super::engine::Engine;
-use super::image::Image;
 use super::plan::MountPlan;
 use super::settings::DockerSettings;
+use super::shared_network::{SharedNetwork, SharedNetworks};
+use super::starter::ContainerStarter;
 use super::thread::on_engine_thread;
-use super::{call, job, reaper};
+use super::{call, job};
 use crate::command::Command;
 use crate::exit::{ProcessOutput, RunError};
 use crate::isolation::Isolation;
 use crate::sandbox::{Request, Spawner};
-use crate::sync::{blocking, blocking_io, locked};
+use crate::sync::{blocking, locked};
 
 #[derive(Clone)]
 pub(super) struct Containers {
     settings: Arc<DockerSettings>,
     idle: Arc<Mutex<Vec<Container>>>,
+    networks: SharedNetworks,
     fault: Arc<Mutex<Option<String>>>,
 }
 
@@ -65,7 +66,7 @@ impl Spawner for Containers {
 
 impl Containers {
     pub fn new(settings: Arc<DockerSettings>) -> Self {
-        Self { settings, idle: Arc::default(), fault: Arc::default() }
+        Self { settings, idle: Arc::default(), networks: Default::default(), fault: Arc::default() }
     }
 
     async fn serve(self, request: Request) -> Result<ProcessOutput, RunError> {
@@ -73,13 +74,19 @@ impl Containers {
         const ATTEMPTS: usize = 5;
         job::check(&command)?;
         let command = Arc::new(command);
+        let is_background = control.options.is_background;
+        let shared = tokio::select! {
+            biased;
+            shared = self.networks.for_command(&self.settings, &command, is_background) => shared?,
+            () = control.stop.requested() => return Ok(ProcessOutput::stopped_before_start()),
+        };
         for _ in 0..ATTEMPTS {
             let (planned, layout) = (command.clone(), layout.clone());
             let (plan, cwd) = blocking(move || MountPlan::of(&planned, layout)).await??;
             // Fetching an image may take minutes.
             let container = tokio::select! {
                 biased;
-                container = self.container(plan, &command) => container?,
+                container = self.container(plan, &command, shared.as_ref()) => container?,
                 () = control.stop.requested() => return Ok(ProcessOutput::stopped_before_start()),
             };
             let Some(mut container) = container else { continue };
@@ -97,9 +104,11 @@ impl Containers {
         &self,
         plan: MountPlan,
         command: &Command,
+        shared: Option<&Arc<SharedNetwork>>,
     ) -> Result<Option<Container>, RunError> {
         let network = command.network;
-        let setup = ContainerSetup { plan: plan.clone(), network, link: command.proxy.clone() };
+        let joins = shared.map(|shared| shared.name.clone());
+        let setup = ContainerSetup { plan: plan.clone(), network, link: command.proxy.clone(), joins };
         // An idle container on this network with another setup is out of date, and is dropped here.
         let kept: Vec<_> =
             locked(&self.idle).extract_if(.., |it| it.setup.network == network).collect();
@@ -109,31 +118,15 @@ impl Containers {
         {
             return Ok(Some(container));
         }
-        let (engine, image) =
-            engine_and_image(&self.settings).await.map_err(RunError::Unavailable)?;
-        let watched = engine.clone();
-        blocking_io(move || reaper::start(&watched)).await?;
+        let starter = ContainerStarter::prepare(&self.settings).await?;
         let stamps = |plan: MountPlan| blocking(move || plan.stamps());
         let before = stamps(plan.clone()).await?;
-        // A task of its own, so that a cancelled call cannot leave a container half made.
-        let start = Container::start(engine, self.settings.clone(), image, setup);
-        let started = tokio::spawn(start).await.map_err(RunError::not_started)?;
-        let mut container = started.map_err(RunError::Unavailable)?;
+        let mut container = starter.start(setup).await?;
+        container.handle.network = shared.cloned().map(|shared| shared as _);
         if before.is_none() || before != stamps(plan).await? {
             return Ok(None);
         }
         call::add_account(&mut container, &command.home).await;
         Ok(Some(container))
     }
-}
-
-/// The engine, and the name of an image that it has. An error says what the user must do.
-async fn engine_and_image(settings: &DockerSettings) -> Result<(Arc<Engine>, String), String> {
-    let engine = settings.engine().await?;
-    let _fetching = settings.fetching.lock().await;
-    let image = Image::find(engine, settings.image.as_deref()).await?;
-    if !image.is_present {
-        image.fetch(engine, settings).await?;
-    }
-    Ok((engine.clone(), image.name))
 }

@@ -1,0 +1,45 @@
+//! Gets the engine and the image ready, and starts containers.
+
+use std::sync::Arc;
+
+use super::container::{Container, ContainerSetup};
+use super::engine::Engine;
+use super::image::Image;
+use super::reaper;
+use super::settings::DockerSettings;
+use crate::exit::RunError;
+use crate::sync::blocking_io;
+
+pub(super) struct ContainerStarter {
+    settings: Arc<DockerSettings>,
+    engine: Arc<Engine>,
+    image: String,
+}
+
+impl ContainerStarter {
+    /// Fetching the image may take minutes.
+    pub async fn prepare(settings: &Arc<DockerSettings>) -> Result<Self, RunError> {
+        let (engine, image) = engine_and_image(settings).await.map_err(RunError::Unavailable)?;
+        let watched = engine.clone();
+        blocking_io(move || reaper::start(&watched)).await?;
+        Ok(Self { settings: settings.clone(), engine, image })
+    }
+
+    pub async fn start(&self, setup: ContainerSetup) -> Result<Container, RunError> {
+        let Self { settings, engine, image } = self;
+        // A task of its own, so that a cancelled call cannot leave a container half made.
+        let start = Container::start(engine.clone(), settings.clone(), image.clone(), setup);
+        tokio::spawn(start).await.map_err(RunError::not_started)?.map_err(RunError::Unavailable)
+    }
+}
+
+/// The engine, and the name of an image that it has. An error says what the user must do.
+async fn engine_and_image(settings: &DockerSettings) -> Result<(Arc<Engine>, String), String> {
+    let engine = settings.engine().await?;
+    let _fetching = settings.fetching.lock().await;
+    let image = Image::find(engine, settings.image.as_deref()).await?;
+    if !image.is_present {
+        image.fetch(engine, settings).await?;
+    }
+    Ok((engine.clone(), image.name))
+}
