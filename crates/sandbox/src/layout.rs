@@ -39,6 +39,9 @@ pub struct FileView {
     pub protected: Vec<PathBuf>,
     /// Without one, a command's temporary files last no longer than its sandbox.
     pub temp: Option<Temp>,
+    /// Programs of the user's among the visible paths. A container gets the loader and the libraries
+    /// that they need, as far as its image lacks them.
+    pub programs: Vec<PathBuf>,
 }
 
 /// A writable folder that is the command's `TMPDIR`.

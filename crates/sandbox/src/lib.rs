@@ -77,4 +77,5 @@ pub const HELPER_ROLES: &[HelperRole] = &[
     drafts::SWEEPER.runs(|_| drafts::run_sweeper()),
     docker::REAPER.runs(|_| docker::run_reaper()),
     docker::PORT_OPENER.runs(docker::run_port_opener),
+    docker::TERMINAL_TAKER.runs(docker::run_terminal_taker),
 ];

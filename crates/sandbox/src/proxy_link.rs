@@ -22,7 +22,7 @@ use volery_spec::CERTIFICATE_VARIABLES;
 
 use crate::layout::Visible;
 
-const SOCKET: &str = "socket";
+pub(crate) const SOCKET: &str = "socket";
 
 /// A command's way to the proxy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

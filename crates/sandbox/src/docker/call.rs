@@ -1,5 +1,6 @@
 //! One command in a running container.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::pin::{Pin, pin};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use bollard::container::LogOutput;
 use bollard::errors::Error;
 use bollard::exec::StartExecResults;
 use bollard::models::ExecConfig;
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::timeout;
@@ -17,9 +18,10 @@ use volery_spec::text::one_line;
 
 use super::container::Container;
 use super::engine::{Engine, error_text};
-use super::job;
+use super::job::{self, JobInput};
 use super::settings::DockerSettings;
 use super::supervisor::{PATIENCE, Sink, Sinks, shell};
+use super::terminal::{self, TERMINAL_TAKER};
 use crate::child::Control;
 use crate::command::Command;
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
@@ -47,26 +49,40 @@ pub(super) async fn run(
     let ChildEnds { stdin, stdout, stderr, stderr_drain, .. } = ends;
     // The engine drains the command's streams, so it never meets a closed pipe.
     drop(stderr_drain);
-    let stdin = stdin.map(Receiver::from_owned_fd).transpose().map_err(RunError::not_started)?;
+    // On a terminal, only the shell that starts the command writes to the container's own streams.
+    let is_on_terminal = stdin.as_ref().is_some_and(IsTerminal::is_terminal);
+    let (stdout, stderr) = if is_on_terminal { (None, None) } else { (stdout, stderr) };
     let mut output = Sinks {
         stdout: Sink::new(options.stdout, stdout).map_err(RunError::not_started)?,
         stderr: Sink::new(options.stderr, stderr).map_err(RunError::not_started)?,
     };
-    let holder = match stdin {
-        Some(stdin) => {
-            Some(StdinHolder::start(&engine, &name, stdin).await.map_err(RunError::NotStarted)?)
+    let (input, feeding) = match stdin {
+        Some(terminal) if is_on_terminal => {
+            let helper = container.helper.as_ref();
+            let helper =
+                helper.ok_or(RunError::not_started("a terminal needs the proxy's link"))?;
+            let launcher = helper.line(TERMINAL_TAKER).map_err(RunError::not_started)?;
+            let sending = terminal::send(helper, terminal).map_err(RunError::not_started)?;
+            // If that fails, the helper says so.
+            (JobInput::Terminal(launcher), sending.map(drop).boxed())
         }
-        None => None,
+        Some(pipe) => {
+            let pipe = Receiver::from_owned_fd(pipe).map_err(RunError::not_started)?;
+            let holder = StdinHolder::start(&engine, &name, pipe).await;
+            let holder = holder.map_err(RunError::NotStarted)?;
+            (JobInput::Holder(holder.id), holder.feed().boxed())
+        }
+        None => (JobInput::Empty, async {}.boxed()),
     };
-    let holder_id = holder.as_ref().map(|holder| holder.id);
-    let job = job::line(command, (cwd, &container.setup.plan.temp), &proxy, holder_id);
+    let holder_id = if let JobInput::Holder(id) = input { Some(id) } else { None };
+    let job = job::line(command, (cwd, &container.setup.plan.temp), &proxy, &input);
 
     // `imposed` is the status of a command that did not end by itself.
     let (report, imposed) = {
         let mut running = pin!(async {
             tokio::select! {
                 report = container.supervisor.run(&job, holder_id, &mut output) => report,
-                () = feed(holder) => None,
+                () = feeding.then(|()| std::future::pending()) => None,
             }
         });
         let ended = tokio::select! {
@@ -129,15 +145,13 @@ impl StdinHolder {
         let failed = |_| format!("its input could not be opened. {}", one_line(&printed, 300));
         Ok(Self { id: printed.trim().parse().map_err(failed)?, source, input, _output: frames })
     }
-}
 
-/// Never returns. A failed write means that the command has ended, which its output shows.
-async fn feed(mut holder: Option<StdinHolder>) {
-    if let Some(StdinHolder { source, input, .. }) = &mut holder {
-        let _ = tokio::io::copy(source, input).await;
-        let _ = input.shutdown().await;
+    /// Never returns. A failed write means that the command has ended, which its output shows.
+    async fn feed(mut self) {
+        let _ = tokio::io::copy(&mut self.source, &mut self.input).await;
+        let _ = self.input.shutdown().await;
+        std::future::pending().await
     }
-    std::future::pending().await
 }
 
 /// Adds the user to `/etc/passwd` in a new container. Most commands work without that, so a failure

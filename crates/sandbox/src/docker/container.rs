@@ -1,6 +1,7 @@
 //! One container, from its creation to its removal.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use bollard::errors::Error;
@@ -17,9 +18,10 @@ use futures_util::future::OptionFuture;
 use volery_spec::{Docker, Network};
 
 use super::engine::{Engine, error_text, is_not_found};
+use super::helper::{HelperChannel, SocketFile};
 use super::network::NetworkSetup;
-use super::plan::{Bind, MountPlan};
-use super::ports::{OpenPorts, PortsSetup};
+use super::plan::MountPlan;
+use super::ports::OpenPorts;
 use super::seccomp::SeccompProfile;
 use super::settings::DockerSettings;
 use super::supervisor::{self, PATIENCE, Supervisor, random_name};
@@ -31,6 +33,7 @@ use crate::proxy_link::ProxyLink;
 
 const PROJECT_LABEL: &str = "volery.project";
 const HOST_LABEL: &str = "volery.host";
+const LOCK_LABEL: &str = "volery.lock";
 /// Tells this process's containers from those of earlier processes.
 pub(super) static THIS_HOST: LazyLock<String> = LazyLock::new(random_name);
 
@@ -40,6 +43,8 @@ pub(super) struct Container {
     pub handle: ContainerHandle,
     pub setup: ContainerSetup,
     pub supervisor: Supervisor,
+    /// Present with a link.
+    pub helper: Option<HelperChannel>,
     _ports: Option<OpenPorts>,
 }
 
@@ -51,6 +56,15 @@ pub(super) struct ContainerSetup {
     pub link: Option<ProxyLink>,
     /// The container whose network it uses, with the link's ports open already.
     pub joins: Option<String>,
+    /// Names the lock of an exclusive command.
+    pub lock: Option<String>,
+}
+
+impl ContainerSetup {
+    /// The link whose ports are to be opened in this container.
+    fn own_link(&self) -> Option<&ProxyLink> {
+        self.link.as_ref().filter(|_| self.joins.is_none())
+    }
 }
 
 /// Dropping it removes the container of this name, if there is one.
@@ -69,35 +83,37 @@ impl Container {
         engine: Arc<Engine>,
         settings: Arc<DockerSettings>,
         image: String,
-        setup: ContainerSetup,
+        (setup, libraries): (ContainerSetup, Vec<PathBuf>),
     ) -> Result<Self, String> {
         if setup.network == Network::On {
             engine.check_network(&settings.docker).await?;
         }
-        let link = setup.link.clone().filter(|_| setup.joins.is_none());
-        let ports = OptionFuture::from(link.map(|link| PortsSetup::new(&engine, link)));
-        let ports = ports.await.transpose()?;
+        let helper = setup.link.as_ref().map(|link| HelperChannel::open(&engine, link));
+        let helper = OptionFuture::from(helper).await.transpose()?;
         let failed = |why| format!("a container of `{image}` did not start: {why}");
         let needs_shell = |why| failed(why) + ". The image needs `sh` on its PATH";
         let profile = SeccompProfile::of(&engine)
             .map_err(|error| failed(format!("its seccomp profile was not written: {error}")))?;
-        let handle = ContainerHandle { name: random_name(), engine: engine.clone(), guarded: None, network: None };
-        let description = Self::description(
-            &engine,
-            &settings,
-            &image,
-            (&setup, ports.as_ref()),
-            profile.as_ref(),
-        );
+        let handle = ContainerHandle {
+            name: random_name(),
+            engine: engine.clone(),
+            guarded: None,
+            network: None,
+        };
+        let mounts = mounts(&setup.plan, helper.as_ref(), &libraries);
+        let description =
+            Self::description(&engine, &settings, &image, (&setup, mounts), profile.as_ref());
         let launched = Self::launch(&engine, &handle.name, description).await;
         let mut supervisor = launched.map_err(|error| match error_text(&error) {
             why if why.contains("executable file") => needs_shell(why),
             why => failed(why) + ". The engine must accept the mounts and `backend.docker`",
         })?;
         supervisor.ping().await.map_err(needs_shell)?;
-        let ports =
-            OptionFuture::from(ports.map(|it| it.open(&mut supervisor))).await.transpose()?;
-        Ok(Self { engine, handle, setup, supervisor, _ports: ports })
+        let helper = helper.map(|(channel, _)| channel);
+        let ports = setup.own_link().zip(helper.as_ref());
+        let ports = ports.map(|(link, helper)| OpenPorts::open(link, helper, &mut supervisor));
+        let ports = OptionFuture::from(ports).await.transpose()?;
+        Ok(Self { engine, handle, setup, supervisor, helper, _ports: ports })
     }
 
     async fn launch(
@@ -119,10 +135,10 @@ impl Container {
         engine: &Engine,
         settings: &DockerSettings,
         image: &str,
-        (setup, ports): (&ContainerSetup, Option<&PortsSetup>),
+        (setup, mounts): (&ContainerSetup, Vec<Mount>),
         profile: Option<&SeccompProfile>,
     ) -> ContainerCreateBody {
-        let ContainerSetup { plan, network, link, joins } = setup;
+        let ContainerSetup { plan, network, joins, lock, .. } = setup;
         let (network_mode, extra_host) = match (joins, network) {
             (Some(holder), _) => (Some(format!("container:{holder}")), None),
             (None, Network::Off) => (Some("none".into()), None),
@@ -132,10 +148,10 @@ impl Container {
             }
         };
         // Docker does this by itself, and Podman does not.
-        let has_low_port = ports.and(link.as_ref()).is_some_and(ProxyLink::has_privileged_port);
+        let has_low_port = setup.own_link().is_some_and(ProxyLink::has_privileged_port);
         let low_ports = [("net.ipv4.ip_unprivileged_port_start".into(), "0".into())];
         let (masks, binds): (Vec<_>, Vec<_>) =
-            plan.binds.iter().partition(|it| it.access == Access::Hidden && it.is_folder);
+            plan.binds.iter().partition(|bind| bind.is_hidden_folder());
         // Podman would fill a mask with what it hides, and SELinux would refuse every mount.
         let (mask, label) = match engine.is_podman {
             true => ("ro,mode=755,notmpcopyup", Some("label=disable")),
@@ -153,8 +169,6 @@ impl Container {
             tmpfs.insert("/tmp".into(), format!("exec,mode=1777{size}"));
         }
         tmpfs.insert(supervisor::FOLDER.into(), "exec,mode=1777,size=16m".into());
-        let own = ports.iter().flat_map(|ports| ports.mounts());
-        let own = own.map(|(source, target)| bind_mount(&source.to_string_lossy(), target, true));
         let seccomp = profile.map(|profile| &*profile.security_option);
         let host_config = HostConfig {
             auto_remove: Some(true),
@@ -171,7 +185,7 @@ impl Container {
             userns_mode: engine.uses("userns").then(|| "host".into()),
             init: Some(false),
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-            mounts: Some(binds.into_iter().map(mount).chain(own).collect()),
+            mounts: Some(mounts),
             tmpfs: Some(tmpfs),
             network_mode,
             extra_hosts: extra_host.map(|host| vec![host]),
@@ -179,12 +193,13 @@ impl Container {
             ..limits(&settings.docker, &engine.info)
         };
         let labels = [(PROJECT_LABEL, &settings.owner.project), (HOST_LABEL, &*THIS_HOST)];
+        let labels = labels.into_iter().chain(lock.iter().map(|lock| (LOCK_LABEL, lock)));
         ContainerCreateBody {
             image: Some(image.into()),
             entrypoint: Some(supervisor::entry_point()),
             user: Some(engine.user()),
             working_dir: Some("/".into()),
-            labels: Some(labels.map(|(key, value)| (key.into(), value.clone())).into()),
+            labels: Some(labels.map(|(key, value)| (key.into(), value.clone())).collect()),
             healthcheck: Some(HealthConfig {
                 test: Some(vec!["NONE".into()]),
                 ..Default::default()
@@ -220,17 +235,27 @@ impl Drop for ContainerHandle {
     }
 }
 
-fn mount(bind: &Bind) -> Mount {
-    // A command has no terminal, so reading this fails rather than finds nothing.
-    let source = if bind.access == Access::Hidden { "/dev/tty" } else { &bind.source };
-    bind_mount(source, &bind.target, bind.access != Access::Write)
+fn mounts(
+    plan: &MountPlan,
+    helper: Option<&(HelperChannel, SocketFile)>,
+    libraries: &[PathBuf],
+) -> Vec<Mount> {
+    // Opening either fails, rather than finds nothing. Only a command with a helper can have a terminal.
+    let mask = helper.map_or("/dev/tty".into(), |(_, socket)| socket.path());
+    let planned = plan.binds.iter().filter(|bind| !bind.is_hidden_folder()).map(|bind| {
+        let source = if bind.access == Access::Hidden { &*mask } else { Path::new(&bind.source) };
+        bind_mount(source, bind.target.as_ref(), bind.access != Access::Write)
+    });
+    let own = helper.into_iter().flat_map(|(channel, socket)| channel.mounts(socket));
+    let own = own.map(|(source, target)| bind_mount(&source, &target, true));
+    planned.chain(own).chain(libraries.iter().map(|path| bind_mount(path, path, true))).collect()
 }
 
-fn bind_mount(source: &str, target: &str, read_only: bool) -> Mount {
+fn bind_mount(source: &Path, target: &Path, read_only: bool) -> Mount {
     Mount {
         typ: Some(MountType::BIND),
-        source: Some(source.into()),
-        target: Some(target.into()),
+        source: Some(source.to_string_lossy().into()),
+        target: Some(target.to_string_lossy().into()),
         read_only: Some(read_only),
         // Older engines leave a file system that is mounted inside writable.
         bind_options: read_only
@@ -276,6 +301,7 @@ pub(super) enum ContainerFilter {
     OrphansOf(String),
     Project(String),
     Host(String),
+    Lock(String),
 }
 
 pub(super) async fn remove_all(engine: &Engine, filter: &ContainerFilter) {
@@ -284,6 +310,7 @@ pub(super) async fn remove_all(engine: &Engine, filter: &ContainerFilter) {
             format!("{PROJECT_LABEL}={project}")
         }
         ContainerFilter::Host(host) => format!("{HOST_LABEL}={host}"),
+        ContainerFilter::Lock(lock) => format!("{LOCK_LABEL}={lock}"),
     };
     let filters = [("label".into(), vec![label])];
     let options =

@@ -4,8 +4,8 @@
 //! when Volery itself runs in a container.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use volery_fs::make_private;
@@ -14,6 +14,7 @@ use super::libraries::Libraries;
 use crate::os;
 
 const PROGRAM: &str = "volery";
+const LAUNCHER: &str = "bin/volery";
 const LOADER: &str = "loader";
 
 pub(super) struct ExecutableCopy {
@@ -51,8 +52,21 @@ impl ExecutableCopy {
         for library in &shared {
             copy(library, library.file_name().unwrap_or_default().as_ref())?;
         }
+        // Its folder goes on a `PATH`, so nothing else is in it.
+        let launcher = draft.join(LAUNCHER);
+        fs::create_dir(launcher.parent().unwrap_or(&draft))?;
+        let line = Self { folder: draft.clone() }.words().join(" ");
+        let mut file = File::options().write(true).create_new(true).mode(0o755).open(launcher)?;
+        writeln!(file, "#!/bin/sh\nexec {line} \"$@\"")?;
+        file.sync_all()?;
         fs::rename(draft, &folder)?;
         Ok(Self { folder })
+    }
+
+    /// The file that starts it in a container.
+    #[allow(dead_code)]
+    pub fn launcher() -> PathBuf {
+        Path::new(Self::MOUNT).join(LAUNCHER)
     }
 
     /// The words that start it in a container.

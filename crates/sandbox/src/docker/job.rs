@@ -31,15 +31,22 @@ pub(super) fn check(command: &Command) -> Result<(), RunError> {
     }
 }
 
-/// `holder` is the process whose standard input becomes the command's.
-///
+/// Where a command's standard input comes from.
+pub(super) enum JobInput {
+    Empty,
+    /// It is that of this process.
+    Holder(u32),
+    /// These words start a program on the terminal.
+    Terminal(String),
+}
+
 /// The variables are exported under temporary names, and get their real names only in the last
 /// step. So they appear in no command line, and `PATH` or `LD_PRELOAD` affects only the command.
 pub(super) fn line(
     command: &Command,
     (cwd, temp): (&Path, &Path),
     proxy: &[(String, String)],
-    holder: Option<u32>,
+    input: &JobInput,
 ) -> String {
     let zone = std::env::var("TZ").ok().map(|zone| ("TZ".to_owned(), zone));
     let (mut packed, mut unpacked) = (String::new(), String::new());
@@ -47,10 +54,14 @@ pub(super) fn line(
         packed += &format!("export volery_{index}={}; ", quoted(value));
         unpacked += &format!("export {name}=\"$volery_{index}\"; unset volery_{index}; ");
     }
-    let input = holder.map(|id| format!(" </proc/{id}/fd/0")).unwrap_or_default();
+    let (launcher, input) = match input {
+        JobInput::Empty => ("", String::new()),
+        JobInput::Holder(id) => ("", format!(" </proc/{id}/fd/0")),
+        JobInput::Terminal(launcher) => (&**launcher, String::new()),
+    };
     let last_step = format!(
         "{PREPARE}; cd \"$1\" || exit; export HOME=\"$2\" TERM=dumb PATH=\"$PATH:$2/.local/bin\"; \
-         {unpacked}exec \"$3\" -c -- \"$4\"{input}"
+         {unpacked}exec {launcher} \"$3\" -c -- \"$4\"{input}"
     );
     format!(
         "export TMPDIR={}; {packed}exec $(command -v setsid) sh -c {} sh {} {} \"$SHELL\" {}",

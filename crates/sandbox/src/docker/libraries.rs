@@ -1,5 +1,6 @@
 //! What a program of this machine needs in order to start in an image with another C library, or none.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -24,6 +25,16 @@ impl Libraries {
         let failed = |error| io::Error::other(format!("`ldd` did not start: {error}"));
         // It fails for a static program.
         Ok(Self::parse(&String::from_utf8_lossy(&command.output().map_err(failed)?.stdout)))
+    }
+
+    /// The loaders and the libraries of all of them.
+    pub fn of_all(programs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+        let mut files = BTreeSet::new();
+        for program in programs {
+            let Self { loader, shared } = Self::of(program)?;
+            files.extend(loader.into_iter().chain(shared));
+        }
+        Ok(files.into_iter().collect())
     }
 
     fn parse(listing: &str) -> Self {

@@ -4,6 +4,7 @@ mod call;
 mod container;
 mod engine;
 mod executable;
+mod helper;
 mod image;
 mod job;
 mod libraries;
@@ -17,6 +18,7 @@ mod shared_network;
 mod spawner;
 mod starter;
 mod supervisor;
+mod terminal;
 mod thread;
 
 use std::net::IpAddr;
@@ -34,6 +36,7 @@ pub(crate) use self::ports::{PORT_OPENER, run_port_opener};
 pub(crate) use self::reaper::{REAPER, run_reaper};
 use self::settings::DockerSettings;
 use self::spawner::Containers;
+pub(crate) use self::terminal::{TERMINAL_TAKER, run_terminal_taker};
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
 use crate::sandbox::Sandbox;
 
@@ -118,7 +121,7 @@ async fn check(settings: &Backend, is_needed: bool) -> Result<HealthCheck, Strin
         NetworkSetting::Lists(_) => true,
         NetworkSetting::Switch(network) => network == Network::Off && !settings.setup.is_empty(),
     };
-    let proxy = if needs_proxy { ports::check_engine(&engine) } else { Ok(()) };
+    let proxy = if needs_proxy { helper::check_engine(&engine) } else { Ok(()) };
     Ok(match proxy.and(engine.check_network(&settings.docker).await) {
         Err(remedy) => HealthCheck::ok(NAME, engine.name).but(Severity::Fault, remedy),
         Ok(()) if image.is_present => {

@@ -15,6 +15,8 @@ pub(super) struct MountPlan {
     pub binds: Vec<Bind>,
     /// The commands' `TMPDIR`.
     pub temp: PathBuf,
+    /// See [`crate::FileView::programs`].
+    pub programs: Vec<PathBuf>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -22,7 +24,7 @@ pub(super) struct Bind {
     pub target: String,
     pub source: String,
     pub access: Access,
-    pub is_folder: bool,
+    is_folder: bool,
     /// A file that is replaced, as Git replaces its config, is no longer covered by its mount.
     identity: (u64, u64),
     /// Whether some command could put a symlink in its place.
@@ -48,7 +50,8 @@ impl MountPlan {
         shut_tracked_folders(&mut mounts, &layout).map_err(RunError::not_started)?;
         let binds = mounts.iter().map(|(target, mount)| Bind::new(target, mount, &layout));
         let binds = binds.collect::<Result<_, _>>().map_err(RunError::not_started)?;
-        Ok((Self { binds, temp: temp_in(&mounts, &layout) }, cwd))
+        let (temp, programs) = (temp_in(&mounts, &layout), command.view.programs.clone());
+        Ok((Self { binds, temp, programs }, cwd))
     }
 
     /// The engine opens each source by its name. One that is the same file before and after, and
@@ -64,6 +67,10 @@ impl MountPlan {
 }
 
 impl Bind {
+    pub fn is_hidden_folder(&self) -> bool {
+        self.access == Access::Hidden && self.is_folder
+    }
+
     fn new(target: &Path, Mount { source, access }: &Mount, layout: &Layout) -> io::Result<Self> {
         let text = |path: &Path| {
             let not_text = || io::Error::other(format!("{} is not valid UTF-8", path.display()));

@@ -50,7 +50,8 @@ impl SharedNetworks {
             return Ok(None);
         }
         let (network, link) = kind.clone();
-        let setup = ContainerSetup { plan: MountPlan::default(), network, link, joins: None };
+        let plan = MountPlan::default();
+        let setup = ContainerSetup { plan, network, link, joins: None, lock: None };
         let holder = ContainerStarter::prepare(settings).await?.start(setup).await?;
         let name = holder.handle.name.clone();
         let shared = Arc::new(SharedNetwork { name, kind, holder: holder.into() });

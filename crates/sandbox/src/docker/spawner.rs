@@ -108,7 +108,13 @@ impl Containers {
     ) -> Result<Option<Container>, RunError> {
         let network = command.network;
         let joins = shared.map(|shared| shared.name.clone());
-        let setup = ContainerSetup { plan: plan.clone(), network, link: command.proxy.clone(), joins };
+        let setup = ContainerSetup {
+            plan: plan.clone(),
+            network,
+            link: command.proxy.clone(),
+            joins,
+            lock: None,
+        };
         // An idle container on this network with another setup is out of date, and is dropped here.
         let kept: Vec<_> =
             locked(&self.idle).extract_if(.., |it| it.setup.network == network).collect();

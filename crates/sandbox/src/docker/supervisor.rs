@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
@@ -13,6 +14,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
 use volery_spec::text::one_line;
 
+use super::job::quoted;
 use crate::capture::{Capture, Captured};
 use crate::exit::ExitStatus;
 use crate::streams::OutputMode;
@@ -119,12 +121,23 @@ impl Supervisor {
         Err(output.printed_or("it has ended"))
     }
 
-    /// Runs a job of Volery's own. The error is what it printed.
-    pub async fn run_quietly(&mut self, job: &str) -> Result<(), String> {
+    /// Those of the paths that the container does not have.
+    pub async fn missing(&mut self, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
+        let words: Vec<_> = paths.iter().map(|path| quoted(&path.to_string_lossy())).collect();
+        let list = words.join(" ");
+        let job = format!("for path in {list}; do [ -e \"$path\" ]; printf $?; done");
+        let statuses = self.run_quietly(&job).await?;
+        let mut statuses = statuses.chars();
+        paths.retain(|_| statuses.next() != Some('0'));
+        Ok(paths)
+    }
+
+    /// Runs a job of Volery's own, and returns the start of its output.
+    pub async fn run_quietly(&mut self, job: &str) -> Result<String, String> {
         let mut output = Sinks::brief();
         let report = tokio::time::timeout(PATIENCE, self.run(job, None, &mut output)).await;
         match report.map_err(|_| "it does not answer")?.map(|report| report.status) {
-            Some(status) if status.is_success() => Ok(()),
+            Some(status) if status.is_success() => Ok(output.stdout.finish().head),
             Some(status) => Err(output.printed_or(&status.to_string())),
             None => Err(output.printed_or("it has ended")),
         }
