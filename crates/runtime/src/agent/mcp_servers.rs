@@ -51,8 +51,8 @@ fn sandbox_of(resources: &Resources, server: &ResolvedServer) -> Result<ServerSa
             visible(&home, None, true),
         ],
         hidden: hidden.clone(),
-        protected: Vec::new(),
         temp: Some(Temp { path: folder.join("tmp"), is_tmp: sandbox.isolation().has_mounts() }),
+        ..FileView::default()
     };
     let command = Command {
         script: format!("exec {line}"),

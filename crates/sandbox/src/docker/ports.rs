@@ -63,9 +63,8 @@ async fn pass_on(listener: tokio::net::TcpListener, port: u16, link: Arc<ProxyLi
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        // It blocks while this sandbox's proxy is full, which must not hold up other containers.
-        let link = link.clone();
-        let _ = tokio::task::spawn_blocking(move || link.hand_over(&stream, port)).await;
+        // With no proxy there, the connection is closed.
+        let _ = link.hand_over(&stream, port);
     }
 }
 

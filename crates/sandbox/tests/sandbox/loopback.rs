@@ -5,22 +5,24 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use volery_sandbox::{Child, Command, ExitStatus, ProxyLink, Sandbox, SpawnOptions};
-use volery_testkit::have;
+use volery_sandbox::{Child, Command, ExitStatus, ProxyLink, Sandbox, SpawnOptions, choose};
+use volery_spec::Network;
+use volery_testkit::{Image, have};
 
-use crate::scene::{BUBBLEWRAP, Kind, LANDLOCK, Scene, block_on};
+use crate::scene::{BUBBLEWRAP, CONFINED, DOCKER, Kind, LANDLOCK, Scene, block_on, in_docker};
 
 const LOCAL: &[Kind] = &[Kind::Bubblewrap, Kind::Landlock, Kind::OldLandlock];
 
 crate::tests! {
-    loopback_leads_to_the_proxy_at_each_of_its_ports in LOCAL,
-    loopback_works_on_when_the_proxy_has_stalled in LOCAL,
+    loopback_leads_to_the_proxy_at_each_of_its_ports in CONFINED,
+    loopback_works_on_when_the_proxy_has_stalled in CONFINED,
     loopback_has_the_servers_of_the_command in LOCAL,
     loopback_serves_node in LOCAL,
     loopback_has_no_server_of_the_machine in LOCAL,
     loopback_keeps_a_wildcard_server_from_the_network in LANDLOCK,
     loopback_outlasts_a_connect_that_blocks in LANDLOCK,
-    loopback_is_shared_with_background_commands_only in LOCAL,
+    loopback_is_shared_with_background_commands_only in CONFINED,
+    loopback_is_shared_by_containers_with_any_network in DOCKER,
     loopback_that_is_shared_gives_no_more_rights in BUBBLEWRAP,
 }
 
@@ -69,6 +71,8 @@ for host in ["127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1"]:
         said = b"proxy %d\n" % port
         assert create_connection((host, port)).recv(99) == said == asyncio.run(ask(host, port))
 "#;
+    // An engine may give a container's loopback no IPv6 address.
+    let code = if scene.kind == Kind::Docker { &code.replace(r#""::1", "#, "") } else { code };
     if let Some(command) = python(scene, code).filter(|_| has_ipv6()) {
         scene.output(Command { proxy: Some(link(scene, &[81, 61081])), ..command });
     }
@@ -250,6 +254,31 @@ for _ in sys.stdin:
         second.stdin.as_mut().unwrap().write_all(b"\n").await.unwrap();
         assert_eq!(next_line(&mut second).await, "proxy 61080");
     });
+}
+
+fn loopback_is_shared_by_containers_with_any_network(scene: &Scene) {
+    let Some(image) = Image::busybox() else { return };
+    let sandbox = choose(&in_docker(&image.0)).unwrap().separate();
+    scene.file("work/birds", "wrens ");
+    for (network, devices) in [(Network::Off, "lo\n"), (Network::On, "eth0\nlo\n")] {
+        let command = |script| Command { network, ..scene.command(script) };
+        let ask = async || {
+            let asking = command("wget -qO- 127.0.0.1:8080/birds; ls /sys/class/net");
+            let asking = sandbox.spawn(asking, SpawnOptions::captured(999)).unwrap();
+            asking.wait_with_output().await.unwrap().stdout.head
+        };
+        block_on(async {
+            assert_eq!(ask().await, devices);
+            let (mut server, _) = start(&sandbox, command("httpd -p 8080; echo up; read _")).await;
+            // The end of one call's processes is not the end of the server's.
+            assert_eq!([ask().await, ask().await], [(); 2].map(|()| format!("wrens {devices}")));
+            server.stop();
+            assert_eq!(server.wait().await.unwrap(), ExitStatus::Stopped);
+            assert_eq!(ask().await, devices);
+        });
+    }
+    sandbox.release();
+    image.wait_until_unused();
 }
 
 fn loopback_that_is_shared_gives_no_more_rights(scene: &Scene) {
