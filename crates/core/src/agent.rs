@@ -8,7 +8,7 @@ use volery_spec::AgentId;
 
 use crate::{
     Activation, ActivationId, Address, CallId, CliSession, ContentId, Fingerprint, Grant, Post,
-    RequestId, Route, Signal, Timestamp, Usage,
+    ProcessNews, RequestId, Route, Signal, Timestamp, Usage,
 };
 
 /// The stored state of one agent, chat, sub-agent or task instance.
@@ -64,6 +64,12 @@ pub struct Agent {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "unheard")]
     pub unacked: Vec<Signal>,
+    /// The number of the last background process that it started.
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub last_process: u32,
+    /// Ends of its processes that were no reason to wake it. Its next activation is told of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub untold: Vec<ProcessNews>,
 }
 
 /// What kind of agent a row stands for.

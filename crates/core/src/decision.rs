@@ -32,6 +32,10 @@ pub enum Effect {
     Abort {
         agent: AgentId,
     },
+    StopProcess {
+        agent: AgentId,
+        number: u32,
+    },
     /// Starts the agent's coding CLI, or finds its pane again.
     StartTurn {
         agent: AgentId,

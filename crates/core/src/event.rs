@@ -6,8 +6,9 @@ use volery_spec::{AgentId, HostAccess, Position, TaskId, TeamId, ToolName};
 use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
     Cancellation, Checks, ContentId, Finish, Limit, Message, MessageId, ModelJob, OutboxEntry,
-    PackSignal, PlanChange, PlanHeadline, Post, PostIntent, Recovery, RequestId, Schedule,
-    ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer, Usage, Verdict,
+    PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd, Recovery, RequestId,
+    Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer, Usage,
+    Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -136,6 +137,11 @@ pub enum EventKind {
     /// Every agent may now reach the host. With no `access`, it is forgotten.
     #[serde(rename = "network.remembered")]
     HostRemembered { host: String, access: Option<HostAccess> },
+
+    #[serde(rename = "process.started")]
+    ProcessStarted { process: u32, command: String },
+    #[serde(rename = "process.ended")]
+    ProcessEnded { process: u32, command: String, end: ProcessEnd },
 
     #[serde(rename = "approval.requested")]
     ApprovalRequested(Approval),

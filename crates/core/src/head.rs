@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, HostAccess};
 
 use crate::{
-    ActivationId, ApprovalId, Charge, ContentId, Limit, MessageId, PlanId, PlatformState, Rates,
-    Route, ScheduleId, SignalId, TimerId, Timestamp, Usage, Worktree,
+    ActivationId, ApprovalId, BackgroundProcess, Charge, ContentId, Limit, MessageId, PlanId,
+    PlatformState, Rates, Route, ScheduleId, SignalId, TimerId, Timestamp, Usage, Worktree,
 };
 
 /// What belongs to the project as a whole.
@@ -73,6 +73,8 @@ pub struct Head {
     /// The network hosts that every agent may reach, beyond those of the configuration.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub hosts: BTreeMap<String, HostAccess>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<BackgroundProcess>,
     /// The project is a fork, and no person has asked it to work yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_dormant: bool,

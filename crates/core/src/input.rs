@@ -8,8 +8,8 @@ use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
 use crate::{
     ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
     CommittedChanges, ContentId, Findings, Fingerprint, Fork, HostOp, Intent, Locations,
-    PackRequest, Remedy, ReplyMeta, RequestEstimate, RequestId, TaskOp, UnroutedMessage, Usage,
-    Verdict, Worktree,
+    PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, TaskOp, UnroutedMessage,
+    Usage, Verdict, Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,7 @@ pub enum Input {
     /// Forgets that the person with this platform id was admitted or denied.
     ForgetSender(String),
     Charge(Box<ChargeOp>),
+    Process(Box<ProcessOp>),
     /// About a network host.
     Host(HostOp),
     /// The inputs before this one were another project's.

@@ -26,6 +26,7 @@ mod intent;
 mod limit;
 mod message;
 mod platform;
+mod process;
 mod project;
 mod references;
 mod request;
@@ -70,6 +71,7 @@ pub use platform::{
     AnswerCode, BridgeEvent, DeliveryResult, KnownSender, OutboxEntry, OutboxTarget, Payload,
     PlatformState, PostIntent,
 };
+pub use process::{BackgroundProcess, ProcessEnd, ProcessNews, ProcessOp};
 pub use project::{Outlook, Project, Refusal};
 pub use request::{InFlightRequest, ModelJob, Recovery, Remedy, RequestEstimate};
 pub use route::{Post, Route};

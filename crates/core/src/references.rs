@@ -1,6 +1,8 @@
 //! Which stored text came with an input.
 
-use crate::{BridgeEvent, CoderEvent, ContentId, Input, Intent, ReplyMeta, TaskOp, TurnEnd};
+use crate::{
+    BridgeEvent, CoderEvent, ContentId, Input, Intent, ProcessOp, ReplyMeta, TaskOp, TurnEnd,
+};
 
 impl Input {
     /// The texts that it refers to and that a model may be shown.
@@ -34,6 +36,10 @@ impl Input {
             Self::Task { op, .. } => of_task_op(op),
             Self::Agenda(op) => of_agenda_op(op),
             Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),
+            Self::Process(op) => match **op {
+                ProcessOp::Ended { output, .. } => output,
+                ProcessOp::Started { .. } | ProcessOp::ChatLeft(_) => None,
+            },
             Self::PackActs(request) => Some(request.text),
             Self::Bridge(event) => match **event {
                 BridgeEvent::Received { text, .. } => Some(text),

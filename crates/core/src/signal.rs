@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority};
 
 use crate::{
-    Address, ContentId, Instruction, MessageId, PackSignal, Plan, Route, ScheduleId, SignalId,
+    Address, ContentId, Instruction, MessageId, PackSignal, Plan, ProcessNews, Route, ScheduleId,
+    SignalId,
 };
 
 /// What wakes an agent.
@@ -59,6 +60,7 @@ pub enum Cause {
     /// The user wants its conversation summarised. The model is not shown this.
     Compact,
     Pack(Box<PackSignal>),
+    Process(Box<ProcessNews>),
 }
 
 /// An agent's conversation as it stood when it made a call.
@@ -108,6 +110,7 @@ impl Cause {
             | Self::Resume
             | Self::Objective { .. }
             | Self::Compact
+            | Self::Process(_)
             | Self::Pack(_) => None,
         }
     }

@@ -20,6 +20,8 @@ pub struct Timer {
 pub enum TimerPurpose {
     Retry,
     Nudge(Nudge),
+    /// The agent waits for its background processes, and is told if they are still running.
+    Processes,
     Monitor {
         rule: String,
         attempt: u32,

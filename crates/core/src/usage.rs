@@ -60,8 +60,8 @@ pub struct Usage {
     pub estimated: bool,
 }
 
-pub(crate) fn is_zero(count: &u64) -> bool {
-    *count == 0
+pub(crate) fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
 }
 
 impl Usage {

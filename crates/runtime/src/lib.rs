@@ -21,6 +21,7 @@ mod knowledge;
 mod meters;
 mod network;
 mod offline;
+mod processes;
 mod reload;
 mod reservation;
 mod script;

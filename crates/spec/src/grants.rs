@@ -64,6 +64,14 @@ impl Spec {
             && !self.permissions.withholds(&tool)
     }
 
+    /// Whether a command has the same sandbox, network and denied paths under both.
+    pub fn confines_like(&self, other: &Self) -> bool {
+        let (own, its) = (&self.backend, &other.backend);
+        (own.kind, own.sandbox, &own.image) == (its.kind, its.sandbox, &its.image)
+            && (&own.docker, &own.network) == (&its.docker, &its.network)
+            && self.permissions.deny == other.permissions.deny
+    }
+
     pub fn anyone_holds(&self, tool: Tool) -> bool {
         self.agents.values().any(|agent| self.grants(agent, tool))
     }

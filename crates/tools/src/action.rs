@@ -86,11 +86,15 @@ impl Action {
     }
 
     pub fn runs_command(&self, context: &ToolContext) -> bool {
-        matches!(self.0.reach(context), Reach::Command { .. })
+        matches!(self.0.reach(context), Reach::Command { .. } | Reach::Input { .. })
     }
 
     pub fn wants_network(&self, context: &ToolContext) -> bool {
-        matches!(self.0.reach(context), Reach::Command { network: true, .. })
+        match self.0.reach(context) {
+            Reach::Command { network, .. } => network,
+            Reach::Input { to, .. } => to.network,
+            _ => false,
+        }
     }
 
     /// What it touches, if any rule is about that. This takes a few system calls, or for a command the

@@ -12,6 +12,7 @@ use volery_sandbox::{
 use volery_secrets::Secrets;
 use volery_spec::{Mount, Network, Spec, Workspace};
 
+use crate::processes::Processes;
 use crate::read_log::ReadLog;
 
 /// Either side is text for the model.
@@ -61,6 +62,7 @@ pub struct ToolContext {
     pub secrets: Arc<Secrets>,
     pub sandbox: Sandbox,
     pub guard: Guard,
+    pub processes: Arc<Processes>,
 }
 
 impl ToolContext {

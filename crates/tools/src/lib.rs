@@ -7,6 +7,7 @@
 
 mod action;
 mod arguments;
+mod background;
 mod builtin;
 mod context;
 mod files;
@@ -14,6 +15,7 @@ mod invocation;
 mod masking;
 mod overflow;
 mod paths;
+mod processes;
 mod read_log;
 mod search;
 mod shell;
@@ -27,6 +29,7 @@ pub use context::ToolContext;
 pub use files::{ToolImage, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
+pub use processes::{ProcessChange, ProcessExit, Processes, Surroundings};
 pub use read_log::ReadLog;
 pub use shell::{STDERR_LABEL, Shell};
 pub use volery_secrets::{MASK, Secrets};

@@ -15,7 +15,7 @@ use volery_spec::text::{head, tail};
 use crate::context::ToolContext;
 use crate::files::MAX_LINE_CHARS;
 
-const MAX_SHOWN_BYTES: usize = 20_000;
+pub(crate) const MAX_SHOWN_BYTES: usize = 20_000;
 const FOLDER: &str = ".outputs";
 const MAX_FILE_BYTES: usize = 8 << 20;
 const MAX_FOLDER_BYTES: usize = 64 << 20;

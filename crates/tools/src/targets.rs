@@ -10,6 +10,7 @@ use volery_spec::{CommandLine, Exposure, PathNames, Redirect, Targets, Topic, Wo
 
 use crate::context::ToolContext;
 use crate::paths::{LastLink, PathResolver};
+use crate::processes::BackgroundCommand;
 use crate::shell::parts::{ParsedLine, RedirectFile};
 use crate::shell::syntax;
 use crate::web::host_target;
@@ -33,6 +34,13 @@ pub(crate) enum Reach<'a> {
         /// Whether it asks for the network.
         network: bool,
     },
+    /// It writes to a background process, which may run that as commands.
+    Input {
+        input: &'a str,
+        to: BackgroundCommand,
+    },
+    /// It reads or stops a background process.
+    OwnProcess,
     Host {
         url: Url,
         /// Whether the configuration chose the host, and not the model.
@@ -50,6 +58,12 @@ impl Reach<'_> {
             Self::Command { command, cwd, .. } => {
                 context.command_targets(command, cwd.map(Path::new))
             }
+            Self::Input { input, to } => {
+                let text = format!("cd {:?}\n{:?} <<< {input}", to.cwd, to.command);
+                let text = Some(text).filter(|text| text.len() <= MAX_TEXT_BYTES);
+                let line = typed_line(context, input, to);
+                if_small(line.map(|line| Targets::CommandLine(CommandLine { text, ..line })))
+            }
             _ => self.targets(context, |_| true),
         }
     }
@@ -65,6 +79,7 @@ impl Reach<'_> {
                     .then_some(Exposure::NewHost)
             }
             Self::Nothing | Self::Lists(_) | Self::Writes(_) | Self::Command { .. } => None,
+            Self::Input { .. } | Self::OwnProcess => None,
         };
         Some((exposure?, self.targets(context, |_| true)))
     }
@@ -83,6 +98,9 @@ impl Reach<'_> {
                     command_line(context, command, cwd).map(Targets::CommandLine)
                 })
             }
+            Self::Input { input, to } => (matters(Topic::Command) || matters(Topic::Path))
+                .then(|| typed_line(context, input, to).map(Targets::CommandLine)),
+            Self::OwnProcess => Some(Some(Targets::OwnProcess)),
             Self::Host { url, .. } => matters(Topic::Host).then(|| Some(host_target(url))),
         };
         if_small(found.flatten())
@@ -144,6 +162,22 @@ fn paths<'a>(
     }
     let places = named.into_iter().map(|(path, last)| resolver.places(Path::new(path), last));
     Some(Targets::Paths(places.collect::<Option<Vec<_>>>()?.concat()))
+}
+
+/// A process's command together with its input, which is read as commands in case it is. The line is
+/// as unsure as the process's own: a shell's always is, since it remembers earlier input, and text for
+/// another program need not parse. It is indirect, so no rule that allows a command covers it.
+fn typed_line(context: &ToolContext, input: &str, to: &BackgroundCommand) -> Option<CommandLine> {
+    let cwd = Path::new(to.cwd.as_deref().unwrap_or_default());
+    let (own, typed) =
+        (command_line(context, &to.command, cwd)?, command_line(context, input, cwd)?);
+    Some(CommandLine {
+        commands: [own.commands, typed.commands].concat(),
+        mentioned: [own.mentioned, typed.mentioned].concat(),
+        unsure: own.unsure,
+        indirect: true,
+        ..typed
+    })
 }
 
 fn command_line(context: &ToolContext, command: &str, cwd: &Path) -> Option<CommandLine> {

@@ -30,7 +30,7 @@ fn a_markdown_agent_has_its_own_defaults_and_an_unsubstituted_body() {
     let tools: Vec<_> = granted.map(Tool::name).collect();
     assert_eq!(
         tools.join(" "),
-        "file.read file.write file.patch shell.exec ls glob grep write_todos"
+        "file.read file.write file.patch shell.exec shell.process ls glob grep write_todos"
     );
     assert!(loaded.notices.is_empty(), "{}", loaded.notices);
 }

@@ -43,6 +43,10 @@ impl Project {
                 self.signal(id, signal.priority, signal.cause, signal.route.into());
             }
         }
+        let only_compacts = self.inboxes.of(id).all(|signal| signal.cause == Cause::Compact);
+        for news in agent.untold.extract_if(.., |_| !only_compacts) {
+            self.signal(id, Priority::P1, Cause::Process(news.into()), Route::Unprompted.into());
+        }
         let max = self.signals_at_once();
         let mut signals = self.inboxes.take(id, Priority::P3, max, &mut agent.route);
         self.withdraw_needless_nudges(id, &mut signals);
@@ -318,7 +322,9 @@ impl RunningAgent<'_> {
         if useful && !self.answers_with_text() {
             self.take_requesters();
         }
-        self.end(AgentState::Quiet, (!useful).then_some(NudgeKind::NoEffect));
+        let awaits = self.will_await_processes(finish);
+        self.project.deferred.extend(awaits.then(|| DeferredOp::AwaitProcesses(self.id.clone())));
+        self.end(AgentState::Quiet, (!useful && !awaits).then_some(NudgeKind::NoEffect));
     }
 
     pub fn fail(mut self, error: String) {

@@ -137,6 +137,7 @@ impl Project {
         };
         self.tasks.open().any(|task| self.is_being_checked(task))
             || self.tasks().any(lingers)
+            || self.head.processes.iter().any(|process| process.may_touch_config)
             || self.agents.iter().any(|(id, agent)| {
                 let calls = agent
                     .activation()

@@ -15,6 +15,7 @@ pub(super) enum DeferredOp {
         outcome: ToolOutcome,
     },
     Dismiss(AgentId),
+    AwaitProcesses(AgentId),
     /// The agent's calls were aborted, so what they reserved is booked in full.
     Forfeit(AgentId),
     /// An activation of a task has ended. This is queued at most once for each activation.
@@ -34,6 +35,7 @@ impl Project {
         while let Some(op) = self.deferred.pop_front() {
             match op {
                 DeferredOp::Dismiss(child) => self.dismiss(&child),
+                DeferredOp::AwaitProcesses(id) => _ = self.await_processes(&id),
                 DeferredOp::Forfeit(id) => {
                     self.forfeit_reservations(|it| it.agent.as_ref() == Some(&id))
                 }

@@ -6,13 +6,14 @@ use volery_spec::{AgentId, Priority, Spec};
 
 use super::{AgentGroup, Outlook, Project, Refusal};
 use crate::{
-    Agent, Cancellation, Cause, ContentId, EventKind, Head, Party, Route, Status, ToolOutcome,
-    UnroutedMessage,
+    Agent, Cancellation, Cause, ContentId, EventKind, Head, Party, ProcessEnd, Route, Status,
+    ToolOutcome, UnroutedMessage,
 };
 
 impl Project {
     pub(super) fn configure(&mut self, spec: &Arc<Spec>) {
         let old = std::mem::replace(&mut self.spec, Arc::clone(spec));
+        self.stop_processes(|_, id| !old.confines_like(spec) || spec.member(id.as_str()).is_none());
         self.withdraw_proposal();
         self.head.declined = None;
         if old.backend.runner.models != spec.backend.runner.models {
@@ -120,7 +121,7 @@ impl Project {
     }
 
     pub(super) fn stop(&mut self) -> Result<(), Refusal> {
-        let had_others = self.cancel_tasks() | self.stop_chats();
+        let had_others = self.cancel_tasks() | self.stop_chats() | self.stop_processes(|_, _| true);
         match self.head.status {
             Status::Running | Status::Stopped => {}
             _ if had_others => return Ok(()),
@@ -140,6 +141,7 @@ impl Project {
         if self.head.status == Status::Running && !self.head.paused {
             self.head.paused = true;
             self.emit(None, EventKind::Paused);
+            self.stop_team_processes();
             self.suspend(self.active_on(AgentGroup::Configured), &ToolOutcome::Interrupted);
         }
     }
@@ -149,6 +151,7 @@ impl Project {
         self.emit(Some(by), EventKind::Submitted { report });
         self.set_status(Status::Submitted);
         self.cancel_all(AgentGroup::Configured, Cancellation::Submitted);
+        self.stop_team_processes();
     }
 
     pub(super) fn approve(&mut self) -> Result<(), Refusal> {
@@ -208,7 +211,10 @@ impl Project {
     pub(super) fn host_ended(&mut self, how: EventKind, running_calls: &ToolOutcome) {
         self.head.hosted = false;
         let is_lost = how == EventKind::HostLost;
+        let end =
+            if how == EventKind::HostStopped { ProcessEnd::Stopped } else { ProcessEnd::Lost };
         self.emit(None, how);
+        self.forget_processes(&end);
         for id in self.active_agents().into_iter().filter(|_| is_lost) {
             if let Some(running) = self.check_out(&id) {
                 running.write_off_request();

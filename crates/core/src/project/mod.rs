@@ -27,6 +27,7 @@ mod plans;
 mod platform_chats;
 mod platform_notices;
 mod platforms;
+mod processes;
 mod refusal;
 mod requests;
 mod reviews;
@@ -155,6 +156,7 @@ impl Project {
             Input::ForgetSender(id) => self.forget_sender(id)?,
             Input::Charge(op) => self.charge_op(op)?,
             Input::Host(op) => self.host_op(op)?,
+            Input::Process(op) => self.process_op(op)?,
             Input::Forked(fork) => self.forked(fork),
             Input::Relocated(locations) => self.relocate(locations),
             Input::Coder { agent, request, event } => {
@@ -261,6 +263,7 @@ impl Project {
             | Effect::Halt { agent, request } => self.is_in_turn(agent, *request),
             Effect::Prepare { agent, activation } => self.is_preparing(agent, *activation),
             Effect::Settle { task, settlement } => self.is_settling(task, *settlement),
+            Effect::StopProcess { .. } => true,
             Effect::Abort { .. } | Effect::ClosePane(_) | Effect::Commit { .. } => true,
         }
     }
@@ -338,6 +341,7 @@ impl Project {
     }
 
     fn remove_agent(&mut self, id: &AgentId) {
+        self.end_processes_of(id);
         self.touched.insert(id.clone());
         self.unsaved_agents.insert(id.clone());
         self.agents.remove(id);

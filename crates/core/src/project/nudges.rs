@@ -89,7 +89,12 @@ impl Project {
             && self.head.status == Status::Running
             && self.run_states.all_quiet()
             && self.agents.contains_key(&settings.target_agent)
-            && !self.timers.all().any(is_other_nudge);
+            && !self.timers.all().any(is_other_nudge)
+            && !self
+                .head
+                .processes
+                .iter()
+                .any(|it| it.agent.task().is_none() && self.awaits_processes(&it.agent));
         match self.timers.all_quiet {
             Some(timer) if !wanted => drop(self.timers.remove(timer)),
             None if wanted => {

@@ -113,6 +113,7 @@ impl Project {
         summary: Body,
         is_reported: bool,
     ) {
+        self.end_processes_of(&task.agent);
         // A pane never says that its turn is over.
         if task.definition.pane.is_some()
             && let Some(mut running) = self.check_out(&task.agent)
@@ -158,6 +159,7 @@ impl Project {
         let goes_on = self.inbox(agent).next().is_some()
             || progress.need.is_some()
             || self.at_work_under(&task).any(|other| !self.waits_for_blocked_task(other));
+        let goes_on = goes_on || !has_failed && self.await_processes(agent);
         let can_be_reminded = !self.runs_a_command(&task);
         match outcome {
             ToolOutcome::Unanswered(error) if has_failed => {
@@ -267,6 +269,7 @@ impl Project {
 
     fn finish(&mut self, id: &TaskId, status: TaskStatus) {
         let Some(task) = self.task(id.as_str()).cloned() else { return };
+        self.end_processes_of(&task.agent);
         let now = self.now;
         let verdict = task.progress.verdict.filter(|verdict| verdict_counts(*verdict, status));
         self.update_task(&task.agent, |progress| {

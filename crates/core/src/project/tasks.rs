@@ -264,6 +264,7 @@ impl Project {
         self.tasks.first_deadline().is_some()
             || self.tasks.open().any(|task| {
                 task.progress.is_settling
+                    || self.awaits_processes(&task.agent)
                     || self.is_in_mid_turn(&task.agent) && !self.waits_for_blocked_task(task)
             })
     }

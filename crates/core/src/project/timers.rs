@@ -109,6 +109,7 @@ impl Project {
             match purpose {
                 TimerPurpose::Retry => self.end_backoff(&agent),
                 TimerPurpose::Nudge(nudge) => self.nudge(&agent, nudge),
+                TimerPurpose::Processes => self.tell_of_running_processes(&agent),
                 TimerPurpose::Monitor { rule, attempt } => {
                     self.fire_monitor(&agent, &rule, attempt)
                 }

@@ -14,6 +14,7 @@ mod nudges;
 mod plans;
 mod platform_chats;
 mod platforms;
+mod processes;
 mod requests;
 mod schedules;
 mod scheduling;

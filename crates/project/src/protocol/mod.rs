@@ -43,6 +43,8 @@ pub enum Command {
     OpenChat(AgentId),
     Converse(UserMessage),
     ResumeChat(AgentId),
+    /// Stops the chat's background processes.
+    LeaveChat(AgentId),
     Interrupt(AgentId),
     Compact(AgentId),
     Task(TaskCommand),

@@ -239,6 +239,8 @@ impl View {
             | LimitReached { .. }
             | CoderStarted { .. }
             | CoderRuled { denial: Some(_), .. }
+            | ProcessStarted { .. }
+            | ProcessEnded { .. }
             | CoderHalted
             | CoderCrashed { .. }
             | WorktreeCreated { .. }

@@ -62,6 +62,8 @@ impl View {
             OutboundFailed { platform, entry_seq, error } => (Tone::Warning, format!("{platform}: gave up on sending event {entry_seq}: {error}")),
             PlatformFault { platform, fault: Some(fault) } => (Tone::Warning, format!("{platform}: {fault}")),
             PlatformFault { platform, fault: None } => (Tone::Aside, format!("{platform} is working again")),
+            ProcessStarted { process, command } => (Tone::Aside, format!("process {process} runs in the background: {command}")),
+            ProcessEnded { process, command, end } => (Tone::Aside, format!("process {process} {end}: {command}")),
             ChatOpened => (Tone::Detail, "chat opened".into()),
             SubagentStarted { call, child } => {
                 let arguments = arguments(&self.journal.call(*call)?).unwrap_or_default();
@@ -112,6 +114,7 @@ impl View {
                     (Tone::Detail, format!("monitor {rule} in {wait}"))
                 }
                 (TimerPurpose::Signal { signal, .. }, wait) => (Tone::Aside, format!("{} in {wait}", signal.kind)),
+                (TimerPurpose::Processes, wait) => (Tone::Aside, format!("waits for its background processes, for up to {wait}")),
                 (TimerPurpose::Nudge(nudge), wait) => {
                     (Tone::Aside, format!("{} in {wait}", nudge_name(*nudge)))
                 }
@@ -300,6 +303,7 @@ impl View {
         Ok(match &signal.cause {
             Cause::Objective { .. } => "its objective".into(),
             Cause::Pack(signal) => signal.kind.clone(),
+            Cause::Process(news) => format!("process {}", news.number),
             Cause::Compact => "a summary".into(),
             Cause::Task => "the task".into(),
             Cause::Resume => "its unfinished work".into(),

@@ -2,7 +2,7 @@
 
 use volery_core::{
     Address, Body, Cause, Content, Digest, Instruction, Message, MessageId, MessageKind, NudgeKind,
-    PackSignal, Party, Signal, ToolOutcome, Warning,
+    PackSignal, Party, ProcessEnd, ProcessNews, Signal, ToolOutcome, Warning,
 };
 use volery_models::ToolResult;
 use volery_store::{Reader, Result};
@@ -26,6 +26,7 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         Cause::Plan { plan, .. } => return agenda::nudge(plan, journal),
         Cause::Objective { body, .. } => return Ok(journal.content(*body)?.into_text()),
         Cause::Pack(own) => return pack_signal(own, signal.priority, journal),
+        Cause::Process(news) => return process_news(news, journal),
         Cause::Compact => "",
         Cause::Task => "The project has started. Begin the task.",
         Cause::Resume => {
@@ -48,6 +49,24 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         },
     };
     Ok(text.into())
+}
+
+fn process_news(news: &ProcessNews, journal: &Reader) -> Result<String> {
+    let ProcessNews { number, command, end, output } = news;
+    let name = format!("Your background process {number}, `{command}`,");
+    let text = match end {
+        None => format!(
+            "{name} is still running. If you are waiting for it, end your turn again. If your work \
+             is done, stop it or report."
+        ),
+        Some(end @ (ProcessEnd::Stopped | ProcessEnd::Lost)) => {
+            format!("{name} {end}. It is gone, and was not started again.")
+        }
+        Some(end) => format!("{name} {end}."),
+    };
+    let Some(output) = output else { return Ok(text) };
+    let output = journal.content(*output)?.into_text();
+    Ok(format!("{text}\n{}", enclose("output", "", output.trim_end())))
 }
 
 /// With `<` escaped, nothing in the JSON can close the tag.

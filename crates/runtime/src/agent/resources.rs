@@ -19,6 +19,7 @@ use volery_tools::{ReadLog, Secrets, ToolContext};
 use super::folders::AgentFolders;
 use crate::Knowledge;
 use crate::network::{self, Proxies};
+use crate::processes::ProcessRegistry;
 use crate::sink::Sink;
 use crate::toolpacks::Pack;
 
@@ -59,6 +60,7 @@ pub(crate) struct Resources {
     /// Chosen when it is first needed, since that runs a command.
     sandbox: OnceLock<OrRemedy<Sandbox>>,
     pub guard: Guard,
+    pub processes: Arc<ProcessRegistry>,
     pub owner: OrRemedy<Owner>,
     http_headers: OrRemedy<Pairs>,
     pub network_rules: OrRemedy<Arc<NetworkRules>>,
@@ -200,6 +202,7 @@ impl Resources {
             protected,
             sandbox: OnceLock::new(),
             guard: previous.map_or_else(|| Guard::new(dir.path().into()), |it| it.guard.clone()),
+            processes: previous.map(|it| it.processes.clone()).unwrap_or_default(),
             owner,
             http_headers: http_headers
                 .map_err(|error| format!("the headers of the HTTP tools: {error}")),
@@ -237,6 +240,7 @@ impl Resources {
             protected: Vec::new(),
             sandbox: Ok(Sandbox::unconfined()).into(),
             guard: Guard::new(dir.path().into()),
+            processes: Arc::default(),
             owner: Err("nothing runs offline".into()),
             http_headers: Ok(Vec::new()),
             resolver: Mutex::new(resolver),
@@ -371,6 +375,7 @@ impl Resources {
             home: folders.folder.join("home"),
             temp: folders.folder.join("tmp"),
             guard: self.guard.clone(),
+            processes: Arc::default(),
             artifacts: self.dir.artifacts(),
             own_artifacts: self.dir.artifacts().join(member.id.as_str()),
             mounts: self

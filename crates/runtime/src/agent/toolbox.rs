@@ -45,6 +45,7 @@ impl Toolbox {
         };
         let mut context = resources.context(id, &folders, abilities)?;
         if let Some(open) = agent.activation().filter(|_| abilities.runs_commands) {
+            resources.processes.attach(id, agent, &mut context);
             let variables = script_variables(&resources, id, open.id);
             context.env.extend(variables.map_err(|error| error.to_string())?);
         }

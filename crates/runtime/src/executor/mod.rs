@@ -37,6 +37,7 @@ use crate::coder::{TurnReport, Turns, WorkspaceLock};
 use crate::committer::Committer;
 use crate::handle::{Handle, HostMode};
 use crate::network::{Proxies, ProxyMessage};
+use crate::processes::ProcessReport;
 use crate::reload::Reloader;
 use crate::sink::Sink;
 use crate::toolpacks::{self, HookOutcome, PackHooks};
@@ -51,6 +52,7 @@ pub(crate) enum ExecutorEvent {
     Finished(Box<Finished>),
     Coder(TurnReport),
     Proxy(ProxyMessage),
+    Process(Box<ProcessReport>),
     FilesChanged,
     ServersReady,
     /// The sandbox's guard has undone a forbidden change that a shell command made.
@@ -101,6 +103,7 @@ impl Executor {
         let undone = events.clone();
         resources.guard.listen(move || undone.send(ExecutorEvent::Undone));
         resources.guard.recover();
+        resources.processes.listen(events.with(ExecutorEvent::Process));
         let mut cleanup = SandboxCleanup::new(events.clone());
         cleanup.track(&mut resources);
         resources.start_servers(None);
@@ -161,6 +164,12 @@ impl Executor {
                 }
             }
             ExecutorEvent::Proxy(message) => self.host_questions.receive(message, committer),
+            ExecutorEvent::Process(report) => {
+                self.resources.processes.receive(*report, committer);
+                if committer.project().head().is_config_suspect {
+                    self.reloader.reload(committer)?;
+                }
+            }
             ExecutorEvent::FilesChanged => {
                 let debounce = committer.project().spec().watch.debounce.0;
                 self.reloader.due = Some(volery_project::now().plus(debounce));
@@ -224,6 +233,7 @@ impl Executor {
         self.tasks.shutdown().await;
         self.pack_hooks.stop().await;
         self.turns.shutdown().await;
+        self.resources.processes.stop_all().await;
         self.sessions = AgentSessions::default();
         self.resources.guard.settle().await;
         self.cleanup.close().await;
@@ -325,6 +335,7 @@ impl Executor {
             (Some(agent), kind) => {
                 self.sessions.absorb(agent, (seq, kind), committer.journal())?;
                 if kind.ends().is_some() {
+                    self.resources.processes.forget_gone(committer.project());
                     self.frees_memory_at = Some(volery_project::now().plus(FREE_MEMORY_AFTER_MS));
                 }
             }
@@ -365,6 +376,9 @@ impl Executor {
                 }
                 Effect::Commit { agent } => self.commit_worktree(agent, committer.project()),
                 Effect::Settle { task, settlement } => self.settle(task, *settlement, committer)?,
+                Effect::StopProcess { agent, number } => {
+                    self.resources.processes.stop(agent, *number)
+                }
                 Effect::ClosePane(_) => {}
                 Effect::Abort { agent } => {
                     if let Some(session) = self.sessions.get(agent) {

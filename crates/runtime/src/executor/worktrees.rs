@@ -1,4 +1,5 @@
-//! Starts the work of `preparation`, each piece after the agent's CLI has let go.
+//! Starts the work of `preparation`, each piece after the agent's CLI and background processes have let
+//! go.
 
 use volery_core::{ActivationId, Project};
 use volery_project::Error;
@@ -87,7 +88,9 @@ impl Executor {
         let Some(tree) = project.worktree_of(agent).cloned() else { return };
         let (workspace_lock, events, agent) =
             (self.workspace_lock(agent), self.events.clone(), agent.clone());
+        let stopped = self.resources.processes.stopped();
         self.commits.spawn(async move {
+            stopped.await;
             let _seat = workspace_lock.lock().await;
             if let Err(error) = preparation::commit(&tree, &format!("Work of {agent}")).await {
                 let text = format!(
@@ -110,7 +113,9 @@ impl Executor {
         let stamp =
             (!committer.project().checks_due(id).is_empty()).then(|| self.reloader.stamp.renewed());
         let (workspace_lock, id) = (self.workspace_lock(&task.agent), id.clone());
+        let stopped = self.resources.processes.stopped();
         let work = async move {
+            stopped.await;
             let _seat = workspace_lock.lock().await;
             job.run().await
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 use volery_core::{
-    Agent, Content, ContentId, EventKind, Input, Intent, PackRequest, Project, Refusal,
+    Agent, Content, ContentId, EventKind, Input, Intent, PackRequest, ProcessOp, Project, Refusal,
     UnroutedMessage, Verdict,
 };
 use volery_project::protocol::scoped_key;
@@ -135,6 +135,7 @@ impl Committer {
             Command::OpenChat(agent) => Input::OpenChat(Some(agent.to_string())),
             Command::Converse(message) => Input::Converse(self.draft(message)),
             Command::ResumeChat(chat) => Input::ResumeChat(chat),
+            Command::LeaveChat(chat) => Input::Process(ProcessOp::ChatLeft(chat).into()),
             Command::Interrupt(agent) => Input::Interrupt(agent),
             Command::Compact(agent) => Input::Compact(agent),
         };

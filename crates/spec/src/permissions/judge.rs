@@ -24,6 +24,9 @@ pub enum Ruling {
 
 impl Spec {
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
+        if facts.touches == Targets::OwnProcess {
+            return Ruling::Run;
+        }
         let permissions = &self.permissions;
         let mut narrow = Vec::new();
         for rule in &permissions.deny {
@@ -106,7 +109,7 @@ impl Permissions {
             return true;
         }
         match &facts.touches {
-            Targets::Unknown => false,
+            Targets::Unknown | Targets::OwnProcess => false,
             Targets::Paths(places) => {
                 let is_covered = |place| rules().filter_map(Rule::path).any(|it| it.covers(place));
                 !places.is_empty() && places.iter().all(is_covered)

@@ -97,7 +97,7 @@ impl CallFacts {
     /// Empty if the call has no command, path or host, or one that is too large to record.
     pub fn scopes(&self, might_be_denied: bool) -> Vec<GrantScope> {
         let mut scopes = match &self.touches {
-            Targets::Unknown => Vec::new(),
+            Targets::Unknown | Targets::OwnProcess => Vec::new(),
             Targets::Paths(places) => places.iter().cloned().map(GrantScope::Path).collect(),
             Targets::Host { name, port } => {
                 vec![GrantScope::Host { name: name.clone(), port: *port }]

@@ -15,6 +15,8 @@ pub enum Targets {
         port: u16,
     },
     CommandLine(CommandLine),
+    /// Only the output or the life of a process that the agent was allowed to start.
+    OwnProcess,
 }
 
 impl Targets {

@@ -128,8 +128,10 @@ impl ToolPattern {
         }
     }
 
+    /// What is said of `shell.exec` is also said of `shell.process`.
     pub fn matches(&self, tool: &ToolName) -> bool {
         self.matches_name(tool.as_str())
+            || tool.builtin() == Some(Tool::ShellProcess) && self.matches(&Tool::Shell.into())
             || tool.builtin().and_then(Tool::alias) == Some(self.as_str())
             || tool
                 .on_server()

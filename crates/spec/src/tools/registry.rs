@@ -32,6 +32,7 @@ macro_rules! tool_registry {
                 FilePatch = "file.patch" or "edit_file", PatchArgs, Writes, InProject, Some(Path), Pack(Core);
             }
             mod shell { Shell = "shell.exec" or "execute", ShellArgs, Writes, InProject, Some(Command), Pack(Shell); }
+            mod process { ShellProcess = "shell.process", ProcessArgs, Writes, InProject, Some(Command), Pack(Shell); }
             mod fetch { WebFetch = "web.fetch", FetchArgs, ReadOnly, Never, Some(Host), Pack(Web); }
             mod ls { Ls = "ls", LsArgs, ReadOnly, Never, Some(Path), Everywhere; }
             mod glob { Glob = "glob", GlobArgs, ReadOnly, Never, Some(Path), Everywhere; }

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use volery_sandbox::{ExitStatus, Isolation};
+use volery_sandbox::ExitStatus;
 
 use crate::action::{Handler, ToolFuture, ToolOutput};
 use crate::arguments::{Result, ShortText, Text, capped};
+use crate::background;
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
-use crate::shell::Shell;
+use crate::processes::BackgroundCommand;
+use crate::shell::{LONGEST_TIMEOUT, Shell, USUAL_TIMEOUT, learn_secrets};
 use crate::targets::Reach;
 
 /// Linux takes no single argument over 128 KiB.
@@ -24,26 +26,57 @@ pub(super) struct ShellArgs {
     command: Text<MAX_COMMAND_BYTES>,
     /// Default: your workspace
     cwd: Option<ShortText>,
-    /// Default 600000
+    /// Default 600000, or none in the background
     timeout_ms: Option<NonZeroUsize>,
     /// Default 40000
     max_output_bytes: Option<NonZeroUsize>,
     /// Ask for network access, which may need approval
     #[serde(default)]
     network: bool,
+    /// Leave it running, as for a server or a long build. Later commands reach it on localhost, and you are told when it exits. It ends when your work does
+    #[serde(default)]
+    background: bool,
 }
 
 impl Arguments for ShellArgs {
-    const DESCRIPTION: &str = "Run a bash command. Background processes end with the call.";
+    const DESCRIPTION: &str =
+        "Run a bash command. What it starts ends with the call, unless you set background.";
 
     fn invocation(self) -> Result<Invocation> {
+        let (command, cwd) = (self.command.0, self.cwd.map(Text::into_string));
+        let timeout = self.timeout_ms.map(|ms| Duration::from_millis(ms.get() as u64));
+        let timeout = timeout.map(|timeout| timeout.min(LONGEST_TIMEOUT));
+        if self.background {
+            let network = self.network;
+            return Ok(Invocation::action(BackgroundCommand { command, cwd, timeout, network }));
+        }
         Ok(Invocation::action(Shell {
-            command: self.command.0,
-            cwd: self.cwd.map(Text::into_string),
-            timeout: Duration::from_millis(capped(self.timeout_ms, 600_000, 7_200_000) as u64),
+            command,
+            cwd,
+            timeout: timeout.unwrap_or(USUAL_TIMEOUT),
             max_output_bytes: capped(self.max_output_bytes, 40_000, 200_000),
             network: self.network,
         }))
+    }
+}
+
+impl Handler for BackgroundCommand {
+    fn summary(&self) -> String {
+        self.command.clone()
+    }
+
+    fn reach(&self, _: &ToolContext) -> Reach<'_> {
+        Reach::Command { command: &self.command, cwd: self.cwd.as_deref(), network: self.network }
+    }
+
+    fn objection(&self, context: &ToolContext) -> Option<String> {
+        context.processes.lack_of_room()
+    }
+
+    fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
+        Box::pin(async move {
+            background::start(*self, &context).await.unwrap_or_else(|why| Err(why).into())
+        })
     }
 }
 
@@ -59,7 +92,7 @@ impl Handler for Shell {
     fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
         Box::pin(async move {
             let result = self.run_to_end(&context).await;
-            context.learn_secrets(context.sandbox.isolation() != Isolation::None).await;
+            learn_secrets(&context).await;
             let exit_code = match result {
                 Ok((ExitStatus::Exited(code), _)) => Some(code),
                 _ => None,

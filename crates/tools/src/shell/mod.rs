@@ -10,7 +10,7 @@ mod wrappers;
 use std::sync::Arc;
 use std::time::Duration;
 
-use volery_sandbox::{Captured, Command, ExitStatus, ProcessOutput};
+use volery_sandbox::{Captured, Command, ExitStatus, Isolation, ProcessOutput};
 use volery_secrets::Secrets;
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
@@ -24,7 +24,10 @@ pub const STDERR_LABEL: &str = "[stderr]\n";
 /// Of each end of each stream, for the saved copy. More than any `max_output_bytes`.
 const KEPT_BYTES: usize = 1 << 20;
 
-const ENDED_BACKGROUND: &str = "\n[background processes were ended with the call]";
+pub(crate) const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
+pub(crate) const LONGEST_TIMEOUT: Duration = Duration::from_secs(7200);
+
+pub(crate) const ENDED_BACKGROUND: &str = "\n[background processes were ended with the call]";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Shell {
@@ -50,12 +53,7 @@ impl Shell {
         self,
         context: &Arc<ToolContext>,
     ) -> Result<(ExitStatus, String), String> {
-        let command = Command {
-            script: self.command,
-            cwd: context.start().join(context.expanded(self.cwd.unwrap_or_default().as_ref())),
-            network: if self.network { Network::On } else { context.network },
-            ..context.command().await?
-        };
+        let command = command_in(context, self.command, self.cwd, self.network).await?;
         let keep_bytes = KEPT_BYTES + context.secrets.margin();
         let running = context.sandbox.run(command, self.timeout, keep_bytes);
         let finished = running.await.map_err(|error| error.to_string())?;
@@ -71,9 +69,7 @@ impl Shell {
                 .await?
         };
         text.extend(undone);
-        if let Some(proxy) = &context.proxy {
-            text.extend(proxy.take_notes().await.iter().map(|note| format!("[{note}]\n")));
-        }
+        text += &proxy_notes(context).await;
         text += &match status {
             ExitStatus::Exited(code) => format!("[exit code {code}]"),
             ExitStatus::Signalled(signal) => format!("[killed by signal {signal}]"),
@@ -88,6 +84,30 @@ impl Shell {
         }
         Ok((status, text))
     }
+}
+
+pub(crate) async fn command_in(
+    context: &Arc<ToolContext>,
+    script: String,
+    cwd: Option<String>,
+    network: bool,
+) -> Result<Command, String> {
+    Ok(Command {
+        script,
+        cwd: context.start().join(context.expanded(cwd.unwrap_or_default().as_ref())),
+        network: if network { Network::On } else { context.network },
+        ..context.command().await?
+    })
+}
+
+pub(crate) async fn proxy_notes(context: &ToolContext) -> String {
+    let Some(proxy) = &context.proxy else { return String::new() };
+    proxy.take_notes().await.iter().map(|note| format!("[{note}]\n")).collect()
+}
+
+/// Learns of the secret files that a command may have made.
+pub(crate) async fn learn_secrets(context: &Arc<ToolContext>) {
+    context.learn_secrets(context.sandbox.isolation() != Isolation::None).await;
 }
 
 fn cut_and_saved(context: &ToolContext, finished: &ProcessOutput, max_bytes: usize) -> String {

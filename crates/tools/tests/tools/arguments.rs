@@ -28,6 +28,7 @@ fn each_tool_reaches_what_its_topic_says() {
         let sample = |name: &Value| {
             let value = match name.as_str().unwrap() {
                 "operations" => json!([{"op": "delete", "path": "a"}]),
+                "process" => json!(1),
                 "todos" => json!([]),
                 "url" => json!("http://site.test"),
                 _ => json!("a"),
@@ -40,7 +41,7 @@ fn each_tool_reaches_what_its_topic_says() {
                 Targets::Unknown => None,
                 Targets::Paths(_) => Some(Topic::Path),
                 Targets::Host { .. } => Some(Topic::Host),
-                Targets::CommandLine(_) => Some(Topic::Command),
+                Targets::CommandLine(_) | Targets::OwnProcess => Some(Topic::Command),
             },
             _ => None,
         };

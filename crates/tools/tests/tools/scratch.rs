@@ -114,6 +114,7 @@ pub fn context(root: &Path, sandbox: Sandbox) -> ToolContext {
         network: Network::Off,
         network_rules: Arc::default(),
         proxy: None,
+        processes: Arc::default(),
         allow_hosts: Vec::new(),
         secrets: Arc::new(Secrets::new([SECRET.to_owned()])),
         sandbox,

@@ -92,6 +92,7 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
         has_failed: false,
     };
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
+    chat.leave().await;
     chat.screen.flush();
     let closed =
         crate::shutdown::close(chat.client, matches!(outcome, Ok(Exit::Done | Exit::Failed))).await;
@@ -173,7 +174,17 @@ impl ChatSession<'_> {
         );
     }
 
-    fn new_chat(&mut self, agent: AgentId, spec: &Spec) {
+    /// Ends the chat's background processes, which a host that stays would keep.
+    async fn leave(&mut self) {
+        let (Some(id), Ok(project)) = (self.id.clone(), self.view.project()) else { return };
+        if project.processes_of(&id).next().is_some() {
+            // It fails only if they or their host have ended meanwhile.
+            let _ = self.client.send(Command::LeaveChat(id)).await;
+        }
+    }
+
+    async fn new_chat(&mut self, agent: AgentId, spec: &Spec) {
+        self.leave().await;
         (self.agent, self.id) = (agent, None);
         self.screen.show_chat(None, []);
         self.greet(spec);

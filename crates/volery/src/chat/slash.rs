@@ -37,9 +37,9 @@ impl ChatSession<'_> {
         match (name, rest) {
             ("quit" | "exit", _) => return Ok(Some(Exit::Done)),
             ("help" | "", _) => note(HELP),
-            ("new", _) => self.new_chat(self.agent.clone(), &spec),
+            ("new", _) => self.new_chat(self.agent.clone(), &spec).await,
             ("agents", "") => note(self.agents(&spec)),
-            ("agents", name) => self.new_chat(super::agent_named(&spec, Some(name))?, &spec),
+            ("agents", name) => self.new_chat(super::agent_named(&spec, Some(name))?, &spec).await,
             ("compact", _) => match self.id.clone() {
                 Some(id) => return self.take_turn(Command::Compact(id)).await,
                 None => note("There is nothing to summarise yet."),

@@ -24,7 +24,7 @@ fn in_each_sandbox(more: &str, test: impl Fn(&Project)) {
 }
 
 /// This executable cannot be a supervisor, so the binary is asked.
-fn have_sandbox(name: &str) -> bool {
+pub fn have_sandbox(name: &str) -> bool {
     let mut project = Project::new(&format!("{SOLO}\nbackend: {{ sandbox: {name} }}"));
     // With no key, `run` ends at once, and says what else is missing.
     project.env.retain(|(name, _)| *name != "MODEL_KEY");

@@ -11,6 +11,7 @@ mod api_editor;
 mod api_files;
 mod api_tasks;
 mod approvals;
+mod background;
 mod backup;
 mod browser;
 mod chat;
