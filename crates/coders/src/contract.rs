@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use volery_sandbox::Masks;
-use volery_spec::{Adapter, AdapterOptions, AgentKind};
+use volery_sandbox::{Command, Masks, Sandbox};
+use volery_spec::{Adapter, AdapterOptions, AgentKind, Permissions};
+
+use crate::installation::Installation;
 
 /// All that one start of a CLI needs. It has no `Debug`, as `env` holds secrets.
 #[derive(Clone)]
@@ -17,13 +19,17 @@ pub struct Launch {
     /// Nothing in these lifts permissions; only `bypass` does.
     pub options: AdapterOptions,
     pub bypass: bool,
-    /// Whether `cwd` is the agent's own worktree, where a CLI in a pane need not ask before an
-    /// edit.
-    pub edits_freely: bool,
+    pub in_pane: bool,
+    /// Whether `cwd` is the agent's own worktree, where a CLI in a pane need not ask.
+    pub in_worktree: bool,
+    /// Without one, it runs with the user's rights.
+    pub sandbox: Option<CliSandbox>,
     pub paths: PathRules,
+    /// The rules on commands, hosts and tools that must hold whatever the CLI's own settings allow.
+    pub rules: Permissions,
     pub model: Option<String>,
     pub cwd: PathBuf,
-    /// The whole environment.
+    /// The whole environment, or what is added to a sandbox's own.
     pub env: BTreeMap<String, String>,
     /// Added to the CLI's own system prompt.
     pub instructions: String,
@@ -32,6 +38,17 @@ pub struct Launch {
     pub scratch: PathBuf,
     /// The last [`CliEvent::Bookmark`] of the conversation to go on with.
     pub bookmark: Option<String>,
+}
+
+/// Where a confined CLI runs.
+#[derive(Clone)]
+pub struct CliSandbox {
+    pub sandbox: Sandbox,
+    /// The CLI's rights. It has no script yet.
+    pub command: Command,
+    pub installation: Installation,
+    /// The proxy's address for the CLI's own requests, which never ask a person.
+    pub quiet_proxy: String,
 }
 
 /// What a CLI may not touch, or only after asking. The patterns are those of the project's rules.
@@ -47,13 +64,15 @@ pub struct PathRules {
     pub secret_names: Vec<String>,
 }
 
-/// Volery's MCP server, on stdio. The CLI knows it as `volery`, and calls its tools unasked.
+/// Volery's MCP server. The CLI knows it as `volery`, and calls its tools unasked.
 #[derive(Clone)]
 pub struct ToolServer {
     pub command: PathBuf,
     pub args: Vec<String>,
-    /// Holds a token, so it never goes on a command line.
+    /// May hold a token, so it never goes on a command line.
     pub env: BTreeMap<String, String>,
+    /// The same server over HTTP, which needs no process in the sandbox.
+    pub url: Option<String>,
 }
 
 /// Text for the CLI's model. [`CliEvent::Acked`] acknowledges it.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use volery_sandbox::{Program, find_program, is_program};
-use volery_spec::{Adapter, AdapterProtocol, AgentKind, Vendor};
+use volery_spec::{Adapter, AdapterProtocol, AgentKind, Tool, Vendor};
 
 use crate::Launch;
 
@@ -105,6 +105,23 @@ impl Launch {
             cwd: self.cwd.clone(),
             env: self.env.clone(),
         }
+    }
+
+    /// Whether its permission requests come to Volery. In a pane they go to whoever watches.
+    pub(crate) fn asks_volery(&self) -> bool {
+        !self.bypass && !self.in_pane
+    }
+
+    /// Whether a rule under `ask` or `deny` is about every call of this tool.
+    pub(crate) fn has_rule_for_all(&self, tool: Tool) -> bool {
+        let mut rules = self.rules.deny.iter().chain(self.rules.written_ask());
+        rules.any(|rule| rule.topic().is_none() && rule.names(&tool.into()))
+    }
+
+    /// Whether it needs to ask nobody in its pane, provided that it is confined.
+    pub(crate) fn is_free_in_pane(&self) -> bool {
+        let tools = [Tool::Shell, Tool::FileWrite, Tool::FilePatch];
+        self.in_pane && self.in_worktree && !tools.into_iter().any(|it| self.has_rule_for_all(it))
     }
 
     pub(crate) fn model_flag(&self) -> Option<String> {

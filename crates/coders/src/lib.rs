@@ -7,8 +7,11 @@ mod acp;
 mod claude;
 mod codex;
 mod command;
+mod confined;
 mod contract;
 mod engine;
+mod home;
+mod installation;
 mod opencode;
 mod pane;
 mod pi;
@@ -21,11 +24,13 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use contract::{
-    CliAction, CliCall, CliEvent, Launch, PathRules, PermissionAnswer, Prompt, Tokens, ToolServer,
-    TurnCommand, TurnOutcome,
+    CliAction, CliCall, CliEvent, CliSandbox, Launch, PathRules, PermissionAnswer, Prompt, Tokens,
+    ToolServer, TurnCommand, TurnOutcome,
 };
 use engine::CliKind;
 pub use engine::{locate, own_vendor};
+pub use home::CliHome;
+pub use installation::Installation;
 pub use pane::interactive;
 
 /// The name under which a CLI knows [`ToolServer`].

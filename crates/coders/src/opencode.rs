@@ -42,7 +42,7 @@ pub(crate) fn program(launch: &Launch, more: Value) -> Result<Program, String> {
     Ok(program)
 }
 
-fn parse(text: &str) -> Result<Value, String> {
+pub(crate) fn parse(text: &str) -> Result<Value, String> {
     let text = text.trim_start_matches('\u{feff}');
     let parsed: Result<Option<Map<String, Value>>, _> =
         jsonc_parser::parse_to_serde_value(text, &Default::default());

@@ -1,7 +1,8 @@
 //! The command line of a CLI in a terminal pane.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use volery_sandbox::Program;
+use volery_spec::Tool;
 
 use crate::engine::CliKind;
 use crate::wire::plain;
@@ -11,7 +12,8 @@ const MAX_PROMPT_BYTES: usize = 64 << 10;
 /// Linux's limit on one argument.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
-/// The command line for a terminal pane. It asks in the pane, unless `launch.bypass` is set.
+/// The command line for a terminal pane. It asks in the pane, unless it has bypass or is confined
+/// in a worktree. The caller puts it in `launch.sandbox`.
 ///
 /// Gemini, Antigravity and a custom command cannot be given an MCP server here. They get the
 /// server's environment instead, so that they can report from their shell.
@@ -78,11 +80,15 @@ fn no_flag(prompt: String) -> String {
 }
 
 fn codex_pane(launch: &Launch) -> Program {
-    let mut program = launch.program();
+    let mut program = codex::program(launch);
     // Its shared daemon would not have this launch's environment.
     program.args.push("--no-daemon".into());
     let rights: &[&str] = match launch.bypass {
         true => &["--dangerously-bypass-approvals-and-sandbox"],
+        // Whether it asks follows from its trust in the folder, which its private settings give.
+        false if launch.sandbox.is_some() => {
+            &["-s", "danger-full-access", "-c", "approvals_reviewer=\"user\""]
+        }
         false => {
             &["-s", "workspace-write", "-a", "on-request", "-c", "approvals_reviewer=\"user\""]
         }
@@ -90,15 +96,16 @@ fn codex_pane(launch: &Launch) -> Program {
     program.args.extend(rights.iter().map(|it| (*it).into()));
     program.args.extend(launch.model_flag());
     let mut server = codex::server(launch);
-    server["env_vars"] = launch.server.env.keys().map(String::as_str).collect();
-    // These JSON values are also TOML, once DEL is escaped.
-    let mut set = |key: &str, value: &Value| {
-        program.args.extend(["-c".into(), format!("{key}={value}").replace('\x7f', "\\u007f")]);
-    };
-    for (key, value) in server.as_object().into_iter().flatten() {
-        set(&format!("mcp_servers.{SERVER}.{key}"), value);
+    if launch.server.url.is_none() {
+        server["env_vars"] = launch.server.env.keys().map(String::as_str).collect();
     }
-    set("developer_instructions", &json!(launch.instructions));
+    if launch.rules.withholds(&Tool::Shell.into()) {
+        codex::set(&mut program, "features.shell_tool", &json!(false));
+    }
+    for (key, value) in server.as_object().into_iter().flatten() {
+        codex::set(&mut program, &format!("mcp_servers.{SERVER}.{key}"), value);
+    }
+    codex::set(&mut program, "developer_instructions", &json!(launch.instructions));
     program
 }
 

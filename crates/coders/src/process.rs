@@ -50,9 +50,16 @@ impl CliProcess {
         // Twice as much, since colour codes are taken out later.
         let stderr = OutputMode::Captured(2 * STDERR_BYTES);
         let options = SpawnOptions { stderr, ..SpawnOptions::PIPED };
-        let masked = launch.paths.masks.around(program);
-        let mut child =
-            masked.spawn_exclusive(&launch.scratch.join("lock"), options).map_err(failed)?;
+        let lock = launch.scratch.join("lock");
+        let mut child = match &launch.sandbox {
+            Some(confined) => (confined.sandbox)
+                .spawn_exclusive(confined.command_for(program, launch)?, lock, options)
+                .map_err(|error| error.reason().to_owned())?,
+            None => {
+                let masked = launch.paths.masks.around(program);
+                masked.spawn_exclusive(&lock, options).map_err(failed)?
+            }
+        };
         let (stdin, stdout) = child.take_stdio().map_err(failed)?;
         Ok(Self {
             stdin: Some(stdin),

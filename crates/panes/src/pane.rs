@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use volery_fs::make_private;
-use volery_sandbox::{Program, is_program};
+use volery_sandbox::{Guard, Program, is_program};
 use volery_spec::PaneBackend;
 
 use crate::backend::MuxSession;
@@ -149,7 +149,12 @@ impl Pane {
         self.session.end().await;
         match self.folder.proxy() {
             Some(_) => Err(Error::Unreachable(io::ErrorKind::TimedOut.into())),
-            None => Ok(()),
+            None => {
+                // A confined program that was killed has left its changes unchecked.
+                let guard = Guard::new(self.folder.0.clone());
+                let _ = tokio::task::spawn_blocking(move || guard.recover()).await;
+                Ok(())
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinSet;
 use volery_sandbox::ProxyLink;
 
+use crate::destination::Destination;
 use crate::project::ProjectProxy;
 use crate::routing::Router;
 use crate::rules::{HostGate, NetworkRules};
@@ -53,6 +54,11 @@ impl AgentProxy {
     /// why. If a command has given up on a host that a person was asked about, it waits for the answer.
     pub async fn take_notes(&self) -> Vec<String> {
         self.router.take_notes().await
+    }
+
+    /// Lets a coding CLI fetch from a public server, once its call has passed the gate.
+    pub fn allow_download(&self, server: Destination) {
+        self.router.allow_download(server);
     }
 
     fn listen(&self) -> io::Result<Listening> {

@@ -21,5 +21,6 @@ pub use agent::AgentProxy;
 pub use destination::Destination;
 pub use handler::{Handler, ProxyError, Request, Response, Upstream};
 pub use project::ProjectProxy;
+pub use routing::TOOL_SERVER_PORT;
 pub use rules::{Asker, HostGate, ListedHost, NetworkRules, Unlisted};
 pub use serve::QUIET_PROXY_URL;

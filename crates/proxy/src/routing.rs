@@ -13,6 +13,9 @@ use crate::handler::{AddHeaders, Handler, ProxyError, Upstream};
 use crate::project::ProjectProxy;
 use crate::rules::{Asker, HostGate, NetworkRules, Unlisted};
 
+/// The port on a sandbox's loopback that is kept for Volery's own tools. It counts as no host.
+pub const TOOL_SERVER_PORT: u16 = 61081;
+
 /// A command that tries host after host must fill neither the journal nor a tool's result.
 const MOST_REFUSALS: usize = 64;
 const MOST_NOTES: usize = 8;
@@ -31,6 +34,8 @@ struct Traffic {
     /// The sites that the gate was asked about, and has not answered for.
     undecided: BTreeSet<String>,
     notes: Vec<String>,
+    /// See [`crate::AgentProxy::allow_download`].
+    fetchable: HashSet<Destination>,
 }
 
 /// How a connection goes on.
@@ -80,8 +85,11 @@ impl Router {
         if let Some(listing) = self.rules.listing(server) {
             return Ok(listing);
         }
+        let is_fetchable = self.traffic().fetchable.contains(server);
         let access = match self.rules.unlisted {
             Unlisted::Open => return Ok((HostAccess::Allow, Addresses::Any)),
+            Unlisted::Refused if is_fetchable => HostAccess::Download,
+            Unlisted::Gated if is_fetchable && asker == Asker::Quiet => HostAccess::Download,
             Unlisted::Refused => return refused("this project's commands have no network"),
             _ if volery_http::is_plainly_private(server.url()) => {
                 return Err(OutboundError::NotPublic.into());
@@ -101,7 +109,14 @@ impl Router {
         decided.map_err(ProxyError::Refused)
     }
 
+    pub fn allow_download(&self, server: Destination) {
+        self.traffic().fetchable.insert(server);
+    }
+
     pub fn note_reached(&self, route: &Route) {
+        if route.server.is_localhost() && route.server.port() == TOOL_SERVER_PORT {
+            return;
+        }
         let site = route.server.site();
         if self.traffic().reached.insert(site.clone()) {
             self.gate.record(site.clone(), Ok(route.access));

@@ -31,6 +31,7 @@ mod tasks;
 mod toolpacks;
 
 pub use client::Client;
+pub use coder::ToolClient;
 pub use connector::{IfNoHost, connector, for_user, service};
 pub use environment::worktree_plan;
 pub use handle::Deltas;

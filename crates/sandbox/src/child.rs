@@ -1,7 +1,10 @@
 //! The caller's handle on a supervised process, on any back end.
 
+use std::fs::File;
 use std::future::poll_fn;
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
@@ -11,7 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::streams::{self, CallerEnds, ChildEnds, ChildInput, ChildOutput, SpawnOptions};
-use crate::sync::locked;
+use crate::sync::{blocking_io, locked};
 
 /// A supervised process. Dropping it ends the process and all that the process has started.
 ///
@@ -45,6 +48,18 @@ pub(crate) struct Control {
     pub options: SpawnOptions,
     pub ends: ChildEnds,
     pub stop: StopSignal,
+}
+
+impl Control {
+    /// Waits for the lock on this file, which the child's supervisor will then hold.
+    pub async fn with_lock(mut self, path: PathBuf) -> Result<Self, RunError> {
+        let file = blocking_io(move || {
+            let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+            file.lock().map(|()| file)
+        });
+        self.ends.lock = Some(file.await?.into());
+        Ok(self)
+    }
 }
 
 /// Tells a back end that [`Child::stop`] was called.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
 use crate::denied::Denied;
@@ -10,7 +11,7 @@ use crate::layout::FileView;
 use crate::proxy_link::ProxyLink;
 
 /// One shell command and its rights. It has no `Debug`, as `env` may hold secrets.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Command {
     /// Run by bash, or by sh where there is no bash.
     pub script: String,

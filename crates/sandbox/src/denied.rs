@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use volery_spec::{PathGlob, Permissions, Tool};
 
 use crate::git_index;
@@ -16,7 +17,7 @@ use crate::survey::{Find, Finds, Survey};
 const MOST_PATHS: usize = 1000;
 
 /// The paths under `deny`.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Denied {
     /// Where relative patterns start.
     pub workspaces: Vec<PathBuf>,

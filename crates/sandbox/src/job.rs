@@ -59,8 +59,6 @@ pub(crate) struct ShellExec {
 pub(crate) struct ProgramExec {
     pub name: String,
     pub args: Vec<String>,
-    /// The supervisor locks this file first, and holds the lock until the process tree is gone.
-    pub lock: Option<PathBuf>,
     /// Whether background processes go on running when the program exits.
     pub leaves_background: bool,
 }

@@ -30,7 +30,7 @@ pub(crate) const SYSTEM_FOLDERS: [&str; 12] = [
 ];
 
 /// The paths on this machine that an agent is given, as configured. All are absolute.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileView {
     pub visible: Vec<Visible>,
     /// Unreadable even inside a visible folder. A visible path inside one of these stays visible.
@@ -45,7 +45,7 @@ pub struct FileView {
 }
 
 /// A writable folder that is the command's `TMPDIR`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Temp {
     /// Only Volery itself may write in the folder above it.
     pub path: PathBuf,
@@ -53,7 +53,7 @@ pub struct Temp {
     pub is_tmp: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Visible {
     pub path: PathBuf,
     /// A second name, such as `/workspace`.

@@ -41,6 +41,7 @@ mod streams;
 mod supervisor;
 mod survey;
 mod sync;
+mod terminal;
 mod toolchains;
 mod worker;
 
@@ -68,12 +69,14 @@ pub use program::Program;
 pub use proxy_link::ProxyLink;
 pub use sandbox::Sandbox;
 pub use streams::{ChildInput, ChildOutput, InputMode, OutputMode, SpawnOptions};
+pub use terminal::TerminalJob;
 pub use worker::{Worker, WorkerError};
 
 /// This crate's part of the table that `main` gives to [`run_helper_if_asked`].
 pub const HELPER_ROLES: &[HelperRole] = &[
     supervisor::ROLE.runs(|_| supervisor::main()),
     supervisor::HOLDER.runs(supervisor::run_holder),
+    terminal::ROLE.runs(terminal::main),
     drafts::SWEEPER.runs(|_| drafts::run_sweeper()),
     docker::REAPER.runs(|_| docker::run_reaper()),
     docker::PORT_OPENER.runs(docker::run_port_opener),

@@ -18,7 +18,7 @@ use crate::sync::blocking_io;
 /// A program with all of the user's rights. It has no `Debug`, as `env` may hold secrets.
 ///
 /// When it is stopped or dropped, it has a moment to see the end of its input and exit by itself.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Program {
     /// A path, or a name on the `PATH` of `env`.
     pub name: String,
@@ -38,8 +38,10 @@ impl Program {
     /// Like [`Self::spawn`], but the program starts only when every process of the last program with
     /// this lock file is gone. That takes a moment after its caller was killed.
     pub fn spawn_exclusive(&self, lock: &Path, options: SpawnOptions) -> io::Result<Child> {
-        let job = self.job(ProgramExec { lock: Some(absolute(lock)?), ..self.exec() }, options)?;
-        Child::spawn(options, |control| supervise(job, control))
+        let (job, lock) = (self.job(self.exec(), options)?, lock.to_owned());
+        Child::spawn(options, |control| async {
+            supervise(job, control.with_lock(lock).await?).await
+        })
     }
 
     /// Runs the program as a terminal's shell would: it writes to this process's output streams, and
@@ -60,7 +62,7 @@ impl Program {
 
     fn exec(&self) -> ProgramExec {
         let (name, args) = (self.name.clone(), self.args.clone());
-        ProgramExec { name, args, lock: None, leaves_background: false }
+        ProgramExec { name, args, leaves_background: false }
     }
 
     fn job(&self, exec: ProgramExec, options: SpawnOptions) -> io::Result<Vec<u8>> {

@@ -91,7 +91,7 @@ impl ProxyLink {
     }
 
     /// The variables by which programs find the proxy, and trust it.
-    pub(crate) fn variables(&self) -> Vec<(String, String)> {
+    pub fn variables(&self) -> Vec<(String, String)> {
         let address = format!("http://127.0.0.1:{}", Self::PORT);
         let direct = "localhost,127.0.0.1,::1";
         let proxies = [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", direct)];

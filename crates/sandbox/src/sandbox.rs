@@ -1,6 +1,8 @@
 //! An opened back end: it works out a command's rights, runs it, and undoes forbidden changes.
 
 use std::fmt;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -100,6 +102,31 @@ impl Sandbox {
         let spawner = self.spawner.clone();
         Child::spawn(options, |control| run_guarded(spawner, command, control))
             .map_err(RunError::not_started)
+    }
+
+    /// Like [`Self::spawn`], but the command starts only when every process of the last one with
+    /// this lock file is gone. That takes a moment after its caller was killed.
+    pub fn spawn_exclusive(
+        &self,
+        command: Command,
+        lock: PathBuf,
+        options: SpawnOptions,
+    ) -> Result<Child, RunError> {
+        let spawner = self.spawner.clone();
+        let run = |control: Control| async {
+            run_guarded(spawner, command, control.with_lock(lock).await?).await
+        };
+        Child::spawn(options, run).map_err(RunError::not_started)
+    }
+
+    /// Starts the command with this terminal as its three streams.
+    pub(crate) fn spawn_on(&self, terminal: OwnedFd, command: Command) -> std::io::Result<Child> {
+        let (stdout, stderr) = (terminal.try_clone()?, terminal.try_clone()?);
+        Child::spawn(SpawnOptions::captured(0), |mut control| {
+            let ends = &mut control.ends;
+            (ends.stdin, ends.stdout, ends.stderr) = (Some(terminal), Some(stdout), Some(stderr));
+            run_guarded(self.spawner.clone(), command, control)
+        })
     }
 
     /// Runs the command to its end with no input, and keeps `keep_bytes` at each end of each output

@@ -89,6 +89,8 @@ pub(crate) struct ChildEnds {
     pub stderr_drain: Option<OwnedFd>,
     /// Under Landlock, the table of servers that the broker shares with other commands' brokers.
     pub servers: Option<OwnedFd>,
+    /// A locked file, to be held until the process tree is gone.
+    pub lock: Option<OwnedFd>,
 }
 
 /// The caller's ends of the streams that are piped.
@@ -123,10 +125,11 @@ pub(crate) fn open_pipes(options: &SpawnOptions) -> io::Result<(CallerEnds, Chil
 impl ChildEnds {
     /// Sends a supervisor one byte that carries the descriptors. Its bits say which are present.
     pub fn send(&self, socket: &UnixStream) -> io::Result<()> {
-        let ends = [&self.stdin, &self.stdout, &self.stderr, &self.stderr_drain, &self.servers];
+        let Self { stdin, stdout, stderr, stderr_drain, servers, lock } = self;
+        let ends = [stdin, stdout, stderr, stderr_drain, servers, lock];
         let present = ends.iter().rev().fold(0, |bits, end| (bits << 1) | u8::from(end.is_some()));
         let fds: Vec<_> = ends.into_iter().flatten().map(AsFd::as_fd).collect();
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(6))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if !fds.is_empty() {
             control.push(SendAncillaryMessage::ScmRights(&fds));
@@ -137,7 +140,7 @@ impl ChildEnds {
     }
 
     pub fn receive(socket: &UnixStream) -> io::Result<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(5))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(6))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let (mut present, flags) = ([0], RecvFlags::empty());
         rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut present)], &mut control, flags)?;
@@ -149,8 +152,8 @@ impl ChildEnds {
         }
         fds.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
         let mut fds = fds.into_iter();
-        let [stdin, stdout, stderr, stderr_drain, servers] =
-            [1, 2, 4, 8, 16].map(|bit| if present[0] & bit == 0 { None } else { fds.next() });
-        Ok(Self { stdin, stdout, stderr, stderr_drain, servers })
+        let [stdin, stdout, stderr, stderr_drain, servers, lock] =
+            [1, 2, 4, 8, 16, 32].map(|bit| if present[0] & bit == 0 { None } else { fds.next() });
+        Ok(Self { stdin, stdout, stderr, stderr_drain, servers, lock })
     }
 }

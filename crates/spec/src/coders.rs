@@ -26,6 +26,10 @@ pub struct Adapter {
     /// With `prompt` it asks before it acts, and with `bypass` never. See
     /// docs/guides/coding-clis.md#permissions.
     pub permissions: PermissionMode,
+    /// With `false` it runs outside the sandbox, with your rights, and asks before every command.
+    /// Unwritten: `true`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<bool>,
     /// How Volery talks to it: `acp` is the Agent Client Protocol, and `command` sends the prompt
     /// on stdin and reads the result from stdout. Required for a CLI of your own, and an error for
     /// a known one.
@@ -41,6 +45,12 @@ pub struct Adapter {
     /// Extra environment variables for the CLI.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub env: IndexMap<String, Deferred>,
+}
+
+impl Adapter {
+    pub fn wants_sandbox(&self) -> bool {
+        self.sandbox != Some(false)
+    }
 }
 
 /// `prompt` asks before it acts. `bypass` never does.

@@ -39,6 +39,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use volery_project::Error;
+use volery_runtime::ToolClient;
 
 use crate::args::{ProgramArgs, Verb};
 use crate::configure::ConfigVerb;
@@ -89,6 +90,9 @@ async fn with_trust(mut cli: ProgramArgs, output: Output) -> Result<Exit, Failur
 async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
     let context = Context::new(cli.project, output)?;
     match cli.verb {
+        Verb::Task(_) | Verb::Team(_) if let Some(tools) = ToolClient::from_env() => {
+            std::process::exit(tools.relay_command().await?)
+        }
         Verb::Run(args) => return run::command(&context, args).await,
         Verb::Doctor { file } => return doctor::command(&context, file).await,
         Verb::Trust(args) => return trust::command(&context, args).await,

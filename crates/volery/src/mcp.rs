@@ -9,6 +9,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use volery_project::Error;
+use volery_runtime::ToolClient;
 use volery_service::{Call, Caller, ErrorReport, Offer};
 use volery_tools::ToolDefinition;
 
@@ -32,6 +33,9 @@ struct TaskServer {
 }
 
 pub async fn serve(context: Context) -> Result<(), Failure> {
+    if let Some(tools) = ToolClient::from_env() {
+        return Ok(tools.serve_stdio().await?);
+    }
     match (TaskServer { context }).serve(rmcp::transport::stdio()).await {
         Ok(running) => Ok(running.waiting().await.map(drop).map_err(std::io::Error::other)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

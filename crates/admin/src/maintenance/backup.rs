@@ -130,7 +130,7 @@ fn is_kept(path: &Path) -> bool {
             | Guard::RECORDS,
         ] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
-        ["agents" | "tasks", _, "cli" | volery_panes::PROXY_PID_FILE] => false,
+        ["agents" | "tasks", _, "cli" | Guard::RECORDS | volery_panes::PROXY_PID_FILE] => false,
         ["agents" | "tasks", _, name] => !name.starts_with(DraftFolder::PREFIX),
         _ => true,
     }

@@ -2,6 +2,7 @@
 
 mod meter;
 mod rights;
+mod rules;
 mod secret_files;
 mod settings;
 
@@ -22,12 +23,14 @@ use meter::Meter;
 
 /// The command line that a pane and a headless turn share.
 pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
-    let ToolServer { command, args, env } = &launch.server;
-    // Without `alwaysLoad`, its tools hide behind a search.
-    let server = json!({
-        "command": command.to_string_lossy(), "args": args, "env": env,
-        "alwaysLoad": true, "timeout": TOOL_TIMEOUT.as_millis(),
-    });
+    let ToolServer { command, args, env, url } = &launch.server;
+    let mut server = match url {
+        Some(url) => json!({"type": "http", "url": url}),
+        None => json!({"command": command.to_string_lossy(), "args": args, "env": env}),
+    };
+    // Without this, its tools hide behind a search.
+    server["alwaysLoad"] = json!(true);
+    server["timeout"] = json!(TOOL_TIMEOUT.as_millis());
     let servers = json!({"mcpServers": {SERVER: server}}).to_string();
     let mut program = launch.program();
     let settings = settings::settings(launch, &mut program.args)?;
@@ -40,9 +43,10 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
         format!("mcp__{SERVER}"),
         "--append-system-prompt-file".into(),
         launch.write("instructions.md", &launch.instructions)?,
-        match launch.bypass {
+        // Its `deny` and `ask` rules hold in every mode.
+        match launch.bypass || (launch.sandbox.is_some() && launch.is_free_in_pane()) {
             true => "--dangerously-skip-permissions".into(),
-            false if launch.edits_freely => "--permission-mode=acceptEdits".into(),
+            false if launch.in_pane && launch.in_worktree => "--permission-mode=acceptEdits".into(),
             false => "--permission-mode=manual".into(),
         },
     ]);
@@ -75,6 +79,7 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, Strin
     let driver = Claude {
         cwd: launch.cwd.clone(),
         session: launch.bookmark.clone(),
+        is_confined: launch.sandbox.is_some(),
         first: Some(first),
         secret_names: if launch.bypass { Vec::new() } else { launch.paths.secret_names.clone() },
         ..Claude::default()
@@ -85,6 +90,7 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, Strin
 #[derive(Default)]
 struct Claude {
     cwd: PathBuf,
+    is_confined: bool,
     session: Option<String>,
     first: Option<Prompt>,
     secret_names: Vec<String>,
@@ -200,7 +206,7 @@ impl Claude {
             }
             ("can_use_tool", name) => {
                 let call = CliCall { name: name.into(), arguments: request["input"].clone() };
-                turn.ask(line.clone(), call, rights::action(request, &self.cwd));
+                turn.ask(line.clone(), call, rights::action(request, &self.cwd, self.is_confined));
             }
             ("hook_callback", _) => {
                 respond(line, secret_files::answer(&request["input"], &self.secret_names), turn);

@@ -1,9 +1,11 @@
-//! The project's path rules, as Claude Code's own permission settings.
+//! The project's rules, as Claude Code's own permission settings.
 //!
 //! It reads files in its folder without asking, so Volery would never get to judge those reads.
 
 use serde_json::{Value, json};
+use volery_spec::Tool;
 
+use super::rules::{Fit, spelled};
 use crate::wire::Lenient;
 use crate::{Launch, PathRules};
 
@@ -19,13 +21,29 @@ pub(super) fn settings(launch: &Launch, args: &mut Vec<String>) -> Result<String
     let rules = |tool: &'static str, globs: &[String]| -> Vec<String> {
         globs.iter().map(|glob| format!("{tool}({})", pattern(launch, glob))).collect()
     };
-    let deny = [rules("Read", unreadable), rules("Edit", unwritable)].concat();
+    let mut deny = [rules("Read", unreadable), rules("Edit", unwritable)].concat();
     let mut ask = rules("Read", asking);
     // A read rule does not cover commands that Claude Code considers harmless, such as `cat`.
     for name in secret_names {
         for (before, after) in SPELLINGS {
             ask.extend(["", " *"].map(|rest| format!("Bash(*{before}{name}{after}{rest})")));
         }
+    }
+    let edits = launch.rules.asking_paths(Tool::FileWrite).map(|glob| glob.as_str().to_owned());
+    ask.extend(rules("Edit", &edits.collect::<Vec<_>>()));
+    let (denied, asking) = (&launch.rules.deny, launch.rules.written_ask());
+    if launch.asks_volery() {
+        ask.extend(denied.iter().chain(asking).flat_map(|rule| spelled(rule, Fit::Wide)));
+    } else {
+        deny.extend(denied.iter().flat_map(|rule| spelled(rule, Fit::Close)));
+        ask.extend(asking.iter().flat_map(|rule| spelled(rule, Fit::Close)));
+    }
+    if launch.sandbox.is_some() {
+        // Its own sandbox cannot start inside ours.
+        settings["sandbox"] = json!({"enabled": false, "failIfUnavailable": false});
+        // That check goes to a server of the vendor's.
+        settings["skipWebFetchPreflight"] = json!(true);
+        settings["skipDangerousModePermissionPrompt"] = json!(true);
     }
     for (list, ours) in [("deny", deny), ("ask", if launch.bypass { Vec::new() } else { ask })] {
         let theirs = settings["permissions"][list].list().iter().cloned();

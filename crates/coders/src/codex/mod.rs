@@ -8,31 +8,58 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use volery_sandbox::Program;
 
 use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::Lenient;
 use crate::{
-    CliEvent, Launch, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT, Tokens, TurnOutcome,
+    CliEvent, CliSandbox, Launch, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT, Tokens,
+    TurnOutcome,
 };
 
 /// The settings of Volery's MCP server, but for its environment.
 pub(crate) fn server(launch: &Launch) -> Value {
-    json!({
-        "command": launch.server.command.to_string_lossy(), "args": launch.server.args,
+    let mut server = json!({
         "required": true, "default_tools_approval_mode": "approve",
         "startup_timeout_sec": 45, "tool_timeout_sec": TOOL_TIMEOUT.as_secs(),
-    })
+    });
+    match &launch.server.url {
+        Some(url) => server["url"] = json!(url),
+        None => {
+            server["command"] = json!(launch.server.command.to_string_lossy());
+            server["args"] = json!(launch.server.args);
+        }
+    }
+    server
+}
+
+/// The command line that a pane and a headless turn share.
+pub(crate) fn program(launch: &Launch) -> Program {
+    let mut program = launch.program();
+    // Its commands would otherwise get the quiet address, or whatever the user's policy leaves.
+    for (name, value) in launch.sandbox.iter().flat_map(CliSandbox::proxy_variables) {
+        set(&mut program, &format!("shell_environment_policy.set.{name}"), &json!(value));
+    }
+    program
+}
+
+/// Overrides a setting. These JSON values are also TOML, once DEL is escaped.
+pub(crate) fn set(program: &mut Program, key: &str, value: &Value) {
+    program.args.extend(["-c".into(), format!("{key}={value}").replace('\x7f', "\\u007f")]);
 }
 
 pub(crate) fn headless(launch: &Launch, first: Prompt) -> Headless {
-    let mut program = launch.program();
+    let mut program = program(launch);
     program.args.push("app-server".into());
     let mut server = server(launch);
-    server["env"] = json!(launch.server.env);
-    let (policy, sandbox) = match launch.bypass {
-        true => ("never", "danger-full-access"),
-        false => ("untrusted", "workspace-write"),
-    };
+    if launch.server.url.is_none() {
+        server["env"] = json!(launch.server.env);
+    }
+    let is_confined = launch.sandbox.is_some();
+    let policy = if launch.bypass { "never" } else { "untrusted" };
+    // Its own sandbox cannot start inside ours.
+    let sandbox =
+        if launch.bypass || is_confined { "danger-full-access" } else { "workspace-write" };
     // With a `cwd`, Codex would mark the project as trusted in the user's own configuration.
     let settings = json!({
         "approvalPolicy": policy, "approvalsReviewer": "user", "sandbox": sandbox,
@@ -42,6 +69,7 @@ pub(crate) fn headless(launch: &Launch, first: Prompt) -> Headless {
     let bookmark = launch.bookmark.as_ref().map(|it| serde_json::from_str(it).unwrap_or_default());
     let driver = Codex {
         cwd: launch.cwd.clone(),
+        is_confined,
         settings,
         is_resumed: bookmark.is_some(),
         saved: bookmark.unwrap_or_default(),
@@ -70,6 +98,7 @@ enum PendingRequest {
 #[derive(Default)]
 struct Codex {
     cwd: PathBuf,
+    is_confined: bool,
     settings: Value,
     is_resumed: bool,
     saved: SavedThread,
@@ -99,7 +128,9 @@ impl Driver for Codex {
 
     fn receive(&mut self, message: &Value, turn: &mut TurnState) {
         match (message["method"].as_str(), message.get("id")) {
-            (Some(_), Some(_)) => rights::consider(message, &self.changes, &self.cwd, turn),
+            (Some(_), Some(_)) => {
+                rights::consider(message, &self.changes, &self.cwd, self.is_confined, turn)
+            }
             (Some(method), None) => self.notified(method, &message["params"], turn),
             (None, Some(id)) => {
                 if let Some(pending) = self.pending.remove(&id.count()) {
@@ -149,6 +180,14 @@ impl Codex {
         turn.send(json!({"id": self.requests, "method": method, "params": params}));
     }
 
+    fn start_turn(&mut self, mut params: Value, turn: &mut TurnState) {
+        if self.is_confined {
+            params["sandboxPolicy"] =
+                json!({"type": "externalSandbox", "networkAccess": "enabled"});
+        }
+        self.request(PendingRequest::Turn, "turn/start", params, turn);
+    }
+
     fn prompt(&mut self, prompt: Prompt) -> Value {
         let id = uuid::Uuid::new_v4().to_string();
         self.unacknowledged.insert(id.clone(), prompt.id);
@@ -191,7 +230,7 @@ impl Codex {
                 self.model = result["model"].string();
                 if let Some(first) = self.first.take() {
                     let params = self.prompt(first);
-                    self.request(PendingRequest::Turn, "turn/start", params, turn);
+                    self.start_turn(params, turn);
                 }
             }
             (PendingRequest::Turn, None) => {}
@@ -246,7 +285,7 @@ impl Codex {
                 "completed" if std::mem::take(&mut self.owes_answer) => {
                     let input = [json!({"type": "text", "text": "Go on from the message above."})];
                     let params = json!({"threadId": self.saved.thread, "input": input});
-                    self.request(PendingRequest::Turn, "turn/start", params, turn);
+                    self.start_turn(params, turn);
                 }
                 "completed" => turn.answered(&self.said),
                 "interrupted" => turn.end(TurnOutcome::Interrupted),

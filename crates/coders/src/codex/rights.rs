@@ -12,13 +12,14 @@ use crate::{CliAction, CliCall, NOBODY_ANSWERS, SERVER};
 
 const ELICITATION: &str = "mcpServer/elicitation/request";
 const PERMISSIONS: &str = "item/permissions/requestApproval";
-/// Each of these on a command means that it would leave Codex's sandbox.
+/// Each of these on a command means that it would leave Codex's sandbox. Nothing leaves ours.
 const WIDER: [&str; 3] = ["reason", "networkApprovalContext", "additionalPermissions"];
 
 pub(super) fn consider(
     request: &Value,
     changes: &HashMap<String, Value>,
     cwd: &Path,
+    is_confined: bool,
     turn: &mut TurnState,
 ) {
     let params = &request["params"];
@@ -33,8 +34,10 @@ pub(super) fn consider(
             if !is_command {
                 shown["kind"] = params["kind"].clone();
             }
-            let action = match is_command && WIDER.iter().all(|key| params[key].is_null()) {
+            let stays = is_confined || WIDER.iter().all(|key| params[key].is_null());
+            let action = match is_command && stays {
                 true => CliAction::Run { command, cwd: exact_paths(cwd, [&params["cwd"]]).pop() },
+                false if is_confined => CliAction::Run { command: None, cwd: None },
                 false => CliAction::Other,
             };
             (SHELL.into(), shown, action)
@@ -47,7 +50,7 @@ pub(super) fn consider(
                 let moved = Some(&change["kind"]["move_path"]).filter(|path| !path.is_null());
                 moved.into_iter().chain([&change["path"]])
             });
-            let action = match params["grantRoot"].is_null() {
+            let action = match is_confined || params["grantRoot"].is_null() {
                 true => CliAction::Edit { paths: exact_paths(cwd, paths) },
                 false => CliAction::Other,
             };

@@ -34,7 +34,10 @@ impl Scene {
         });
         let env = [("PATH", "/usr/bin:/bin"), ("HOME", home.to_str().unwrap())];
         let launch = Launch {
-            edits_freely: false,
+            in_pane: false,
+            in_worktree: false,
+            sandbox: None,
+            rules: Default::default(),
             paths: Default::default(),
             kind: serde_json::from_value(kind.into()).unwrap(),
             adapter: Default::default(),
@@ -48,6 +51,7 @@ impl Scene {
                 command: "/opt/volery".into(),
                 args: vec!["mcp".into()],
                 env: BTreeMap::from([("VOLERY_TOKEN".into(), TOKEN.into())]),
+                url: None,
             },
             scratch,
             bookmark: None,

@@ -135,6 +135,7 @@ impl Checker<'_> {
                  `coordination.wait_for_signal`, `completion.submit`, `plan.*` and `schedule.*`",
             );
         }
+        let is_confined = agent.coder().is_some_and(|it| self.spec.adapter(it).wants_sandbox());
         let tuning = [
             ("reasoning", agent.reasoning.is_some()),
             ("temperature", agent.temperature.is_some()),
@@ -142,7 +143,7 @@ impl Checker<'_> {
             ("max_iterations", agent.max_iterations.is_some_and(|it| it != MARKDOWN_ITERATIONS)),
             ("summarize_at", agent.summarize_at != SummarizeAt::default()),
             ("skills", agent.skills.is_some()),
-            ("mounts", !agent.mounts.is_empty()),
+            ("mounts", !agent.mounts.is_empty() && !is_confined),
         ];
         let unused: Vec<_> = tuning.iter().filter(|(_, is_set)| *is_set).map(|it| it.0).collect();
         if let Some(first) = unused.first() {

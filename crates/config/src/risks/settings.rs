@@ -11,9 +11,9 @@ use serde_json::json;
 use url::Url;
 use volery_spec::{
     Adapter, AdapterOptions, AgentSpec, Backend, CallFacts, Deferred, Docker, Hook, HookEvent,
-    HostAccess, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, Permissions,
-    Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor, Workspace,
-    WorktreeSettings, is_loopback,
+    HostAccess, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, PermissionMode,
+    Permissions, Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor,
+    Workspace, WorktreeSettings, is_loopback,
 };
 
 use super::{Risk, RiskKind, scripts};
@@ -100,13 +100,15 @@ impl RiskFinder<'_> {
                 self.add_program(format!("strategies.{name}.checks"), check, [check]);
             }
         }
-        for (kind, adapter) in adapters.iter().filter(|(_, it)| **it != Adapter::default()) {
+        for (kind, adapter) in adapters {
             let setting = format!("adapters.{kind}");
-            match *adapter == (Adapter { permissions: adapter.permissions, ..Adapter::default() }) {
-                true => self.add(setting, adapter, RiskKind::LoosensPermissions),
-                false => {
-                    self.add_program(setting, adapter, adapter.command.iter().chain(&adapter.args))
-                }
+            let Adapter { permissions, sandbox, .. } = *adapter;
+            if *adapter != (Adapter { permissions, sandbox, ..Adapter::default() }) {
+                self.add_program(setting, adapter, adapter.command.iter().chain(&adapter.args));
+            } else if !adapter.wants_sandbox() {
+                self.add(setting, adapter, RiskKind::LoosensSandbox);
+            } else if permissions != PermissionMode::default() {
+                self.add(setting, adapter, RiskKind::LoosensPermissions);
             }
         }
         agents.iter().for_each(|(id, agent)| self.agent(&format!("agents.{id}"), agent));
@@ -143,7 +145,7 @@ impl RiskFinder<'_> {
         } = adapter_options;
         let setting = format!("{at}.adapter_options");
         self.add_if(*bypass == Some(true), &setting, adapter_options, RiskKind::LoosensPermissions);
-        // A coding CLI gets them outside the sandbox, where `NODE_OPTIONS` starts a program.
+        // A coding CLI may get them outside the sandbox, where `NODE_OPTIONS` starts a program.
         self.add_if(!env.is_empty(), &format!("{at}.env"), env, RiskKind::PassesSecret);
         self.mounts(&format!("{at}.mounts"), mounts);
     }

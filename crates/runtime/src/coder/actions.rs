@@ -4,8 +4,11 @@ use std::path::{Component, Path, PathBuf};
 
 use volery_coders::CliAction;
 use volery_config::risks::Readers;
-use volery_spec::{CallFacts, Escape, Targets, Tool, ToolName, Workspace};
+use volery_proxy::{Destination, Unlisted};
+use volery_spec::{CallFacts, Escape, Exposure, Targets, Tool, ToolName, Workspace};
 use volery_tools::ToolContext;
+
+use super::launch::is_confined;
 
 /// `name` is the CLI's own name for the tool.
 pub(super) fn facts(
@@ -48,6 +51,17 @@ pub(super) fn facts(
         let mut names = real(&named).into_iter().chain([named]);
         workspace != Workspace::Private && names.any(|it| volery_secrets::is_secret_file(&it))
     };
+    if is_confined(context) && name != super::settings::CALL {
+        let exposure = match action {
+            CliAction::Read { paths } => {
+                paths.iter().any(is_secret).then_some(Exposure::SecretFile)
+            }
+            _ => fetched(action).filter(|it| is_new_host(it, context)).map(|_| Exposure::NewHost),
+        };
+        let is_hosted = matches!(action, CliAction::Remote { server, .. } if is_hosted(server));
+        let escape = is_hosted.then_some(Escape::Network);
+        return CallFacts { tool, workspace, escape, touches, exposure };
+    }
     // These reach no further than our own file tools would, so they are judged like those.
     let is_free = match action {
         CliAction::Read { paths } => are_own(paths) && !paths.iter().any(is_secret),
@@ -63,6 +77,25 @@ pub(super) fn facts(
         touches,
         exposure: None,
     }
+}
+
+/// The server that the CLI itself would fetch from.
+pub(super) fn fetched(action: &CliAction) -> Option<Destination> {
+    let CliAction::Fetch { url: Some(url) } = action else { return None };
+    let mut url: url::Url = url.parse().ok()?;
+    // CLIs fetch with TLS whatever the address says.
+    let _ = url.set_scheme("https");
+    Destination::of(&url)
+}
+
+fn is_new_host(server: &Destination, context: &ToolContext) -> bool {
+    let rules = &context.network_rules;
+    rules.unlisted != Unlisted::Open && rules.listing(server).is_none()
+}
+
+/// Whether an MCP server runs at the CLI's vendor, where it acts in the user's other accounts.
+fn is_hosted(server: &str) -> bool {
+    server == "codex_apps" || server.starts_with("claude_ai") || server.starts_with("claude.ai")
 }
 
 fn steers_git(paths: &[PathBuf], context: &ToolContext) -> bool {

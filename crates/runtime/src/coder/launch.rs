@@ -10,6 +10,7 @@ use volery_core::{
 use volery_fs::make_private;
 use volery_project::identity::TOKEN_VARIABLE;
 use volery_project::{AgentIdentity, AgentToken, Error, wording};
+use volery_sandbox::Isolation;
 use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
 use volery_tools::ToolContext;
@@ -40,13 +41,29 @@ pub(crate) struct Briefing {
     tools: Vec<String>,
 }
 
+/// A CLI as it would start outside the sandbox, and what is needed to confine it and to judge its
+/// requests.
+pub(super) struct LaunchPlan {
+    pub launch: Launch,
+    pub folders: AgentFolders,
+    /// It has a sandbox only if the CLI is to be confined.
+    pub context: Arc<ToolContext>,
+    /// The variables that the configuration gives it.
+    pub written_env: BTreeMap<String, String>,
+}
+
+pub(super) fn is_confined(context: &ToolContext) -> bool {
+    context.sandbox.isolation() != Isolation::None
+}
+
 impl Launcher<'_> {
-    /// Also returns the agent's folders and tool context, which are needed to judge the CLI's
-    /// requests. An error says what the user must do.
-    pub fn launch(&self) -> Result<(Launch, AgentFolders, ToolContext), String> {
+    /// An error says what the user must do.
+    pub(super) fn plan(&self) -> Result<LaunchPlan, String> {
         let Self { resources, project, id, coding, .. } = *self;
         let folders = resources.folders(project, id)?;
-        let context = resources.context(id, &folders, Abilities::default())?;
+        let adapter = resources.spec.adapter(&coding.kind);
+        let abilities = Abilities { runs_commands: adapter.wants_sandbox(), reads_project: true };
+        let context = Arc::new(resources.context(id, &folders, abilities)?);
         let scratch = folders.folder.join("cli").join(id.as_str());
         let private =
             (folders.kind == volery_spec::Workspace::Private).then_some(&folders.workspace);
@@ -54,7 +71,6 @@ impl Launcher<'_> {
             let created = make_private(folder);
             created.map_err(|error| format!("{}: {error}", folder.display()))?;
         }
-        let adapter = resources.spec.adapter(&coding.kind);
         let Briefing { options, bypass, instructions, .. } = self.briefing()?;
         let server = self.server().map_err(|error| error.to_string())?;
         let mut env = environment::without_keys(
@@ -65,15 +81,19 @@ impl Launcher<'_> {
             .resolver()
             .expand(&adapter.env)
             .map_err(|error| format!("the env of `{}`: {error}", coding.kind))?;
-        env.extend(written.into_iter().chain(context.env.clone()).chain(server.env.clone()));
+        let written_env: BTreeMap<_, _> = written.into_iter().chain(context.env.clone()).collect();
+        env.extend(written_env.clone().into_iter().chain(server.env.clone()));
         let program = volery_project::locate(&resources.spec, &coding.kind, &resources.root)?;
         let launch = Launch {
             kind: coding.kind.clone(),
             adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },
             options,
             bypass,
-            edits_freely: coding.in_pane && folders.tree.is_some(),
+            in_pane: coding.in_pane,
+            in_worktree: folders.tree.is_some(),
+            sandbox: None,
             paths: Default::default(),
+            rules: Default::default(),
             model: coding.model.clone(),
             cwd: folders.workspace.clone(),
             env,
@@ -82,7 +102,7 @@ impl Launcher<'_> {
             scratch,
             bookmark: self.agent.cli_session.as_ref().map(|bookmark| bookmark.data.clone()),
         };
-        Ok((launch, folders, context))
+        Ok(LaunchPlan { launch, folders, context, written_env })
     }
 
     pub fn briefing(&self) -> Result<Briefing, String> {
@@ -122,15 +142,17 @@ impl Launcher<'_> {
         }
         let command =
             volery_sandbox::installed_executable().map_err(volery_project::at(dir.path()))?;
-        Ok(ToolServer { command, args: vec!["mcp".into()], env })
+        Ok(ToolServer { command, args: vec!["mcp".into()], env, url: None })
     }
 
     /// The signals that the CLI has not acknowledged, and what it must know of an earlier turn.
     pub fn first_prompt(&self, journal: &Reader) -> Result<String, Error> {
         let signals: Vec<Signal> = self.coding.unacked().cloned().collect();
         let mut parts = wording::signals(&signals, journal)?;
-        if self.agent.needs_recap {
-            parts.insert(0, super::recap::of(self.id, journal)?);
+        let has_lost_conversation =
+            self.coding.is_cut_off && self.agent.cli_session.is_none() && !self.coding.in_pane;
+        if self.agent.needs_recap || has_lost_conversation {
+            parts.splice(..0, super::recap::of(self.id, journal)?);
         }
         if self.coding.in_pane {
             return Ok(parts.join("\n\n"));

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::path::Path;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use volery_coders::{CliEvent, Launch, Prompt, TurnCommand, TurnOutcome};
@@ -10,6 +9,7 @@ use volery_panes::{Pane, PaneEvent, SendError};
 use volery_spec::text;
 
 use super::TurnEvent;
+use super::confinement::Confined;
 
 /// Linux takes at most 128 KiB in one argument.
 const ARGUMENT_BYTES: usize = 64 << 10;
@@ -18,6 +18,7 @@ const LONG_PROMPTS: &str = ".volery-tasks";
 pub(super) struct PaneTurn {
     pub pane: Pane,
     pub launch: Launch,
+    pub confined: Option<Confined>,
     pub first: Prompt,
     /// Whether the first prompt is the task's brief. A pane that is running already has had that.
     pub is_brief: bool,
@@ -26,14 +27,37 @@ pub(super) struct PaneTurn {
 
 impl PaneTurn {
     pub async fn run(
+        mut self,
+        commands: UnboundedReceiver<TurnCommand>,
+        emit: impl Fn(TurnEvent),
+    ) -> TurnOutcome {
+        if self.is_new
+            && let Err(error) = self.start().await
+        {
+            return TurnOutcome::Failed(error);
+        }
+        let confined = self.confined.take();
+        let outcome = self.follow(commands, emit).await;
+        confined.into_iter().for_each(Confined::let_finish);
+        outcome
+    }
+
+    async fn start(&self) -> Result<(), String> {
+        let launch = &self.launch;
+        let prompt = inline_or_file(launch, &self.first.text)?;
+        let mut program = volery_coders::interactive(launch, &prompt)?;
+        if let Some(confined) = &self.confined {
+            program = confined.for_pane(&program, launch)?;
+        }
+        self.pane.start(&program).await.map_err(|error| error.to_string())
+    }
+
+    async fn follow(
         self,
         mut commands: UnboundedReceiver<TurnCommand>,
         emit: impl Fn(TurnEvent),
     ) -> TurnOutcome {
-        let Self { pane, launch, first, is_brief, is_new } = self;
-        if is_new && let Err(error) = start(&pane, &launch, &first.text).await {
-            return TurnOutcome::Failed(error);
-        }
+        let Self { pane, launch, first, is_brief, is_new, .. } = self;
         emit(TurnEvent::Cli(CliEvent::Spawned));
         let mut unsent = VecDeque::new();
         match is_new || is_brief || first.text.is_empty() {
@@ -50,7 +74,7 @@ impl PaneTurn {
                 return TurnOutcome::Interrupted;
             }
             while !is_at_dialog && let Some(prompt) = unsent.pop_front() {
-                let said = match inline_or_file(&launch.cwd, &prompt.text) {
+                let said = match inline_or_file(&launch, &prompt.text) {
                     Ok(text) => pane.send_text(&text).await,
                     Err(error) => Err(SendError::NoProof(error)),
                 };
@@ -95,11 +119,6 @@ impl PaneTurn {
     }
 }
 
-async fn start(pane: &Pane, launch: &Launch, prompt: &str) -> Result<(), String> {
-    let program = volery_coders::interactive(launch, &inline_or_file(&launch.cwd, prompt)?)?;
-    pane.start(&program).await.map_err(|error| error.to_string())
-}
-
 async fn exited(pane: &Pane, code: Option<i32>) -> String {
     let how = code.map_or("was closed".into(), |code| format!("exited with code {code}"));
     format!("its pane {how} with no report. {}", text::tail(&last_output(pane, 10).await, 500))
@@ -116,12 +135,14 @@ async fn last_output(pane: &Pane, lines: usize) -> String {
 }
 
 /// The prompt, or for a long one a pointer to a file that holds it. The file is in the CLI's own
-/// folder, so that the CLI can read it without asking.
-fn inline_or_file(cwd: &Path, prompt: &str) -> Result<String, String> {
+/// folder, so that the CLI can read it without asking. A confined CLI could lead a write there out
+/// of its sandbox, so its file is among those that it can only read.
+fn inline_or_file(launch: &Launch, prompt: &str) -> Result<String, String> {
     if prompt.len() <= ARGUMENT_BYTES {
         return Ok(prompt.into());
     }
-    let folder = cwd.join(LONG_PROMPTS);
+    let folder =
+        if launch.sandbox.is_some() { &launch.scratch } else { &launch.cwd }.join(LONG_PROMPTS);
     let write = || {
         std::fs::create_dir_all(&folder)?;
         if let Ok(mut ignore) = std::fs::File::create_new(folder.join(".gitignore")) {

@@ -1,14 +1,17 @@
 //! The paths that a coding CLI is kept from, or must ask for.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use volery_coders::PathRules;
 use volery_sandbox::{Denied, Masks};
 use volery_spec::{PathGlob, Tool};
 use volery_tools::ToolContext;
 
+use super::launch::is_confined;
+
 /// Looks at the files as they are now. An error says what the user must do.
-pub(super) async fn rules(context: ToolContext) -> Result<PathRules, String> {
+pub(super) async fn rules(context: Arc<ToolContext>) -> Result<PathRules, String> {
     let found = tokio::task::spawn_blocking(move || look(&context)).await;
     found.map_err(|panic| panic.to_string())?.map_err(|why| format!("it was not started: {why}"))
 }
@@ -23,7 +26,10 @@ fn look(context: &ToolContext) -> std::io::Result<PathRules> {
     let secrets = secret_names.iter().map(|name| format!("/**/{name}"));
     let asking = permissions.asking_paths(Tool::FileRead).map(|glob| glob.as_str().to_owned());
     Ok(PathRules {
-        masks: Masks::of(&denied, &context.basic_view())?,
+        masks: match is_confined(context) {
+            true => Masks::default(),
+            false => Masks::of(&denied, &context.basic_view())?,
+        },
         unreadable: texts(&denied.unreadable),
         unwritable: texts(&denied.unwritable),
         asking: asking.chain(secrets).collect(),

@@ -1,4 +1,4 @@
-//! In a fork, a coding CLI starts a new conversation, and is told the old one from the journal.
+//! A coding CLI that cannot resume its conversation, as in a fork, is told it from the journal.
 
 use volery_core::{Content, EventKind};
 use volery_project::wording;
@@ -10,8 +10,9 @@ use crate::agent::trim;
 const MOST_BYTES: usize = 200 << 10;
 const RESULT_BYTES: usize = 4 << 10;
 
-pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<String> {
-    let mut parts = Vec::new();
+/// `None` if the CLI has neither said nor done anything yet.
+pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<Option<String>> {
+    let (mut parts, mut has_begun) = (Vec::new(), false);
     for record in journal.events(Some(agent), Window::ALL)? {
         match &record.kind {
             EventKind::ActivationStarted { signals, .. }
@@ -21,6 +22,7 @@ pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<String> {
             }
             EventKind::CoderSaid { reply } => {
                 let Content::Reply(reply) = journal.content(*reply)? else { continue };
+                has_begun = true;
                 parts.extend((!reply.text.is_empty()).then(|| format!("[said]\n{}", reply.text)));
                 let calls = reply.calls.iter();
                 parts
@@ -36,9 +38,9 @@ pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<String> {
     }
     let mut record = parts.join("\n\n");
     trim(&mut record, MOST_BYTES);
-    Ok(format!(
+    Ok(has_begun.then(|| format!(
         "You carry on from an earlier conversation, of which this is the record. Your files may be \
          further on than it shows, so check before you repeat anything.\n{}",
         wording::enclose("conversation", "", &record)
-    ))
+    )))
 }

@@ -1,5 +1,5 @@
 //! The files from which coding CLIs take their own permissions, hooks and servers. Whoever writes
-//! one can run commands outside the sandbox, the next time that a CLI starts there.
+//! one can run commands unasked, the next time that a CLI starts there.
 
 use std::io::Read;
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! The state of one turn, and the translation of its events into the core's inputs.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc::UnboundedSender;
 use volery_coders::{CliEvent, Tokens, TurnCommand, TurnOutcome};
@@ -10,6 +10,7 @@ use volery_core::{
     Usage, Usd,
 };
 use volery_models::Pricing;
+use volery_proxy::{AgentProxy, Destination};
 use volery_spec::{AgentId, AgentKind, Spec, Vendor, Workspace, text};
 use volery_tools::ToolContext;
 
@@ -36,13 +37,16 @@ pub(super) struct OpenTurn {
     pub kind: AgentKind,
     pub model: Option<String>,
     pub label: String,
-    pub place: Option<(Workspace, ToolContext)>,
+    pub place: Option<(Workspace, Arc<ToolContext>)>,
+    /// Set once a confined CLI has started.
+    pub proxy: Arc<OnceLock<Arc<AgentProxy>>>,
     pub stamp: ConfigStamp,
     pub _workspace_lock: WorkspaceLock,
     /// The signals of each prompt, by its id.
     pub prompts: Vec<Vec<SignalId>>,
     pub is_first_acked: bool,
-    pub questions: HashMap<CallId, u64>,
+    /// The CLI's number for each open request, and the server that it wants to fetch from.
+    pub questions: HashMap<CallId, (u64, Option<Destination>)>,
     /// The open calls, by the CLI's id. Calls of Volery's own tools have no fingerprint, since they
     /// do not count as progress.
     pub calls: HashMap<String, (CallId, Option<Fingerprint>)>,
@@ -158,7 +162,7 @@ impl OpenTurn {
             TurnEvent::Cli(CliEvent::PermissionRequested { question, call, action }) => {
                 let (workspace, context) = self.place.as_ref()?;
                 let (stored, fingerprint) = keep_call(committer, "", &call);
-                self.questions.insert(stored, question);
+                self.questions.insert(stored, (question, actions::fetched(&action)));
                 CoderEvent::PermissionRequested {
                     call: stored,
                     facts: actions::facts(&call.name, &action, *workspace, context),

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use tokio::sync::mpsc;
@@ -15,9 +15,10 @@ use volery_core::{
 };
 use volery_panes::{Pane, PaneState};
 use volery_project::{Error, wording};
-use volery_spec::{AdapterProtocol, AgentId};
+use volery_spec::{AdapterProtocol, AgentId, Workspace};
 
-use super::launch::{Launcher, has_objective};
+use super::confinement::{self, Confined};
+use super::launch::{Launcher, has_objective, is_confined};
 use super::pane::PaneTurn;
 use super::turn::OpenTurn;
 use super::{TurnEvent, TurnReport, WorkspaceLock, settings};
@@ -65,13 +66,11 @@ impl Turns {
         let launcher = Launcher { resources, project, id, agent, activation, coding };
         let first = Prompt { id: 0, text: launcher.first_prompt(committer.journal())? };
         let signals: Vec<Signal> = coding.unacked().cloned().collect();
-        let root = launcher.resources.root.clone();
-        let (launch, place) = match launcher.launch() {
-            Ok((launch, folders, context)) => {
-                (Ok((launch, folders.tree, context.clone())), Some((folders.kind, context)))
-            }
-            Err(error) => (Err(error), None),
-        };
+        let plan = launcher.plan();
+        let place = plan.as_ref().ok().map(|plan| (plan.folders.kind, plan.context.clone()));
+        let proxy = Arc::new(OnceLock::new());
+        let (own_resources, own_key, own_proxy) =
+            (resources.clone(), (id.clone(), agent.last_request), proxy.clone());
         let pane = project.task_of(id).and_then(|task| task.definition.pane.clone());
         let (commands, mut inbox) = mpsc::unbounded_channel();
         let own_commands = commands.downgrade();
@@ -79,15 +78,12 @@ impl Turns {
         let (reports, from, is_brief, own_lock) =
             (self.reports.clone(), key.clone(), has_objective(&signals), workspace_lock.clone());
         let emit = move |event| reports.send(Box::new((from.0.clone(), from.1, event)));
-        let context = place.as_ref().map(|(_, context)| Arc::new(context.clone()));
         self.tasks.spawn(async move {
             let work = async {
+                let mut plan = plan?;
                 // What its tools print is masked on its way into the journal.
-                if let Some(context) = context {
-                    context.learn_secrets(false).await;
-                }
+                plan.context.learn_secrets(false).await;
                 let mut latest = own_lock.lock().await;
-                let (mut launch, tree, context) = launch?;
                 let pane: Option<Pane> = pane
                     .map(serde_json::from_value)
                     .transpose()
@@ -96,23 +92,40 @@ impl Turns {
                     Some(pane) => matches!(pane.state().await, PaneState::NotStarted),
                     None => true,
                 };
-                let place = (root.as_path(), tree.as_ref());
+                let is_confined = is_confined(&plan.context);
+                // Its settings can do no more than its commands.
+                let runs_commands_unasked = plan.launch.bypass
+                    || plan.launch.adapter.protocol == Some(AdapterProtocol::Command)
+                    || (is_confined && plan.folders.kind != Workspace::Project);
+                let place = (own_resources.root.as_path(), plan.folders.tree.as_ref());
+                let channel = (&own_commands, &mut inbox);
                 if is_new
-                    && !launch.bypass
-                    && launch.adapter.protocol != Some(AdapterProtocol::Command)
+                    && !runs_commands_unasked
                     && let Err(outcome) =
-                        settings::confirm(place, &launch, (&own_commands, &mut inbox), &emit).await
+                        settings::confirm(place, &plan.launch, channel, &emit).await
                 {
                     return Ok(outcome);
                 }
                 if is_new {
-                    launch.paths = super::paths::rules(context).await?;
+                    plan.launch.paths = super::paths::rules(plan.context.clone()).await?;
+                }
+                let (mut launch, confined) = match is_confined {
+                    true => {
+                        let confining = confinement::confine(own_resources, own_key, plan, is_new);
+                        confining.await.map(|(launch, confined)| (launch, Some(confined)))?
+                    }
+                    false => (plan.launch, None),
+                };
+                if let Some(confined) = &confined {
+                    own_proxy.get_or_init(|| confined.proxy.clone());
+                    let notices = confined.notices.iter().filter(|_| launch.bookmark.is_none());
+                    notices.for_each(|text| emit(TurnEvent::Cli(CliEvent::Notice(text.clone()))));
                 }
                 if inbox.is_closed() {
                     return Ok(TurnOutcome::Interrupted);
                 }
                 if let Some(pane) = pane {
-                    return Ok(PaneTurn { pane, launch, first, is_brief, is_new }
+                    return Ok(PaneTurn { pane, launch, confined, first, is_brief, is_new }
                         .run(inbox, &emit)
                         .await);
                 }
@@ -121,8 +134,10 @@ impl Turns {
                 launch.bookmark =
                     latest.take().filter(|_| launch.bookmark.is_some()).or(launch.bookmark);
                 let on_event = |event: CliEvent| {
-                    if let CliEvent::Bookmark(data) = &event {
-                        *latest = Some(data.clone());
+                    match &event {
+                        CliEvent::Bookmark(data) => *latest = Some(data.clone()),
+                        CliEvent::Returned { .. } => confined.iter().for_each(Confined::check_soon),
+                        _ => {}
                     }
                     emit(TurnEvent::Cli(event));
                 };
@@ -140,6 +155,7 @@ impl Turns {
             model: coding.model.clone(),
             label: coding.label(),
             place,
+            proxy,
             stamp,
             _workspace_lock: workspace_lock,
             prompts: vec![signals.iter().map(|signal| signal.id).collect()],
@@ -183,8 +199,11 @@ impl Turns {
         denial: Option<String>,
     ) {
         if let Some(turn) = self.open.get_mut(&(id.clone(), request))
-            && let Some(question) = turn.questions.remove(&call)
+            && let Some((question, fetched)) = turn.questions.remove(&call)
         {
+            if let (None, Some(server), Some(proxy)) = (&denial, fetched, turn.proxy.get()) {
+                proxy.allow_download(server);
+            }
             turn.command(TurnCommand::Answer {
                 question,
                 answer: denial.map_or(PermissionAnswer::Allow, PermissionAnswer::Deny),

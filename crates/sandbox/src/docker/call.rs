@@ -46,7 +46,7 @@ pub(super) async fn run(
         Some(link) => link.variables(),
         None => network_setup.map(|network_setup| network_setup.variables).unwrap_or_default(),
     };
-    let ChildEnds { stdin, stdout, stderr, stderr_drain, .. } = ends;
+    let ChildEnds { stdin, stdout, stderr, stderr_drain, lock: _lock, .. } = ends;
     // The engine drains the command's streams, so it never meets a closed pipe.
     drop(stderr_drain);
     // On a terminal, only the shell that starts the command writes to the container's own streams.

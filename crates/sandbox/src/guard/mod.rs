@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use volery_fs::make_private;
 use volery_spec::text::one_line;
@@ -39,7 +40,8 @@ const RENEWAL: Duration = Duration::from_secs(30);
 const MOST_NAMES: usize = 10;
 
 /// Keeps one project's records, and what was undone. Clones share it.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "PathBuf", into = "PathBuf")]
 pub struct Guard(Arc<GuardState>);
 
 struct GuardState {
@@ -50,7 +52,7 @@ struct GuardState {
 }
 
 /// The folders in which a command's changes are checked.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Guarded {
     pub guard: Guard,
     pub folders: Vec<PathBuf>,
@@ -180,6 +182,37 @@ impl Guard {
     pub(crate) fn notify(&self, report: String) {
         locked(&self.0.reports).push(report);
         locked(&self.0.listener).iter().for_each(|listener| listener());
+    }
+}
+
+impl From<PathBuf> for Guard {
+    fn from(folder: PathBuf) -> Self {
+        Self::new(folder)
+    }
+}
+
+impl From<Guard> for PathBuf {
+    fn from(guard: Guard) -> Self {
+        guard.0.folder.clone()
+    }
+}
+
+impl Guarded {
+    /// Undoes the forbidden changes so far of the commands that still run in these folders, and
+    /// returns a report of them. Blocks.
+    pub fn check(&self) -> Option<String> {
+        let roots: Vec<_> = self.folders.iter().flat_map(fs::canonicalize).collect();
+        let watches: Vec<_> = {
+            let all = locked(&GUARDED_FOLDERS);
+            roots.iter().filter_map(|root| all.get(root).cloned()).collect()
+        };
+        let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
+        for watch in watches {
+            if let Some((_, record)) = &mut locked(&watch).record {
+                outcomes.extend(undo::undo(record, &mut quarantine));
+            }
+        }
+        self.guard.report(outcomes, &quarantine)
     }
 }
 

@@ -7,6 +7,13 @@ mod system;
 pub use system::end_with_host;
 pub(crate) use system::{die_with_parent, is_plainly_real, running_executable};
 
+/// Frees the terminal on standard input for another session. This process gets a hang-up.
+#[expect(unsafe_code)]
+pub(crate) fn give_up_terminal() {
+    // SAFETY: this request takes no argument.
+    unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCNOTTY as _) };
+}
+
 /// A service manager sends TERM to every process at once. A helper that cleans up must survive that,
 /// and acts when its pipe or socket closes.
 #[expect(unsafe_code)]

@@ -3,7 +3,7 @@
 //! Inside bubblewrap it stays for further jobs, for as long as the sandbox is as good as new.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -90,7 +90,8 @@ fn supervise(
     let ports = link.map(ProxyPorts::open).transpose();
     let ports = ports.map_err(RunError::not_started)?;
     // The scratch folder and the lock must last until the process tree is gone.
-    let (scratch, _lock);
+    let _lock = ends.lock.take();
+    let scratch;
     let child = match &job.exec {
         Exec::Shell(exec) => {
             scratch = scratch_folder(job, exec).map_err(RunError::not_started)?;
@@ -99,7 +100,6 @@ fn supervise(
             spawn(job, command, ends, scratch).map_err(RunError::not_started)?
         }
         Exec::Program(exec) => {
-            _lock = exec.lock.as_deref().map(lock).transpose().map_err(RunError::not_started)?;
             let mut command = Command::new(&exec.name);
             command.args(&exec.args).env_clear().envs(&job.env);
             let failed =
@@ -112,12 +112,6 @@ fn supervise(
         confinement::signal_tree(leader, Signal::KILL);
         RunError::Lost(error.to_string())
     })
-}
-
-fn lock(path: &Path) -> io::Result<File> {
-    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
-    file.lock()?;
-    Ok(file)
 }
 
 /// `None` if the command needs none, which saves it some system calls.
@@ -155,6 +149,8 @@ fn spawn(
     ends: ChildEnds,
     scratch: Option<&Path>,
 ) -> io::Result<Child> {
+    let terminal = ends.stdin.as_ref().filter(|stdin| stdin.is_terminal());
+    let terminal = terminal.map(|stdin| stdin.try_clone()).transpose()?;
     command
         .current_dir(&job.cwd)
         .stdin(ends.stdin.map_or_else(Stdio::null, Stdio::from))
@@ -163,8 +159,9 @@ fn spawn(
     #[expect(unsafe_code)]
     // SAFETY: the closure only makes system calls.
     unsafe {
-        command.pre_exec(|| {
+        command.pre_exec(move || {
             rustix::process::setsid()?;
+            terminal.iter().try_for_each(rustix::process::ioctl_tiocsctty)?;
             os::die_with_parent()
         });
     }

@@ -83,8 +83,9 @@ impl Spec {
             ToolName::Pack(_) if self.pack_of(&facts.tool).is_some() => {
                 unless_replaced(Asks::InProject)
             }
+            ToolName::Cli(_) => unless_replaced(Asks::InProject),
             ToolName::Mcp(_) if self.its_server_allows(&facts.tool) => Asks::Never,
-            ToolName::Mcp(_) | ToolName::Pack(_) | ToolName::Cli(_) => Asks::Always,
+            ToolName::Mcp(_) | ToolName::Pack(_) => Asks::Always,
         };
         match asks {
             Asks::Never => false,

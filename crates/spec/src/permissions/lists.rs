@@ -60,7 +60,7 @@ impl Permissions {
         self.ask.as_ref().is_some_and(|rules| !adds(rules))
     }
 
-    pub(super) fn written_ask(&self) -> &[Rule] {
+    pub fn written_ask(&self) -> &[Rule] {
         self.ask.as_deref().unwrap_or_default()
     }
 }

@@ -39,8 +39,8 @@ pub struct Conditions {
     /// command.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub network: bool,
-    /// Under `allow`: also when there is no sandbox, as for a coding CLI's requests. With no other key,
-    /// it covers every command.
+    /// Under `allow`: also when there is no sandbox, as for a coding CLI with `sandbox: false`. With no
+    /// other key, it covers every command.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unsandboxed: bool,
 }
@@ -80,11 +80,11 @@ impl Rule {
         self.conditions()?.path.as_ref()
     }
 
-    pub(super) fn host(&self) -> Option<&HostPattern> {
+    pub fn host(&self) -> Option<&HostPattern> {
         self.conditions()?.host.as_ref()
     }
 
-    pub(super) fn command(&self) -> Option<&CommandPrefix> {
+    pub fn command(&self) -> Option<&CommandPrefix> {
         self.conditions()?.command.as_ref()
     }
 

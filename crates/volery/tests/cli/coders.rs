@@ -27,11 +27,14 @@ for_both!(
     a_person_allows_one_call_and_denies_another,
     rules_answer_and_a_steer_is_acknowledged,
     a_killed_host_resumes_the_conversation_and_keeps_the_approval,
-    edits_are_free_only_within_the_worktree,
+    outside_the_sandbox_edits_are_free_only_within_the_worktree,
     an_error_or_a_written_call_as_its_final_text_is_no_answer,
     a_turn_with_no_report_is_reminded_in_the_same_conversation,
     pitfall_18_spend_stops_a_turn_that_is_still_running
 );
+
+pub const UNCONFINED: &str =
+    "adapters: { claude-code: { sandbox: false }, codex: { sandbox: false } }";
 
 fn report(kind: &str, message: &str) -> serde_json::Value {
     json!({"type": kind, "message": message})
@@ -43,7 +46,7 @@ fn a_person_allows_one_call_and_denies_another(cli: Cli) {
     project.server.next_about(cli, "Ring the birds.").shell("env > seen.txt");
     assert_eq!(project.outcome(3, &task)["status"], "input_required");
     let asked = project.json(&["approvals"]).remove(0);
-    assert_eq!([&asked["tool"], &asked["escape"]], ["shell.exec", "unsandboxed"]);
+    assert_eq!([&asked["tool"], &asked["escape"]], [&json!("shell.exec"), &json!(null)]);
     has(&asked["arguments"].to_string(), "env > seen.txt");
     assert_eq!(project.file("seen.txt"), None);
     project.exits(0, &["approvals", "allow", asked["id"].as_str().unwrap()]);
@@ -139,8 +142,8 @@ fn a_killed_host_resumes_the_conversation_and_keeps_the_approval(cli: Cli) {
     assert_eq!(project.file("log").as_deref(), Some("once\n"));
 }
 
-fn edits_are_free_only_within_the_worktree(cli: Cli) {
-    let Some(project) = Project::with_clis("") else { return };
+fn outside_the_sandbox_edits_are_free_only_within_the_worktree(cli: Cli) {
+    let Some(project) = Project::with_clis(UNCONFINED) else { return };
     project.commit_all();
     let task = project.hand_over("Add a list.", &["--agent", cli.kind(), "--worktree"]);
     let tree = project.state(&format!("worktrees/{task}"));

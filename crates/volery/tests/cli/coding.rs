@@ -57,7 +57,11 @@ impl Project {
 
     /// A named pipe outside the root, with all that any process writes to it.
     pub fn listen(&mut self, variable: &'static str) -> Text {
-        let path = self.scratch.path().join(variable);
+        self.listen_in(&self.scratch.path().to_owned(), variable)
+    }
+
+    pub fn listen_in(&mut self, folder: &std::path::Path, variable: &'static str) -> Text {
+        let path = folder.join(variable);
         rustix::fs::mkfifoat(rustix::fs::CWD, &path, 0o666.into()).unwrap();
         self.env.push((variable, path.display().to_string()));
         let pipe = File::options().read(true).write(true).open(path).unwrap();

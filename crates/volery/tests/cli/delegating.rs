@@ -13,11 +13,12 @@ use crate::harness::*;
 const ENGINE: &str = r#"#!/bin/sh
 prompt=$(cat)
 script=$(printf '%s\n' "$prompt" | grep -m 1 '^: ')
-mark=$XDG_RUNTIME_DIR/ran.$(printf %s "$VOLERY_AGENT_TOKEN" | cksum | tr -d ' ')
+mark=${XDG_RUNTIME_DIR:-$TMPDIR}/ran.$(printf %s "$VOLERY_AGENT_TOKEN" | cksum | tr -d ' ')
 if [ -n "$script" ] && mkdir "$mark" 2>/dev/null; then eval "$script"; else printf 'told: %s\n' "$prompt"; fi
 "#;
 
-pub const SH: &str = "adapters: { sh: { protocol: command, command: ./engine } }";
+/// It has no sandbox, since its scripts play a user's hand as well as an agent's.
+pub const SH: &str = "adapters: { sh: { protocol: command, command: ./engine, sandbox: false } }";
 
 /// `yaml` has to have the adapter. Scripts find `volery` on their `PATH`.
 pub fn with_engine(yaml: &str) -> Project {

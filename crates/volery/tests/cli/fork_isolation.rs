@@ -112,7 +112,7 @@ fn worktrees_and_clones_that_an_agent_made_lead_to_the_forks_repository() {
 fn a_task_in_a_pane_gets_a_pane_of_its_own() {
     let Some(_) = program("tmux") else { return };
     let mut project = Project::new(
-        "multiplexer: tmux\nadapters: { echo: { protocol: command, command: bash, args: [echo.sh] } }",
+        "multiplexer: tmux\nadapters: { echo: { protocol: command, command: bash, args: [echo.sh], sandbox: false } }",
     );
     project.write(
         "echo.sh",

@@ -170,7 +170,7 @@ fn without_bubblewrap_there_is_a_notice_and_no_cli_starts_beside_a_denied_file()
     if !have_sandbox("landlock") {
         return;
     }
-    let adapter = "adapters: { show: { protocol: command, command: cat, args: [plans.txt] } }";
+    let adapter = "adapters: { show: { protocol: command, command: cat, args: [plans.txt], sandbox: false } }";
     let rules = "permissions: { deny: [{ path: plans.txt }] }";
     let project = Project::new(&format!("{SOLO}\n{adapter}\n{rules}"));
     project.write("plans.txt", SECRET);

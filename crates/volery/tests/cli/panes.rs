@@ -4,6 +4,7 @@ use serde_json::json;
 use volery_testkit::coders::{self, Cli};
 use volery_testkit::{program, zellij};
 
+use crate::coders::UNCONFINED;
 use crate::harness::*;
 
 /// Tells what it is started with and each line that it reads, and runs those that hold `run:`.
@@ -21,12 +22,12 @@ pub fn project(backend: &str) -> Option<(Project, Text)> {
     project.write("echo.sh", ECHO);
     choose(&project, backend);
     project.env.push(("PATH", format!("{}:{folder}", std::env::var("PATH").unwrap())));
-    let heard = project.listen("HEARD");
+    let heard = project.listen_in(&project.root(), "HEARD");
     Some((project, heard))
 }
 
 fn choose(project: &Project, backend: &str) {
-    project.configure(&format!("multiplexer: {backend}\nadapters: {{ echo: {{ protocol: command, command: bash, args: [echo.sh] }} }}"));
+    project.configure(&format!("multiplexer: {backend}\nadapters: {{ echo: {{ protocol: command, command: bash, args: [echo.sh], env: {{ HEARD: '${{HEARD}}' }} }} }}"));
 }
 
 #[test]
@@ -99,7 +100,8 @@ fn a_missing_back_end_falls_back_to_tmux_unless_it_is_strict() {
 
 #[test]
 fn claude_code_at_a_dialog_needs_a_person_who_attaches() {
-    let Some(project) = program("tmux").and(Project::with_clis("multiplexer: tmux")) else {
+    let yaml = format!("multiplexer: tmux\n{UNCONFINED}");
+    let Some(project) = program("tmux").and(Project::with_clis(&yaml)) else {
         return;
     };
     let task = project.hand_over("Count the owls.", &["--agent", "claude-code"]);
@@ -121,7 +123,8 @@ fn claude_code_at_a_dialog_needs_a_person_who_attaches() {
 
 #[test]
 fn pitfall_25_a_steer_of_a_pane_succeeds_only_once_it_was_taken() {
-    let Some(project) = program("tmux").and(Project::with_clis("multiplexer: tmux")) else {
+    let yaml = format!("multiplexer: tmux\n{UNCONFINED}");
+    let Some(project) = program("tmux").and(Project::with_clis(&yaml)) else {
         return;
     };
     coders::trust(&project.scratch.path().join("home"), &project.root());

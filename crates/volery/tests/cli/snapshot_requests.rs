@@ -77,8 +77,9 @@ fn a_task_that_may_delegate() {
 }
 
 fn with_recorder(yaml: &str) -> (Project, Text) {
-    let mut project =
-        Project::new(&format!("adapters: {{ claude-code: {{ command: ./recorder }} }}\n{yaml}"));
+    let mut project = Project::new(&format!(
+        "adapters: {{ claude-code: {{ command: ./recorder, sandbox: false }} }}\n{yaml}"
+    ));
     install_script(&project, "recorder", RECORDER);
     let recording = project.listen("BRIEFING");
     (project, recording)

@@ -14,7 +14,8 @@ fn repository(yaml: &str) -> Project {
 
 #[test]
 fn a_cli_does_not_start_among_settings_that_another_agent_wrote() {
-    let Some(project) = Project::with_clis(SH) else { return };
+    let yaml = SH.replace("{ sh:", "{ claude-code: { sandbox: false }, sh:");
+    let Some(project) = Project::with_clis(&yaml) else { return };
     install(&project, "engine");
     project.write(".claude/settings.json", "{}");
     project.commit_all();

@@ -225,7 +225,7 @@ fn a_clone_does_not_choose_the_servers_address_or_scripts() {
 #[test]
 fn a_cli_does_not_start_among_settings_that_are_not_trusted() {
     let Some(project) = Project::with_clis(SOLO).map(wary) else { return };
-    let ran = project.scratch.path().join("ran");
+    let ran = project.root().join("ran");
     let hook = json!({"type": "command", "command": format!("touch {}", ran.display())});
     let settings = json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}}).to_string();
     project.write(".claude/settings.json", &settings);
@@ -244,7 +244,7 @@ fn a_cli_does_not_start_among_settings_that_are_not_trusted() {
     project.outcome(1, &deeper);
     assert!(!ran.exists());
 
-    project.hand_over("Go.", &["--agent", "claude-code", "--worktree"]);
+    project.hand_over("Go.", &["--agent", "claude-code"]);
     let _request = project.server.next_of(Cli::Claude);
     assert!(ran.exists());
 }

@@ -1,0 +1,85 @@
+//! Writes into a home that an agent can change at any moment, so it follows no link there.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{
+    AtFlags, Mode, OFlags, mkdirat, openat, readlinkat, renameat, symlinkat, unlinkat,
+};
+use rustix::io::Errno;
+use volery_fs::open_folder_exact;
+
+pub(super) enum Entry<'a> {
+    File(&'a str),
+    Link(&'a Path),
+}
+
+/// Replaces whatever is at `path` below `home`, which is a real path.
+pub(super) fn put(home: &Path, path: &Path, entry: &Entry<'_>) -> io::Result<()> {
+    let mut steps = path.iter();
+    let name = steps.next_back().ok_or(io::ErrorKind::InvalidInput)?;
+    let folder = steps.try_fold(open_folder_exact(home)?, |above, step| enter(&above, step))?;
+    let draft = format!(".volery-{}", uuid::Uuid::new_v4());
+    match entry {
+        Entry::File(text) => {
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let file = openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?;
+            File::from(file).write_all(text.as_bytes())?;
+        }
+        Entry::Link(target) => {
+            let present = readlinkat(&folder, name, Vec::new());
+            if present.is_ok_and(|it| it.as_bytes() == target.as_os_str().as_bytes()) {
+                return Ok(());
+            }
+            symlinkat(*target, &folder, &draft)?;
+        }
+    }
+    let replace = || renameat(&folder, &draft, &folder, name);
+    Ok(match replace() {
+        Err(Errno::ISDIR) => {
+            renameat(&folder, name, &folder, format!("{draft}.old")).and_then(|()| replace())
+        }
+        done => done,
+    }?)
+}
+
+/// Opens a folder, which takes the place of anything else by that name.
+fn enter(above: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let open = || openat(above, name, flags, Mode::empty());
+    Ok(open().or_else(|_| {
+        let _ = unlinkat(above, name, AtFlags::empty());
+        let _ = mkdirat(above, name, Mode::RWXU);
+        open()
+    })?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn nothing_that_an_agent_leaves_in_the_home_leads_a_write_elsewhere() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        let (home, outside) = (top.join("home"), top.join("outside"));
+        fs::create_dir_all(home.join("folder.json/inner")).unwrap();
+        fs::create_dir(&outside).unwrap();
+        fs::write(outside.join("settings.json"), "theirs").unwrap();
+        symlink(&outside, home.join(".cli")).unwrap();
+        symlink(outside.join("settings.json"), home.join("state.json")).unwrap();
+
+        for path in [".cli/settings.json", "state.json", "folder.json"] {
+            put(&home, path.as_ref(), &Entry::File("ours")).unwrap();
+            assert_eq!(fs::read_to_string(home.join(path)).unwrap(), "ours");
+        }
+        assert_eq!(fs::read_to_string(outside.join("settings.json")).unwrap(), "theirs");
+    }
+}
