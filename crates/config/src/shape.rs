@@ -120,7 +120,7 @@ impl Shape {
 
     /// The shape of the value under `key`.
     pub fn child(&self, key: &str) -> &Shape {
-        match self {
+        match self.for_map() {
             Self::Section(section) => section.fields.get(key).unwrap_or(&Self::Any),
             Self::Map(value) => value,
             Self::Script(inner) => inner.child(key),

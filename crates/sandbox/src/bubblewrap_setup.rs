@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
-use crate::layout::{Access, Layout};
+use crate::layout::{Access, Layout, TMP};
 use crate::mounts::{Mounts, add_aliases, add_temp, real_mounts};
 
 /// The file systems that are a sandbox's own, and that a command can write to.
@@ -41,6 +41,12 @@ impl BubblewrapSetup {
             is_mask: mount.access == Access::Hidden,
         });
         Ok(Self { points: points.collect(), mounts, network })
+    }
+
+    /// The writable file systems in memory that are the sandbox's own. `/dev` holds `/dev/shm`.
+    pub(crate) fn own_tmpfs(&self) -> Vec<String> {
+        let is_own = |folder: &&str| !self.mounts.contains_key(Path::new(folder));
+        ["/dev", TMP].into_iter().filter(is_own).map(String::from).collect()
     }
 
     /// Whether no outside folder is mounted where the supervisor looks for leftover files. Only

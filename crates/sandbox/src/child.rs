@@ -63,15 +63,18 @@ impl Control {
 }
 
 /// Tells a back end that [`Child::stop`] was called.
-pub(crate) struct StopSignal(watch::Receiver<bool>);
+#[derive(Clone)]
+pub(crate) struct StopSignal(watch::Sender<bool>);
 
 impl StopSignal {
     /// Safe to cancel.
     pub async fn requested(&mut self) {
-        if self.0.wait_for(|is_requested| *is_requested).await.is_err() {
-            // The child was dropped, so the future that waits here is about to be dropped too.
-            std::future::pending().await
-        }
+        // This holds a sender, so the channel cannot close.
+        let _ = self.0.subscribe().wait_for(|is_requested| *is_requested).await;
+    }
+
+    pub fn request(&self) {
+        self.0.send_replace(true);
     }
 }
 
@@ -85,8 +88,8 @@ impl Child {
         Running: Future<Output = Result<ProcessOutput, RunError>> + Send + 'static,
     {
         let (CallerEnds { stdin, stdout, stderr }, ends) = streams::open_pipes(&options)?;
-        let (stop, signal) = watch::channel(false);
-        let future = run(Control { options, ends, stop: StopSignal(signal) });
+        let stop = watch::Sender::new(false);
+        let future = run(Control { options, ends, stop: StopSignal(stop.clone()) });
         let running = SharedFuture(Arc::new(Mutex::new(Some(Box::pin(future)))));
         let (mut task, shared) = (JoinSet::new(), running.0.clone());
         task.spawn(poll_fn(move |context| {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::capture::Captured;
+use crate::exceeded::Exceeded;
 
 /// The result of a process that ran. Nothing of its process tree is left.
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,12 +19,18 @@ pub struct ProcessOutput {
     pub ended_background: bool,
     /// Tells the model which of the command's changes were undone, and what Git could not do.
     pub undone: Option<String>,
+    /// The bound that it ran into. It may have succeeded all the same.
+    pub exceeded: Option<Exceeded>,
 }
 
 impl ProcessOutput {
     pub(crate) fn stopped_before_start() -> Self {
+        Self::silent(ExitStatus::Stopped)
+    }
+
+    pub(crate) fn silent(status: ExitStatus) -> Self {
         let (stdout, stderr) = Default::default();
-        Self { status: ExitStatus::Stopped, stdout, stderr, ended_background: false, undone: None }
+        Self { status, stdout, stderr, ended_background: false, undone: None, exceeded: None }
     }
 }
 

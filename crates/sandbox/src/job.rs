@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use volery_spec::Network;
 
+use crate::bounds::Bounds;
 use crate::bubblewrap_setup::MountPoint;
 use crate::layout::Layout;
 use crate::proxy_link::ProxyLink;
@@ -52,6 +53,9 @@ pub(crate) struct ShellExec {
     pub scratch_parent: PathBuf,
     /// Scripts to put first on `PATH`, by name.
     pub wrappers: Vec<(String, String)>,
+    pub bounds: Option<Bounds>,
+    /// The file systems in memory that only this sandbox fills.
+    pub tmpfs: Vec<String>,
 }
 
 /// A program of the user's.

@@ -42,6 +42,8 @@ pub struct FileView {
     /// Programs of the user's among the visible paths. A container gets the loader and the libraries
     /// that they need, as far as its image lacks them.
     pub programs: Vec<PathBuf>,
+    /// The user's checkout. With one, the folders of the user's `PATH` that lie outside it are shared.
+    pub checkout: Option<PathBuf>,
 }
 
 /// A writable folder that is the command's `TMPDIR`.

@@ -10,13 +10,17 @@
 
 mod backend;
 mod backends;
+mod bounds;
+mod bounds_health;
 mod bubblewrap_setup;
 mod capture;
+mod cgroup;
 mod child;
 mod command;
 mod denied;
 mod docker;
 mod drafts;
+mod exceeded;
 mod exit;
 mod git_advice;
 mod git_files;
@@ -33,6 +37,7 @@ mod matcher;
 mod memory;
 mod mounts;
 mod os;
+mod path_folders;
 mod path_search;
 mod program;
 mod proxy_link;
@@ -41,6 +46,7 @@ mod streams;
 mod supervisor;
 mod survey;
 mod sync;
+mod temp_watch;
 mod terminal;
 mod toolchains;
 mod worker;
@@ -56,11 +62,13 @@ pub use child::Child;
 pub use command::Command;
 pub use denied::Denied;
 pub use drafts::{DraftFile, DraftFolder};
+pub use exceeded::Exceeded;
 pub use exit::{ExitStatus, ProcessOutput, RunError, exit_note};
 pub use guard::{Guard, Guarded};
 pub use helper::{HelperName, HelperRole, installed_executable, run_helper_if_asked};
 pub use isolation::Isolation;
 pub use layout::{Access, FileView, Layout, Temp, Visible};
+pub use machine::unseen_on_path;
 pub use masks::Masks;
 pub use memory::release_free_heap;
 pub use os::end_with_host;
@@ -78,6 +86,7 @@ pub const HELPER_ROLES: &[HelperRole] = &[
     supervisor::HOLDER.runs(supervisor::run_holder),
     terminal::ROLE.runs(terminal::main),
     drafts::SWEEPER.runs(|_| drafts::run_sweeper()),
+    cgroup::CGROUP_SWEEPER.runs(|_| cgroup::run_cgroup_sweeper()),
     docker::REAPER.runs(|_| docker::run_reaper()),
     docker::PORT_OPENER.runs(docker::run_port_opener),
     docker::TERMINAL_TAKER.runs(docker::run_terminal_taker),

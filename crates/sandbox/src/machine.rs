@@ -2,7 +2,7 @@
 //!
 //! The machine is looked at once, when the first command runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,8 @@ use volery_spec::{CERTIFICATE_VARIABLES, Network};
 use crate::command::Command;
 use crate::isolation::Isolation;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
+use crate::path_folders::{PathFolder, is_windows_drive};
+use crate::path_search::is_program;
 use crate::proxy_link::ProxyLink;
 use crate::toolchains::Toolchains;
 
@@ -32,6 +34,8 @@ pub(crate) struct Machine {
     readable_online: Vec<PathBuf>,
     private: Vec<PathBuf>,
     programs: Vec<PathBuf>,
+    /// The folders of `PATH` that are not among the readable ones.
+    path_folders: Vec<PathFolder>,
     env: Vec<(String, String)>,
     env_online: Vec<(String, String)>,
 }
@@ -40,6 +44,38 @@ pub(crate) struct Machine {
 pub(crate) fn system_program(name: &str) -> Option<PathBuf> {
     let folders = SYSTEM_PROGRAMS.iter().filter_map(|folder| fs::canonicalize(folder).ok());
     folders.map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+fn users_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).filter(|folder| folder.is_absolute()).collect()
+}
+
+/// What the user's `PATH` offers and a local sandbox lacks: folders, hidden programs, and the folders
+/// that a program is a symlink into. `given` are the folders that agents see anyway.
+pub fn unseen_on_path(checkout: &Path, given: &[&Path]) -> BTreeSet<PathBuf> {
+    let mut layout = Layout::default();
+    for folder in given.iter().chain([&checkout]).flat_map(fs::canonicalize) {
+        layout.add(folder, Access::Read);
+    }
+    MACHINE.extend(&mut layout, Some(checkout), Network::Off, Isolation::Bubblewrap);
+    let is_seen = |real: &Path| layout.access(real) == Some(Access::Read);
+    let mut unseen = BTreeSet::new();
+    let is_system = |real: &PathBuf| SYSTEM_FOLDERS.iter().any(|folder| real.starts_with(folder));
+    for folder in users_path().iter().flat_map(fs::canonicalize) {
+        if is_windows_drive(&folder) || is_system(&folder) && is_seen(&folder) {
+            continue;
+        }
+        let files = fs::read_dir(&folder).into_iter().flatten().flatten().map(|it| it.path());
+        let programs = files.filter(|file| is_program(file));
+        for real in
+            programs.flat_map(fs::canonicalize).filter(|it| !is_seen(it) || !is_seen(&folder))
+        {
+            let holder = real.parent().filter(|holder| !is_seen(holder)).unwrap_or(&real);
+            unseen.insert(if is_seen(&folder) { holder.into() } else { folder.clone() });
+        }
+    }
+    unseen
 }
 
 impl Machine {
@@ -57,16 +93,18 @@ impl Machine {
         }));
         // A service account may have its home in `/opt`. A home that root owns is a placeholder
         // such as `/usr/sbin`, and is not hidden.
-        private.extend(home.filter(|home| {
+        private.extend(home.clone().filter(|home| {
             readable.iter().any(|folder| home.starts_with(folder))
                 && home.metadata().is_ok_and(|metadata| metadata.uid() != 0)
         }));
         readable.extend(toolchains.folders.iter().cloned());
 
-        let host_path = std::env::var_os("PATH").unwrap_or_default();
+        let is_readable = |real: PathBuf| readable.iter().any(|folder| real.starts_with(folder));
+        let others =
+            users_path().into_iter().filter(|it| !it.canonicalize().is_ok_and(is_readable));
+        let path_folders = others.filter_map(|it| PathFolder::of(&it, home.as_deref())).collect();
         let mut programs = Vec::new();
-        let candidates = std::env::split_paths(&host_path)
-            .filter(|folder| folder.is_absolute())
+        let candidates = (users_path().into_iter())
             .chain(toolchains.programs.iter().cloned())
             .chain(SYSTEM_PROGRAMS.map(PathBuf::from));
         for folder in candidates.flat_map(fs::canonicalize) {
@@ -92,12 +130,28 @@ impl Machine {
         }
 
         let shell = system_program("bash").unwrap_or_else(|| "/bin/sh".into());
-        Self { shell, toolchains, readable, readable_online, private, programs, env, env_online }
+        Self {
+            shell,
+            toolchains,
+            readable,
+            readable_online,
+            private,
+            programs,
+            path_folders,
+            env,
+            env_online,
+        }
     }
 
     /// Adds the machine to an agent's layout. Paths that the agent's own rules cover are left as
     /// they are.
-    pub(crate) fn extend(&self, layout: &mut Layout, network: Network, isolation: Isolation) {
+    pub(crate) fn extend(
+        &self,
+        layout: &mut Layout,
+        checkout: Option<&Path>,
+        network: Network,
+        isolation: Isolation,
+    ) {
         let online = self.readable_online.iter().filter(|_| network == Network::On);
         // Landlock refuses a file but does not hide that it exists. Cargo looks for settings in
         // every folder above the workspace, and stops at one that it cannot read.
@@ -113,6 +167,34 @@ impl Machine {
         for path in uncovered {
             if layout.access(path) != Some(Access::Read) {
                 layout.add(path.clone(), Access::Read);
+            }
+        }
+        let checkout = checkout.filter(|_| !self.path_folders.is_empty());
+        if let Some(checkout) = checkout.and_then(|it| it.canonicalize().ok()) {
+            self.add_path_folders(layout, &checkout);
+        }
+    }
+
+    /// A worktree's commands must not run the checkout's `.venv`, and with it the user's code.
+    fn add_path_folders(&self, layout: &mut Layout, checkout: &Path) {
+        let is_free = |layout: &Layout, path: &Path| {
+            layout.access(path).is_none()
+                && !path.starts_with(checkout)
+                && !checkout.starts_with(path)
+        };
+        for PathFolder { folder, beside, hidden } in &self.path_folders {
+            if !is_free(layout, folder) {
+                continue;
+            }
+            for path in hidden {
+                if layout.access(path).is_none() {
+                    layout.add(path.clone(), Access::Hidden);
+                }
+            }
+            for path in beside.iter().chain([folder]) {
+                if is_free(layout, path) {
+                    layout.add(path.clone(), Access::Read);
+                }
             }
         }
     }

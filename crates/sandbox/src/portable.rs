@@ -5,11 +5,14 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::{Child, Command};
+use std::time::Instant;
 
 use rustix::process::{Pid, Signal};
 use volery_spec::Network;
 
+use crate::bounds::Bounds;
 use crate::bubblewrap_setup::{BubblewrapSetup, MountPoint};
+use crate::exceeded::Exceeded;
 use crate::job::{Confinement, Job};
 use crate::layout::Layout;
 
@@ -51,6 +54,32 @@ impl Baseline {
     pub(crate) fn has_mounts(&self, _: &[MountPoint]) -> bool {
         match *self {}
     }
+}
+
+pub(crate) enum UsageWatch {}
+
+impl UsageWatch {
+    pub(crate) fn of(_: &Job) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn due(&self) -> Instant {
+        match *self {}
+    }
+
+    pub(crate) fn must_end(&mut self) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn exceeded(self) -> Option<Exceeded> {
+        match self {}
+    }
+}
+
+pub(crate) fn cap_processes(_: &mut Command, _: Option<Bounds>) {}
+
+pub(crate) fn killed_first<T>(start: impl FnOnce() -> T) -> T {
+    start()
 }
 
 pub(crate) fn spawn_confined(

@@ -82,7 +82,7 @@ impl Program {
 }
 
 async fn supervise(job: Vec<u8>, control: Control) -> Result<ProcessOutput, RunError> {
-    let connection = blocking_io(|| Connection::start(supervisor::command()?)).await?;
+    let connection = blocking_io(|| Connection::start(supervisor::command()?, None)).await?;
     let call = connection.offer(&job, &control.ends, None).await?;
     Ok(call.finish(control).await?.0)
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use volery_spec::Network;
+use volery_spec::{CommandLimits, Network};
 
+use crate::bounds::Bounds;
 use crate::child::{Child, Control};
 use crate::command::Command;
 use crate::exit::{ProcessOutput, RunError};
@@ -19,12 +20,14 @@ use crate::layout::Layout;
 use crate::proxy_link::ProxyLink;
 use crate::streams::SpawnOptions;
 use crate::sync::blocking_io;
+use crate::temp_watch::TempWatch;
 
 /// A way to run commands. Clones share it.
 #[derive(Debug, Clone)]
 pub struct Sandbox {
     spawner: Arc<dyn Spawner>,
     notice: Option<Arc<str>>,
+    limits: Option<CommandLimits>,
 }
 
 /// The part of a back end that runs commands.
@@ -61,13 +64,20 @@ pub(crate) struct Request {
     /// The command's view, with every denied and protected path added.
     pub layout: Layout,
     pub control: Control,
+    /// For a back end that has no limits of its own.
+    pub bounds: Option<Bounds>,
     /// If the call is cancelled, the back end holds this until the call's last process is gone.
     pub guarded: Option<Arc<GuardedCall>>,
 }
 
 impl Sandbox {
     pub(crate) fn new(spawner: impl Spawner + 'static, notice: Option<String>) -> Self {
-        Self { spawner: Arc::new(spawner), notice: notice.map(Into::into) }
+        Self { spawner: Arc::new(spawner), notice: notice.map(Into::into), limits: None }
+    }
+
+    /// Where there is no sandbox, there are no bounds either.
+    pub(crate) fn within(self, limits: CommandLimits) -> Self {
+        Self { limits: (self.isolation() != Isolation::None).then_some(limits), ..self }
     }
 
     /// Tells the user that this sandbox is weaker than the one that was tried first.
@@ -99,8 +109,8 @@ impl Sandbox {
 
     /// Starts the command. Must be called inside a Tokio runtime.
     pub fn spawn(&self, command: Command, options: SpawnOptions) -> Result<Child, RunError> {
-        let spawner = self.spawner.clone();
-        Child::spawn(options, |control| run_guarded(spawner, command, control))
+        let (spawner, limits) = (self.spawner.clone(), self.limits);
+        Child::spawn(options, |control| run_guarded(spawner, limits, command, control))
             .map_err(RunError::not_started)
     }
 
@@ -144,6 +154,7 @@ impl Sandbox {
 
 async fn run_guarded(
     spawner: Arc<dyn Spawner>,
+    limits: Option<CommandLimits>,
     mut command: Command,
     control: Control,
 ) -> Result<ProcessOutput, RunError> {
@@ -154,14 +165,24 @@ async fn run_guarded(
         let Command { view, denied, guarded, .. } = &command;
         let (layout, call) = guard::prepare(view, denied, guarded.as_ref(), timeout, isolation)?;
         let advice = call.as_ref().and_then(|_| GitAdvice::before(&command, &layout));
-        Ok((command, layout, call, advice))
+        let temp = limits.zip(layout.temp()).and_then(|(limits, it)| TempWatch::start(limits, it));
+        Ok((command, layout, call, advice, temp))
     };
-    let (command, layout, guarded, advice) = blocking_io(prepare).await?;
-    let request = Request { command, layout, control, guarded: guarded.clone() };
-    let mut output = tokio::select! {
-        output = spawner.run(request) => output?,
-        never = guard::keep_open(guarded.as_ref().filter(|_| timeout.is_none())) => match never {},
+    let (command, layout, guarded, advice, temp) = blocking_io(prepare).await?;
+    let (stop, bounds) = (control.stop.clone(), limits.map(Bounds::of));
+    let request = Request { command, layout, control, bounds, guarded: guarded.clone() };
+    let running = async {
+        tokio::select! {
+            output = spawner.run(request) => output,
+            never = guard::keep_open(guarded.as_ref().filter(|_| timeout.is_none())) => match never {},
+        }
     };
+    let (output, full) = match temp {
+        Some(temp) => temp.during(running, || stop.request()).await,
+        None => (running.await, None),
+    };
+    let mut output = output?;
+    output.exceeded = output.exceeded.or(full);
     let Some(guarded) = guarded else { return Ok(output) };
     let closed = tokio::task::spawn_blocking(move || {
         let undone = guarded.close();

@@ -59,6 +59,9 @@ const KNOWN: &[Known] = &[
     known(Variable::None, "miniforge3", &["bin", "envs", "include", "lib", "share", "ssl"]),
     known(Variable::Read("NVM_DIR"), ".nvm", &["versions"]),
     known(Variable::Read("FNM_DIR"), ".local/share/fnm", &["node-versions"]),
+    known(Variable::Passed("VOLTA_HOME"), ".volta", ALL),
+    known(Variable::Passed("NODENV_ROOT"), ".nodenv", ALL),
+    known(Variable::Read("PNPM_HOME"), ".local/share/pnpm", ALL),
     known(Variable::Read("BUN_INSTALL"), ".bun", &["bin"]).programs("bin"),
     known(Variable::Read("DENO_INSTALL"), ".deno", &["bin"]).programs("bin"),
     known(Variable::Read("GOPATH"), GO, &["bin", "pkg/mod"]).programs("bin"),
@@ -66,6 +69,10 @@ const KNOWN: &[Known] = &[
     known(Variable::Read("SDKMAN_DIR"), ".sdkman", &["candidates"]),
     known(Variable::Passed("JAVA_HOME"), ".jdk", ALL).programs("bin"),
     known(Variable::Passed("RBENV_ROOT"), ".rbenv", ALL).programs("shims"),
+    known(Variable::Passed("GOENV_ROOT"), ".goenv", ALL),
+    known(Variable::Passed("ASDF_DATA_DIR"), ".asdf", ALL),
+    // asdf finds the user's default versions here, by looking in the folders above the workspace.
+    known(Variable::None, "", &[".tool-versions"]),
     known(Variable::Read("MISE_DATA_DIR"), ".local/share/mise", &["installs"]),
     known(Variable::Passed("ELAN_HOME"), ".elan", ALL).programs("bin"),
 ];

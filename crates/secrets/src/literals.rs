@@ -96,6 +96,7 @@ pub fn is_plain(text: &str) -> bool {
 fn apart(mut found: Vec<Literal>, text: &str) -> Vec<Literal> {
     let unparsed = secret_spans(text).into_iter().map(|span| Literal::at(text, span, || false));
     found.extend(unparsed.filter(|it| !is_placeholder(&it.value)));
+    found.retain(|it| it.is_inert || !is_computed(&it.value));
     found.sort_by_key(|it| !it.is_inert);
     let mut by_start = BTreeMap::<usize, Literal>::new();
     for literal in found {
@@ -149,9 +150,28 @@ fn value_of(name: &str, value: &str) -> Option<Range<usize>> {
 /// Such as `$TOKEN`, `${token}`, `{key}` and `<password>`.
 fn is_placeholder(value: &str) -> bool {
     let is_name = |it: &str| it.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_password = |it: &str| {
+        let kinds = [char::is_lowercase, char::is_uppercase, char::is_numeric];
+        is_generated(it) || kinds.iter().all(|kind| it.contains(kind))
+    };
     let variable = value.strip_prefix('$');
-    variable.is_some_and(|it| it.starts_with(['{', '(']) || is_name(it) && !is_generated(it))
+    variable.is_some_and(|it| it.starts_with(['{', '(']) || is_name(it) && !is_password(it))
         || value.starts_with(['{', '<']) && value.ends_with(['}', '>'])
+}
+
+/// Whether it is worked out when it runs, from no more than plain words, as `test-$(date +%s)` and
+/// `open('token').read()` are.
+fn is_computed(value: &str) -> bool {
+    let is_variable = |rest: &str| {
+        let name = rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or(rest);
+        name.starts_with(char::is_uppercase) && !name.contains(char::is_lowercase)
+    };
+    let variables =
+        value.match_indices('$').filter(|(at, _)| value.get(at + 1..).is_some_and(is_variable));
+    let calls =
+        ["$(", "${", "`", "('", "(\"", "()"].into_iter().filter_map(|mark| value.find(mark));
+    let first = variables.map(|(at, _)| at).chain(calls).min();
+    first.and_then(|at| value.get(..at)).is_some_and(|written| !written.contains(char::is_numeric))
 }
 
 /// As a command's first word, a variable is split into a program and its arguments.
@@ -199,6 +219,7 @@ mod tests {
                 ("'a$b;c'", "a$b;c"),
                 (r#""it's\$;""#, "it's$;"),
                 (r"a\&b'|c'", "a&b|c"),
+                ("'$Wr3n'", "$Wr3n"),
             ] {
                 let command = form.replacen('@', written, 1);
                 // A URL cannot hold a quote.
@@ -242,6 +263,11 @@ mod tests {
             "mysql -P3306 -p birds; psql -p 5432 --no-password birds",
             "mysql -p\"$PASSWORD\"; mysql -p$PASSWORD; psql postgres://ann:$PASSWORD@db",
             "REQUIRE_PASSWORD=false KEY_FILE=a.pem SORT_KEY=created_at make --token-file ./token",
+            "TOKEN=`cat token` make; TOKEN=$(pass show birds) make; curl -u \"$USER:$PASSWORD\" db",
+            "sh -c 'TOKEN=\"$(cat token)\" API_KEY=\"$API_KEY\" make'; TOKEN=$HOME/token make",
+            "curl -H \"Authorization: Bearer $TOKEN\" \"https://example.org/?token=$TOKEN&a=b\"",
+            "SECRET_KEY=test-$(date +%s) pytest; echo SECRET_KEY=dev-$RANDOM >> .env",
+            "python3 -c \"secret=open('f').read(); go(secret)\"",
             "docker login --password-stdin example.org; find . -name mysql -print",
         ] {
             assert!(Literal::in_command(command).is_empty(), "{command}");

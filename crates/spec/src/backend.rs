@@ -24,6 +24,10 @@ pub struct Backend {
     /// public host. See docs/guides/worktrees.md#setup.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub setup: Vec<String>,
+    /// Bounds on what a sandboxed command takes of the machine. See
+    /// docs/reference/sandbox.md#limits.
+    #[serde(skip_serializing_if = "CommandLimits::is_unwritten")]
+    pub limits: CommandLimits,
     /// Any Docker image with `sh` on its `PATH`. Unwritten: one that Volery builds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -75,6 +79,35 @@ pub enum LocalSandbox {
     Auto,
     Bubblewrap,
     Landlock,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CommandLimits {
+    /// The memory in MiB of one command with all that it starts. 0 is no limit. Containers have
+    /// `docker.memory_mb` instead. Unwritten: three quarters of the machine's, and at least 1024.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<u32>,
+    /// The most processes and threads of one command. 0 is no limit. Containers have `docker.pids`
+    /// instead. Unwritten: 512 for each core, and at least 4096.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pids: Option<u32>,
+    /// The size in MiB of an agent's temporary folder. 0 is no limit. Unwritten: a tenth of its disk,
+    /// and at least 4096.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temp_mb: Option<u32>,
+}
+
+/// The defaults grow with the machine, but no machine's are below these. So a higher value may be a
+/// raise, and needs trust.
+impl CommandLimits {
+    pub const LEAST_MEMORY_MB: u32 = 1024;
+    pub const LEAST_PIDS: u32 = 4096;
+    pub const LEAST_TEMP_MB: u32 = 4096;
+
+    fn is_unwritten(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

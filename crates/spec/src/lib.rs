@@ -38,7 +38,7 @@ use serde::{Deserialize, Serialize};
 pub use address::{http_url, is_loopback, is_this_machine};
 pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleRequest, Start};
 pub use agents::{AgentSpec, Member, Tuning, Workspace};
-pub use backend::{Backend, BackendKind, Docker, LocalSandbox, Mount, Proxy};
+pub use backend::{Backend, BackendKind, CommandLimits, Docker, LocalSandbox, Mount, Proxy};
 pub use coders::{
     Adapter, AdapterOptions, AdapterProtocol, ApprovalMode, LaunchMode, Multiplexer, PaneBackend,
     PermissionMode,

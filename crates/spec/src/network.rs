@@ -60,6 +60,16 @@ impl NetworkSetting {
             allowed.chain(download.iter().map(|entry| (HostAccess::Download, entry)))
         })
     }
+
+    /// The headers of every listed host.
+    pub fn headers_mut(&mut self) -> impl Iterator<Item = &mut IndexMap<String, Deferred>> {
+        let lists = if let Self::Lists(lists) = self { Some(lists) } else { None };
+        let entries = lists.into_iter().flat_map(|it| it.download.iter_mut().chain(&mut it.allow));
+        entries.filter_map(|entry| match entry {
+            HostEntry::WithHeaders(it) => Some(&mut it.headers),
+            HostEntry::Host(_) => None,
+        })
+    }
 }
 
 /// A host is `name`, `*.domain` or `name:port`. Only the last form reaches a private or loopback

@@ -34,6 +34,7 @@ pub(crate) async fn start(
         let mut notes = String::new();
         if let Ok(output) = &finished {
             notes.extend(output.undone.iter().map(|report| format!("[{report}]\n")));
+            notes.extend(output.exceeded.map(|bound| format!("[{bound}]\n")));
             notes.extend(output.ended_background.then(|| format!("{}\n", ENDED_BACKGROUND.trim())));
         }
         let exit = process.finish(finished.map(|it| it.status), notes, &its_context.secrets);

@@ -140,6 +140,7 @@ impl ToolContext {
             temp: Some(Temp { path: self.temp.clone(), is_tmp }),
             visible: folders.into_iter().chain(mounts).collect(),
             hidden: self.hidden.clone(),
+            checkout: Some(self.project.clone()),
             ..FileView::default()
         }
     }

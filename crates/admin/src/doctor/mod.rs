@@ -72,7 +72,9 @@ pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Fi
         tokio::join!(project::sandboxes(&spec), programs::all(&spec, &root));
     let mut findings = vec![config];
     findings.extend(project::missing_mounts(&spec));
-    findings.extend(sandboxes.into_iter().chain(programs));
+    findings.extend(sandboxes);
+    findings.extend(project::unseen_programs(&spec, &root));
+    findings.extend(programs);
     findings.extend(project::keys(&spec));
     findings.extend(project::platforms(&spec));
     findings.extend(project::journals(only, &root).await?);

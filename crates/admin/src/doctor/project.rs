@@ -61,6 +61,23 @@ pub(super) async fn sandboxes(spec: &Spec) -> Vec<Finding> {
     volery_sandbox::check_health(&spec.backend).await.into_iter().map(finding).collect()
 }
 
+/// For these, a command runs another program of the same name, or none.
+pub(super) fn unseen_programs(spec: &Spec, root: &Path) -> Vec<Finding> {
+    let kind = spec.backend.kind;
+    if !(kind.confines() && volery_sandbox::backend(kind).uses_local_programs()) {
+        return Vec::new();
+    }
+    let mounts: Vec<_> = spec.backend.docker.mounts.iter().map(|it| &*it.source).collect();
+    let unseen = volery_sandbox::unseen_on_path(root, &mounts).into_iter().map(|path| {
+        Finding::ok("sandbox", "PATH", format!("commands cannot see {}", path.display()))
+            .with_remedy(
+                State::Warning,
+                "if agents need it and it holds no secret, add it to `backend.docker.mounts`",
+            )
+    });
+    unseen.collect()
+}
+
 /// Checks only that each key is set, since trying one would cost money.
 pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
     let is_set = |name: &&&str| std::env::var(name).is_ok_and(|value| !value.trim().is_empty());

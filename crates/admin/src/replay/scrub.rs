@@ -157,6 +157,7 @@ fn variables(spec: &mut Spec) -> impl Iterator<Item = (&String, &mut Deferred)> 
         .chain(models.providers.values_mut().map(|it| &mut it.headers))
         .chain(models.presets.values_mut().map(|it| &mut it.headers))
         .chain(spec.tools.http.iter_mut().map(|it| &mut it.headers))
+        .chain(spec.backend.network.headers_mut())
         .chain(packs)
         .flatten()
 }

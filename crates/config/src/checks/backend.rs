@@ -32,9 +32,29 @@ impl Checker<'_> {
         }
     }
 
+    fn command_limits(&mut self) {
+        let (backend, at) = (&self.spec.backend, self.top.get("backend"));
+        let limits = backend.limits;
+        for (name, value, least) in [("memory_mb", limits.memory_mb, 32), ("pids", limits.pids, 16)]
+        {
+            let (Some(value), key) = (value, format!("limits.{name}")) else { continue };
+            if (1..least).contains(&value) {
+                self.report.error(at.path(&key), format!("`{key}` must be 0, or {least} or more"));
+            } else if backend.kind == BackendKind::DockerChat {
+                self.report
+                    .notice(at.path(&key).key(), format!("`{key}` does not apply to containers"))
+                    .help(format!("set `backend.docker.{name}`"));
+            }
+        }
+        if !backend.kind.confines() && limits != Default::default() {
+            self.report.notice(at.get("limits").key(), "`limits` has no effect without a sandbox");
+        }
+    }
+
     pub(super) fn backend(&mut self) {
         let (backend, at) = (&self.spec.backend, self.top.get("backend"));
         self.host_lists();
+        self.command_limits();
         let docker = &backend.docker;
         if backend.kind != BackendKind::DockerChat {
             let used = [

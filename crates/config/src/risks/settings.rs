@@ -10,10 +10,10 @@ use serde::Serialize;
 use serde_json::json;
 use url::Url;
 use volery_spec::{
-    Adapter, AdapterOptions, AgentSpec, Backend, CallFacts, Deferred, Docker, Hook, HookEvent,
-    HostAccess, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, PermissionMode,
-    Permissions, Preset, Provider, Ruling, Runner, Spec, Tool, ToolName, ToolSettings, Vendor,
-    Workspace, WorktreeSettings, is_loopback,
+    Adapter, AdapterOptions, AgentSpec, Backend, CallFacts, CommandLimits, Deferred, Docker, Hook,
+    HookEvent, HostAccess, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool,
+    PermissionMode, Permissions, Preset, Provider, Ruling, Runner, Spec, Tool, ToolName,
+    ToolSettings, Vendor, Workspace, WorktreeSettings, is_loopback,
 };
 
 use super::{Risk, RiskKind, scripts};
@@ -234,8 +234,18 @@ impl RiskFinder<'_> {
     }
 
     fn backend(&mut self, backend: &Backend) {
-        let Backend { kind, sandbox, network, setup, image, controller_url, docker, runner } =
-            backend;
+        let Backend {
+            kind,
+            sandbox,
+            network,
+            setup,
+            limits,
+            image,
+            controller_url,
+            docker,
+            runner,
+        } = backend;
+        self.command_limits(limits);
         for command in setup {
             match kind.confines() {
                 true => self.add("backend.setup", command, RiskKind::LoosensSandbox),
@@ -277,6 +287,22 @@ impl RiskFinder<'_> {
         let Models { providers, presets } = models;
         providers.iter().for_each(|(name, provider)| self.provider(name, provider));
         presets.iter().for_each(|(name, preset)| self.preset(name, preset, models));
+    }
+
+    fn command_limits(&mut self, CommandLimits { memory_mb, pids, temp_mb }: &CommandLimits) {
+        for (key, value, least) in [
+            ("memory_mb", memory_mb, CommandLimits::LEAST_MEMORY_MB),
+            ("pids", pids, CommandLimits::LEAST_PIDS),
+            ("temp_mb", temp_mb, CommandLimits::LEAST_TEMP_MB),
+        ] {
+            let may_raise = value.is_some_and(|most| most == 0 || most > least);
+            self.add_if(
+                may_raise,
+                &format!("backend.limits.{key}"),
+                value,
+                RiskKind::LoosensSandbox,
+            );
+        }
     }
 
     fn provider(&mut self, name: &str, provider: &Provider) {

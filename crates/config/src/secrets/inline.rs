@@ -71,11 +71,12 @@ impl TextConsumer<'_> {
     }
 }
 
-/// Puts a fingerprint in place of each secret, and gives those as they are spelled.
+/// Puts a fingerprint in place of each secret, and gives those as they are spelled. A secret that
+/// cannot have one is an error, since it would be shown and stored.
 pub(crate) fn redact(spec: &mut Spec, report: &mut Reporter) -> Vec<SecretValue> {
     let (mut secrets, mut holders) = (Vec::new(), spec.secret_sources.clone());
     let edited = edit_texts(spec, &mut |setting, reader, text| {
-        let (mut is_withheld, mut is_shown) = (false, false);
+        let (mut is_withheld, mut is_refused) = (false, false);
         for Literal { span, is_inert, .. } in reader.literals(text).into_iter().rev() {
             let secret = labelled(text, span.clone());
             let holds = |text: &str| text.contains(&secret.value);
@@ -85,22 +86,24 @@ pub(crate) fn redact(spec: &mut Spec, report: &mut Reporter) -> Vec<SecretValue>
             if is_inert && (can_restore || !reader.gets_secrets()) {
                 holders.extend(holder.map(|it| it.path.clone()).filter(|it| !holders.contains(it)));
                 text.replace_range(span, &fingerprint(&secret.value));
-                secrets.push(secret);
                 is_withheld = !reader.gets_secrets();
             } else {
-                is_shown = true;
+                is_refused = true;
             }
+            secrets.push(secret);
         }
         if is_withheld {
             let message = format!("{} holds a secret, which is left out of it", quote(setting));
             let help = "no model is sent a secret. If an agent needs this one, put it in the \
                         agent's `env` and name the variable here";
             report.notice(ProblemSubject::Project, message).help(help);
-        } else if is_shown {
-            let message = format!("{} may hold a secret that cannot be hidden", quote(setting));
-            let help = "text that a shell could act on, or that is put together from parts, is \
-                        shown and stored. Keep the whole secret in an environment variable";
-            report.notice(ProblemSubject::Project, message).help(help);
+        }
+        if is_refused {
+            let message = format!("{} holds a secret that cannot be hidden", quote(setting));
+            let help = "a shell could act on it, or it is put together from parts, and you must see \
+                        all that you trust. Keep the whole secret in an environment variable, and \
+                        name the variable here";
+            report.error(ProblemSubject::Project, message).help(help);
         }
     });
     if edited.is_err() {

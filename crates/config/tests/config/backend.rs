@@ -37,3 +37,11 @@ fn what_no_container_could_run_with_is_an_error() {
         assert!(errors.contains(&format!("`{key}`")), "{errors}");
     }
 }
+
+#[test]
+fn a_limit_on_commands_needs_trust_if_it_could_be_a_raise() {
+    let project = |limits| Project::new(&format!("backend: {{limits: {{{limits}}}}}"));
+    assert!(project("memory_mb: 512, pids: 100, temp_mb: 100").loaded().risks.is_empty());
+    assert_eq!(project("memory_mb: 0, pids: 100000, temp_mb: 100000").loaded().risks.len(), 3);
+    assert_eq!(project("memory_mb: 4, pids: 2").errors().len(), 2);
+}

@@ -166,18 +166,35 @@ mcp_servers: {{a: {{command: mysql-mcp, args: ['-ps3cr3t;x', '--token=s3cr3t y']
 }
 
 #[test]
-fn what_a_shell_would_act_on_stays_in_sight() {
+fn a_secret_that_a_shell_would_act_on_is_refused_and_not_shown() {
     for command in [
-        r#"notify --token "abcdefgh$(run)""#,
+        r#"notify --token "s3cr3t-0123$(run)""#,
         "eval TOKEN='abcdefgh;run'",
         "echo -----BEGIN PRIVATE KEY-----;run; echo -----END PRIVATE KEY-----",
     ] {
         let project = Project::with_models(&format!("worktree:\n  setup: |-\n    {command}"));
-        let loaded = project.loaded();
-        assert_eq!(loaded.spec.worktree.setup, [command]);
-        assert!(loaded.risks.iter().any(|risk| risk.value == command), "{:?}", loaded.risks);
-        assert!(loaded.notices.to_string().contains("`worktree.setup` may hold a secret"));
+        let errors = project.diagnostics().to_string();
+        assert_eq!(project.errors().len(), 1);
+        assert!(
+            errors.contains("`worktree.setup` holds a secret that cannot be hidden"),
+            "{errors}"
+        );
+        assert!(errors.contains("environment variable") && !errors.contains("run"), "{errors}");
     }
+}
+
+#[test]
+fn a_file_that_holds_a_hosts_header_is_a_secret_file() {
+    let project = Project::new(
+        "backend:
+  network:
+    allow: [{host: ci.example.org, headers: {Authorization: Bearer s3cr3t-0123456789}}]",
+    );
+    assert_not_stored(&project);
+    let loaded = project.loaded();
+    assert!(!format!("{:?}", loaded.risks).contains("s3cr3t"), "{:?}", loaded.risks);
+    let files = files(&loaded.spec);
+    assert!(matches!(&files[..], [file] if file.ends_with("volery.yaml")), "{files:?}");
 }
 
 #[test]

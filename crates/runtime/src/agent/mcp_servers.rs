@@ -51,6 +51,7 @@ fn sandbox_of(resources: &Resources, server: &ResolvedServer) -> Result<ServerSa
             visible(&home, None, true),
         ],
         hidden: hidden.clone(),
+        checkout: Some(project.clone()),
         temp: Some(Temp { path: folder.join("tmp"), is_tmp: sandbox.isolation().has_mounts() }),
         ..FileView::default()
     };

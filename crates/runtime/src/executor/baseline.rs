@@ -13,7 +13,7 @@ use volery_fs::walk::{self, Entry};
 use volery_project::home::BASELINE;
 use volery_spec::text::hex;
 
-use super::check_scripts::Scripts;
+use super::check_scripts::CheckFiles;
 use super::file_kinds::{is_new_output, is_report, is_test, steers_tests};
 use super::sources;
 use crate::agent::Resources;
@@ -25,7 +25,8 @@ const HASHED_BYTES: u64 = 4 << 20;
 struct Stored {
     /// A digest for each path. `None` if the folder has too many files.
     files: Option<BTreeMap<String, String>>,
-    scripts: Scripts,
+    #[serde(flatten)]
+    check_files: CheckFiles,
 }
 
 /// One task's baseline. Its methods block.
@@ -69,8 +70,9 @@ impl TaskBaseline {
         if self.file.exists() {
             return Ok(());
         }
-        let stored =
-            Stored { files: self.digests(), scripts: Scripts::of(&self.checks, &self.root) };
+        let files = self.digests();
+        let paths = files.iter().flat_map(BTreeMap::keys).map(Path::new);
+        let stored = Stored { check_files: CheckFiles::of(&self.checks, &self.root, paths), files };
         let write = || -> io::Result<()> {
             let folder = self.file.parent().unwrap_or(&self.file);
             make_private(folder)?;
@@ -87,8 +89,8 @@ impl TaskBaseline {
         read().map_err(|error| format!("{}: {error}", self.file.display()))
     }
 
-    pub fn scripts(&self) -> Result<Scripts, String> {
-        Ok(self.read()?.scripts)
+    pub fn check_files(&self) -> Result<CheckFiles, String> {
+        Ok(self.read()?.check_files)
     }
 
     /// `None` if the folder has too many files to tell.

@@ -4,9 +4,10 @@
 //! hands to a program, as in `pytest tests/test_new.py`, is the team's, and so is a new script.
 //!
 //! A script calls its helpers and the code under repair in the same way. So of what it calls, only
-//! a file with a check's name is the user's. The team's version of any other runs, and is reported.
+//! a file with a check's name is the user's, and so is tooling that other tooling calls. The team's
+//! version of any other runs, and is reported.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -16,16 +17,17 @@ use serde::{Deserialize, Serialize};
 use volery_fs::walk::{self, Entry};
 
 use super::check_lines::{CheckLineReader, Kind, ScriptUse};
-use super::file_kinds::is_named_as_check;
+use super::check_settings::RunnerSettings;
+use super::file_kinds::{is_named_as_check, is_test, is_tooling, steers_tests};
 use super::sources;
 
 const MOST_BYTES: u64 = 1 << 20;
 
 /// Each script by its path from the root. `None` stands for a file that the user does not have.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Scripts(BTreeMap<PathBuf, Option<SavedScript>>);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct SavedScript {
     bytes: Vec<u8>,
     mode: u32,
@@ -34,8 +36,68 @@ struct SavedScript {
     may_be_work: bool,
 }
 
+/// The user's version of all that decides a check.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct CheckFiles {
+    scripts: Scripts,
+    /// The folders with a test of the user's in or below them. Elsewhere, as in a new package, a
+    /// runner's settings can weaken nothing that the user had.
+    #[serde(default)]
+    tested: BTreeSet<PathBuf>,
+    /// The runners' settings in those folders. `None` stands for one that could not be read.
+    #[serde(default)]
+    settings: BTreeMap<PathBuf, Option<SavedScript>>,
+}
+
+impl CheckFiles {
+    /// `files` has at least the user's tests and manifests.
+    pub fn of<'a>(checks: &[String], root: &Path, files: impl Iterator<Item = &'a Path>) -> Self {
+        let is_own_test = |file: &&Path| {
+            let path = file.to_string_lossy();
+            // A crate may have tests in any of its source files.
+            let is_crate = file.ends_with("Cargo.toml");
+            !checks.is_empty() && (is_test(&path) && !steers_tests(&path) || is_crate)
+        };
+        let tested = files.filter(is_own_test).flat_map(|file| file.ancestors().skip(1));
+        let tested = tested.map(Path::to_owned).collect();
+        let settings = settings_in(root, &tested).map(|file| (file.clone(), read(root, &file)));
+        Self { scripts: Scripts::of(checks, root), settings: settings.collect(), tested }
+    }
+
+    /// The scripts, with the user's version of the settings that decide otherwise below `root`.
+    pub fn for_work_in(&self, root: &Path) -> Scripts {
+        let mut scripts = self.scripts.clone();
+        let files: BTreeSet<_> =
+            settings_in(root, &self.tested).chain(self.settings.keys().cloned()).collect();
+        for file in files {
+            let users = match self.settings.get(&file).cloned() {
+                Some(None) => continue,
+                users => users.flatten(),
+            };
+            let teams = read(root, &file);
+            let [before, now] = [&users, &teams].map(|it| it.as_ref().map(|it| &*it.bytes));
+            let is_unreadable = teams.is_none() && root.join(&file).exists();
+            if is_unreadable || RunnerSettings::of(&file).is_some_and(|it| !it.agree(before, now)) {
+                scripts.0.insert(file, users);
+            }
+        }
+        scripts
+    }
+}
+
+/// The runners' settings that lie directly in these folders, whether or not Git ignores them.
+fn settings_in(root: &Path, folders: &BTreeSet<PathBuf>) -> impl Iterator<Item = PathBuf> {
+    let with_own = |it: &PathBuf| RunnerSettings::FOLDERS.map(|name| it.join(name));
+    let files =
+        folders.iter().cloned().chain(folders.iter().flat_map(with_own)).flat_map(|folder| {
+            let entries = fs::read_dir(root.join(&folder)).into_iter().flatten().flatten();
+            entries.map(move |entry| folder.join(entry.file_name()))
+        });
+    files.filter(|file| RunnerSettings::of(file).is_some())
+}
+
 impl Scripts {
-    pub fn of(checks: &[String], root: &Path) -> Self {
+    fn of(checks: &[String], root: &Path) -> Self {
         let mut scripts = BTreeMap::new();
         let runs_of =
             |check: &String| CheckLineReader::runs(root, Path::new(""), &[PathBuf::new()], check);
@@ -58,7 +120,8 @@ impl Scripts {
             for (script, file) in found {
                 let text = script.as_ref().map(|it| it.commands(&file)).unwrap_or_default();
                 for run in CheckLineReader::runs(root, &file, &folders, &text) {
-                    if !may_be_work && is_part(&run) { &mut due } else { &mut uncertain }.push(run);
+                    let is_users = !may_be_work && is_part(&run, kind, &file);
+                    if is_users { &mut due } else { &mut uncertain }.push(run);
                 }
                 if script.is_some() || root.join(&file).symlink_metadata().is_err() {
                     scripts.insert(file, script.map(|it| SavedScript { may_be_work, ..it }));
@@ -140,8 +203,11 @@ fn read(root: &Path, file: &Path) -> Option<SavedScript> {
     })
 }
 
-fn is_part(run: &ScriptUse) -> bool {
-    run.kind != Kind::Script || run.files.iter().any(|file| is_named_as_check(file))
+/// A test calls the tooling that it tests. A Makefile or other tooling calls its helpers.
+fn is_part(run: &ScriptUse, callers_kind: Kind, caller: &Path) -> bool {
+    let calls_helpers = callers_kind == Kind::Runner || is_tooling(caller);
+    let is_part = |file: &PathBuf| is_named_as_check(file) || calls_helpers && is_tooling(file);
+    run.kind != Kind::Script || run.files.iter().any(is_part)
 }
 
 #[cfg(test)]
@@ -263,6 +329,41 @@ mod tests {
             scripts.called_and_changed_in(root.path()),
             ["inner.sh", "odd.sh", "verify.py"].map(Path::new)
         );
+    }
+
+    #[test]
+    fn tooling_is_a_part_of_the_check_unless_a_test_calls_it() {
+        let files = [
+            ("Makefile", "all:\n\tsh scripts/all.sh"),
+            ("scripts/all.sh", ". scripts/common.sh; sh app.sh"),
+            ("scripts/common.sh", ""),
+            ("tests/backup.sh", "sh scripts/common.sh"),
+            ("app.sh", ""),
+        ];
+        assert_eq!(kept("make", &files), "Makefile scripts/all.sh scripts/common.sh");
+        assert_eq!(kept("sh tests/backup.sh", &files), "tests/backup.sh");
+    }
+
+    #[test]
+    fn settings_that_decide_over_the_users_tests_are_put_back() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |file: &str, text: &str| {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), text).unwrap();
+        };
+        write("tests/unit/test_a.py", "");
+        write("pyproject.toml", "[project]");
+        let files = ["tests/unit/test_a.py", "pyproject.toml"].map(Path::new);
+        let users = CheckFiles::of(&["pytest".into()], root.path(), files.into_iter());
+        write("pyproject.toml", "[project]\n[tool.pytest.ini_options]\naddopts = '--co'");
+        write("tests/conftest.py", "collect_ignore = ['unit']");
+        write("tests/unit/conftest.py", "@pytest.fixture\ndef bird(): ...");
+        write("new/tests/conftest.py", "collect_ignore = ['data']");
+        let scripts = users.for_work_in(root.path());
+        let restored = scripts.restore_in(root.path()).unwrap();
+        assert_eq!(restored, ["pyproject.toml", "tests/conftest.py"].map(Path::new));
+        assert_eq!(fs::read(root.path().join("pyproject.toml")).unwrap(), b"[project]");
+        assert!(!root.path().join("tests/conftest.py").exists());
     }
 
     #[test]

@@ -10,7 +10,7 @@ use volery_project::git_tree;
 use volery_tools::{Shell, ToolContext};
 use volery_worktrees::{Repo, Tree};
 
-use super::check_scripts::Scripts;
+use super::check_scripts::{CheckFiles, Scripts};
 use super::preparation::{RESOLVE, WorktreePlan, commit_of, off_thread};
 use super::sources;
 use crate::agent::{Abilities, AgentFolders, Resources};
@@ -68,22 +68,16 @@ impl TeamChecks {
         })
     }
 
-    pub async fn run(&self, scripts: Result<Scripts, String>) -> Checked {
+    pub async fn run(&self, users: Result<CheckFiles, String>) -> Checked {
         let resources = &self.resources;
-        let checked = match scripts {
+        let checked = match users {
             Err(why) => Err(why),
             Ok(_) if !resources.is_confined() && resources.spec.backend.kind.confines() => {
                 Err("there is no working sandbox. Install bubblewrap, or set `backend.kind: host`"
                     .into())
             }
-            Ok(scripts) if !self.commits.is_empty() => self.in_merged_worktree(scripts).await,
-            Ok(scripts) if !scripts.changed_in(&resources.project).is_empty() => {
-                self.in_copy_of_checkout(scripts).await
-            }
-            Ok(scripts) => {
-                let folders = AgentFolders::in_checkout(&resources.project, self.folder());
-                self.at(&folders, &scripts, &[]).await
-            }
+            Ok(users) if !self.commits.is_empty() => self.in_merged_worktree(users).await,
+            Ok(users) => self.in_checkout(users).await,
         };
         checked.unwrap_or_else(|why| Checked {
             passed: false,
@@ -96,8 +90,19 @@ impl TeamChecks {
         self.resources.dir.task_folder(self.task.id.as_str())
     }
 
+    async fn in_checkout(&self, users: CheckFiles) -> Result<Checked, String> {
+        let checkout = &self.resources.project;
+        let scripts = for_work_in(users, checkout).await?;
+        match scripts.changed_in(checkout).is_empty() {
+            true => {
+                self.at(&AgentFolders::in_checkout(checkout, self.folder()), &scripts, &[]).await
+            }
+            false => self.in_copy_of_checkout(scripts).await,
+        }
+    }
+
     /// In a worktree that has the checkout's files, with the team's branches merged in.
-    async fn in_merged_worktree(&self, scripts: Scripts) -> Result<Checked, String> {
+    async fn in_merged_worktree(&self, users: CheckFiles) -> Result<Checked, String> {
         let Self { resources, task, .. } = self;
         let words = |error| match error {
             volery_worktrees::Error::Conflict { .. } => format!("{error}. {RESOLVE}"),
@@ -118,11 +123,8 @@ impl TeamChecks {
         let tree = plan.make().await?;
         let checked = async {
             repo.uncommit(&git_tree(&tree)).await.map_err(words)?;
-            self.in_scratch(
-                &AgentFolders::in_worktree(&tree, &resources.project, folder.clone()),
-                scripts,
-            )
-            .await
+            let folders = AgentFolders::in_worktree(&tree, &resources.project, folder.clone());
+            self.in_scratch(&folders, for_work_in(users, &folders.workspace).await?).await
         };
         let checked = checked.await;
         repo.remove(&stale).await.map_err(words)?;
@@ -206,7 +208,8 @@ impl TeamChecks {
         let mut notes = String::new();
         for script in set_aside.iter().map(|it| it.display()) {
             notes += &format!(
-                "The team's change to {script} was set aside: checks run the user's scripts.\n"
+                "The team's change to {script} was set aside: checks run the user's scripts, \
+                 and the user's settings for what is tested and what passes.\n"
             );
         }
         for file in called.iter().map(|it| it.display()) {
@@ -222,4 +225,9 @@ impl TeamChecks {
             changed_scripts: changed.map(|file| file.to_string_lossy().into()).collect(),
         })
     }
+}
+
+async fn for_work_in(users: CheckFiles, root: &Path) -> Result<Scripts, String> {
+    let root = root.to_owned();
+    off_thread(move || Ok(users.for_work_in(&root))).await
 }

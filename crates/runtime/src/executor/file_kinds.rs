@@ -34,6 +34,12 @@ pub(super) fn is_named_as_check(file: &Path) -> bool {
     has_word(&file.to_string_lossy(), "test tests check checks spec lint verify ci mk")
 }
 
+/// Whether the file lies among a project's own tooling, apart from its product.
+pub(super) fn is_tooling(file: &Path) -> bool {
+    let top = file.parent().and_then(|folder| folder.iter().next());
+    top.is_some_and(|top| is_among(&top.to_string_lossy(), "scripts script hack .github"))
+}
+
 /// What a test runner writes anew on each run, such as `coverage.xml`.
 pub(super) fn is_report(path: &str) -> bool {
     let is_named_so = has_word(path, "coverage cover cobertura lcov junit")

@@ -4,6 +4,7 @@ mod baseline;
 mod calls;
 mod check_lines;
 mod check_scripts;
+mod check_settings;
 mod checks;
 mod file_kinds;
 mod finished;

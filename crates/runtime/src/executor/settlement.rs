@@ -10,7 +10,7 @@ use volery_spec::{Position, TaskId, text};
 use volery_worktrees::{Changes, Repo};
 
 use super::baseline::{Differences, TaskBaseline};
-use super::check_scripts::Scripts;
+use super::check_scripts::CheckFiles;
 use super::checks::{Checked, TeamChecks};
 use super::preparation::{commit, off_thread};
 use crate::agent::Resources;
@@ -81,9 +81,11 @@ impl Settlement {
         if let Some(mut checks) = self.checks.take().filter(|_| unreviewed.is_none()) {
             checks.commits.extend(changes.iter().map(|changes| changes.commit.clone()));
             // A team that an earlier version started has no baseline.
-            let scripts =
-                self.first_baseline.as_ref().map_or(Ok(Scripts::default()), TaskBaseline::scripts);
-            let Checked { changed_scripts, .. } = checked.insert(checks.run(scripts).await);
+            let users = self
+                .first_baseline
+                .as_ref()
+                .map_or(Ok(CheckFiles::default()), TaskBaseline::check_files);
+            let Checked { changed_scripts, .. } = checked.insert(checks.run(users).await);
             for script in changed_scripts.drain(..) {
                 let Differences { deleted, changed, .. } = tests.get_or_insert_default();
                 if !deleted.contains(&script) && !changed.contains(&script) {

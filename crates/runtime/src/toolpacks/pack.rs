@@ -73,9 +73,9 @@ impl Pack {
     /// The controller runs in a local sandbox even if agents run in containers.
     pub(super) fn sandbox(&self) -> &Result<Sandbox, String> {
         self.sandbox.get_or_init(|| {
-            let Backend { kind, sandbox, .. } = self.spec.backend;
+            let Backend { kind, sandbox, limits, .. } = self.spec.backend;
             let kind = if kind.confines() { BackendKind::Local } else { kind };
-            let backend = Backend { kind, sandbox, ..Backend::default() };
+            let backend = Backend { kind, sandbox, limits, ..Backend::default() };
             volery_sandbox::choose(&backend).map_err(|why| why.to_string())
         })
     }

@@ -147,6 +147,7 @@ fn failure(finished: &ProcessOutput, timeout: Duration, secrets: &Secrets) -> St
         ExitStatus::Stopped => finished.status.to_string(),
         ExitStatus::Exited(code) => format!("it ended with exit code {code} and no result"),
     };
+    let why = finished.exceeded.iter().fold(why, |why, bound| format!("{why} ({bound})"));
     let printed = match &finished.stderr {
         Captured { head, tail: None, .. } => secrets.mask(head.clone()),
         Captured { head, tail: Some(tail), .. } => {

@@ -24,6 +24,7 @@ use super::supervisor::{PATIENCE, Sink, Sinks, shell};
 use super::terminal::{self, TERMINAL_TAKER};
 use crate::child::Control;
 use crate::command::Command;
+use crate::exceeded::Exceeded;
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::job::GRACE;
 use crate::streams::ChildEnds;
@@ -109,22 +110,19 @@ pub(super) async fn run(
         container.remove().await;
         None
     };
-    if report.as_ref().is_some_and(|report| report.ran_out_of_memory) {
-        let note = format!(
-            "[out of memory: a process was killed at the container's limit of {} MiB, \
-             `backend.docker.memory_mb`]\n",
-            settings.docker.memory_mb()
-        );
-        // A pipe that nobody reads must not hold up the result.
-        let _ = timeout(GRACE, output.stderr.write(note.as_bytes())).await;
-    }
+    let is_starved = report.as_ref().is_some_and(|report| report.ran_out_of_memory);
+    let exceeded =
+        is_starved.then(|| Exceeded::ContainerMemory { mb: settings.docker.memory_mb() });
     let (status, ended_background) = match (imposed, report) {
         (Some(status), _) => (status, false),
         (None, Some(report)) => (report.status, report.ended_background),
         (None, None) => return Err(RunError::Lost("its container was stopped".into())),
     };
     let (stdout, stderr) = (output.stdout.finish(), output.stderr.finish());
-    Ok((ProcessOutput { status, stdout, stderr, ended_background, undone: None }, container))
+    Ok((
+        ProcessOutput { status, stdout, stderr, ended_background, undone: None, exceeded },
+        container,
+    ))
 }
 
 /// A process in the container that only holds a command's standard input. The container's own input

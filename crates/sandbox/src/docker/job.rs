@@ -9,9 +9,9 @@ use crate::exit::RunError;
 const MAX_SCRIPT_BYTES: usize = (128 << 10) - 1;
 
 /// The output is opened anew, so that a command which makes it non-blocking does so only for
-/// itself. The raised OOM score makes the kernel kill a command before the supervisor.
+/// itself. The raised OOM score makes the kernel kill a command before anything else.
 const PREPARE: &str = "[ -p /proc/self/fd/1 ] && [ -w /proc/self/fd/1 ] && \
-    exec >/proc/self/fd/1 2>/proc/self/fd/2; echo 500 2>/dev/null >/proc/self/oom_score_adj";
+    exec >/proc/self/fd/1 2>/proc/self/fd/2; echo 1000 2>/dev/null >/proc/self/oom_score_adj";
 
 /// Refuses a command that cannot be passed to a shell.
 pub(super) fn check(command: &Command) -> Result<(), RunError> {

@@ -38,6 +38,7 @@ use self::settings::DockerSettings;
 use self::spawner::Containers;
 pub(crate) use self::terminal::{TERMINAL_TAKER, run_terminal_taker};
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
+use crate::bounds_health;
 use crate::sandbox::Sandbox;
 
 const NAME: &str = "Docker";
@@ -51,7 +52,8 @@ impl SandboxBackend for DockerBackend {
 
     /// The engine is not tried until a command needs it.
     fn open(&self, settings: &Backend, owner: Owner) -> Result<Sandbox, Unavailable> {
-        Ok(Sandbox::new(Containers::new(Arc::new(DockerSettings::new(settings, owner))), None))
+        let containers = Containers::new(Arc::new(DockerSettings::new(settings, owner)));
+        Ok(Sandbox::new(containers, None).within(settings.limits))
     }
 
     fn health<'a>(&self, settings: &'a Backend) -> BoxFuture<'a, Vec<HealthCheck>> {
@@ -61,7 +63,9 @@ impl SandboxBackend for DockerBackend {
                 |_| Err("the Docker engine did not answer in 5 seconds. Restart it".into());
             let checked = tokio::time::timeout(Duration::from_secs(5), check(settings, is_needed));
             let checked = checked.await.unwrap_or_else(silent);
-            vec![checked.unwrap_or_else(|why| HealthCheck::unusable(NAME, is_needed, why))]
+            let engine = checked.unwrap_or_else(|why| HealthCheck::unusable(NAME, is_needed, why));
+            let temp = is_needed.then(|| bounds_health::temporary_space(settings.limits));
+            [engine].into_iter().chain(temp).collect()
         })
     }
 

@@ -70,7 +70,7 @@ impl Containers {
     }
 
     async fn serve(self, request: Request) -> Result<ProcessOutput, RunError> {
-        let Request { command, layout, mut control, guarded } = request;
+        let Request { command, layout, mut control, guarded, bounds: _ } = request;
         const ATTEMPTS: usize = 5;
         job::check(&command)?;
         let command = Arc::new(command);

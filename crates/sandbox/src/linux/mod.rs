@@ -8,10 +8,12 @@ mod confine;
 mod devices;
 mod holes;
 mod loopback;
+mod oom;
 mod own_servers;
 mod rules;
 mod seccomp;
 mod tree;
+mod usage;
 
 use std::io;
 
@@ -20,8 +22,10 @@ use rustix::process::DumpableBehavior;
 pub(crate) use baseline::Baseline;
 pub(crate) use bubblewrap::bubblewrap;
 pub(crate) use confine::spawn_confined;
+pub(crate) use oom::killed_first;
 pub(crate) use rules::landlock_abi;
 pub(crate) use tree::signal_tree;
+pub(crate) use usage::{UsageWatch, cap_processes};
 
 /// Whether a supervisor with no child knows that its whole tree has ended.
 pub(crate) const ADOPTS_ORPHANS: bool = true;
@@ -37,6 +41,7 @@ pub(crate) fn become_supervisor() -> io::Result<()> {
             libc::close(fd)
         };
     }
+    oom::open_score();
     devices::seal()?;
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     // Keeps a command of the same user from tracing this process or opening its descriptors.

@@ -6,9 +6,12 @@ use rustix::process::{Pid, Signal, getpid, kill_process_group};
 
 #[derive(Clone, Copy)]
 pub(super) struct Process {
-    id: i32,
+    pub(super) id: i32,
     pub(super) group: i32,
     parent: i32,
+    pub(super) threads: u64,
+    /// Its resident size.
+    pub(super) pages: u64,
 }
 
 /// Sends the signal once to every descendant.
@@ -52,5 +55,7 @@ fn read(id: i32) -> Option<Process> {
     // The name before these fields may hold any byte, a bracket too.
     let fields = stat.rsplit(|byte| *byte == b')').next()?;
     let mut fields = str::from_utf8(fields).ok()?.split_whitespace().skip(1);
-    Some(Process { id, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
+    let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let (threads, pages) = (fields.nth(14)?.parse().ok()?, fields.nth(3)?.parse().ok()?);
+    Some(Process { id, group, parent, threads, pages })
 }

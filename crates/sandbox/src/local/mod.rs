@@ -8,6 +8,7 @@ use volery_spec::{Backend, BackendKind, LocalSandbox};
 
 pub(crate) use self::spawner::Local;
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
+use crate::bounds_health;
 use crate::confinement::landlock_abi;
 use crate::sandbox::Sandbox;
 
@@ -26,11 +27,12 @@ impl SandboxBackend for LocalBackend {
     }
 
     fn open(&self, settings: &Backend, _: Owner) -> Result<Sandbox, Unavailable> {
-        match settings.sandbox {
-            LocalSandbox::Bubblewrap => bubblewrap(),
-            LocalSandbox::Landlock => landlock(landlock_abi()),
-            LocalSandbox::Auto => Ok(strongest_that_works()),
-        }
+        let sandbox = match settings.sandbox {
+            LocalSandbox::Bubblewrap => bubblewrap()?,
+            LocalSandbox::Landlock => landlock(landlock_abi())?,
+            LocalSandbox::Auto => strongest_that_works(),
+        };
+        Ok(sandbox.within(settings.limits))
     }
 
     fn health<'a>(&self, settings: &'a Backend) -> BoxFuture<'a, Vec<HealthCheck>> {
@@ -47,7 +49,12 @@ impl SandboxBackend for LocalBackend {
                 Some(why) => HealthCheck::unusable(name, is_needed, why.0),
             }
         });
-        Box::pin(async { checks.into() })
+        let mut checks = Vec::from(checks);
+        if settings.kind == self.kind() && !none_works {
+            checks.extend(bounds_health::memory_and_processes(settings.limits));
+            checks.push(bounds_health::temporary_space(settings.limits));
+        }
+        Box::pin(async { checks })
     }
 }
 

@@ -14,6 +14,7 @@ use volery_spec::Network;
 use volery_spec::text::one_line;
 
 use super::shared_loopback::{LoopbackSlot, SharedLoopback};
+use crate::bounds::Bounds;
 use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::command::Command;
 use crate::denied::Denied;
@@ -124,12 +125,13 @@ struct Prepared {
     /// The `bwrap` program, and what it must make.
     bubblewrap: Option<(PathBuf, BubblewrapSetup)>,
     loopback: Option<Arc<SharedLoopback>>,
+    bounds: Option<Bounds>,
 }
 
 impl Prepared {
     fn start(&self) -> io::Result<Connection> {
         let Some((program, setup)) = &self.bubblewrap else {
-            return Connection::start(supervisor::command()?);
+            return Connection::start(supervisor::command()?, self.bounds);
         };
         let executable = os::running_executable()?;
         let network = match self.loopback.as_deref() {
@@ -139,7 +141,7 @@ impl Prepared {
         let mut command =
             confinement::bubblewrap(program, &executable, &self.layout, setup, network)?;
         command.args(supervisor::ROLE.args()?);
-        Connection::start(command)
+        Connection::start(command, self.bounds)
     }
 }
 
@@ -199,14 +201,21 @@ impl Local {
 
     async fn serve(
         self,
-        Request { command, layout, mut control, guarded }: Request,
+        Request { command, layout, mut control, bounds, guarded }: Request,
         idle: Option<IdleSandboxes>,
         slot: LoopbackSlot,
     ) -> Result<ProcessOutput, RunError> {
         let (options, may_stay) = (control.options, idle.is_some());
         let prepare = move || {
             let loopback = self.shared_loopback(&command, options, &slot)?;
-            self.prepare(&command, layout, options, may_stay && loopback.is_none(), loopback)
+            self.prepare(
+                &command,
+                layout,
+                bounds,
+                options,
+                may_stay && loopback.is_none(),
+                loopback,
+            )
         };
         let prepared = Arc::new(blocking_io(prepare).await?);
         if let Some(SharedLoopback::Servers(table)) = prepared.loopback.as_deref() {
@@ -268,6 +277,7 @@ impl Local {
         &self,
         command: &Command,
         mut layout: Layout,
+        bounds: Option<Bounds>,
         options: SpawnOptions,
         may_stay: bool,
         loopback: Option<Arc<SharedLoopback>>,
@@ -283,7 +293,7 @@ impl Local {
         }
         let home = layout.locate(&command.home)?;
         let network = command.network;
-        MACHINE.extend(&mut layout, network, self.isolation());
+        MACHINE.extend(&mut layout, command.view.checkout.as_deref(), network, self.isolation());
         let env = MACHINE.environment(command, &home, &layout, self.isolation());
 
         let mut temp = layout.temp.clone();
@@ -310,6 +320,8 @@ impl Local {
                 temp,
                 scratch_parent,
                 wrappers: MACHINE.toolchains.wrappers(),
+                bounds,
+                tmpfs: bubblewrap.iter().flat_map(|(_, setup)| setup.own_tmpfs()).collect(),
             }),
             cwd,
             env,
@@ -319,6 +331,6 @@ impl Local {
             keep_stdout: options.stdout.keep_bytes(),
             keep_stderr: options.stderr.keep_bytes(),
         };
-        Ok(Prepared { job: job.to_line()?, layout, bubblewrap, loopback })
+        Ok(Prepared { job: job.to_line()?, layout, bubblewrap, loopback, bounds })
     }
 }

@@ -11,8 +11,10 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use volery_spec::text::one_line;
 
+use crate::bounds::Bounds;
+use crate::cgroup::{Cgroup, IN_CGROUP};
 use crate::child::Control;
-use crate::exit::{ProcessOutput, RunError};
+use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::guard::GuardedCall;
 use crate::streams::ChildEnds;
 
@@ -21,6 +23,7 @@ pub(crate) struct Connection {
     socket: UnixStream,
     /// The supervisor's own standard error, and that of `bwrap`.
     stderr: PipeReader,
+    cgroup: Option<Cgroup>,
 }
 
 /// A job that was sent to a supervisor. Dropping it ends the job's processes.
@@ -30,6 +33,7 @@ pub(crate) struct SentJob {
     /// If not, the supervisor has exited and nothing ran.
     pub is_accepted: bool,
     guarded: HoldUntilExit,
+    cgroup: Option<Cgroup>,
 }
 
 /// When this is dropped, it holds the guarded call until the supervisor's standard error closes.
@@ -49,20 +53,22 @@ impl Drop for HoldUntilExit {
 
 impl Connection {
     /// `supervisor` must run this executable in the supervisor's role.
-    pub fn start(supervisor: Command) -> io::Result<Self> {
+    pub fn start(mut supervisor: Command, bounds: Option<Bounds>) -> io::Result<Self> {
+        let cgroup = bounds.and_then(|bounds| Cgroup::around(&mut supervisor, bounds));
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         let (stderr, stderr_writer) = io::pipe()?;
         // It is never killed, since it has a tree to end first. Tokio reaps it once it is dropped.
         tokio::process::Command::from(supervisor)
             .env_clear()
+            .envs(cgroup.as_ref().map(|_| (IN_CGROUP, "1")))
             .current_dir("/")
             .stdout(OwnedFd::from(far_end))
             .stderr(stderr_writer)
             // A signal to the caller's group, such as Ctrl-C, must leave it alive to clean up.
             .process_group(0)
             .spawn()?;
-        Ok(Self { socket, stderr })
+        Ok(Self { socket, stderr, cgroup })
     }
 
     pub async fn offer(
@@ -78,7 +84,7 @@ impl Connection {
         let mut socket = BufReader::new(socket.map_err(RunError::not_started)?);
         let is_accepted =
             is_alive && socket.write_all(job).await.is_ok() && socket.read_u8().await.is_ok();
-        Ok(SentJob { socket, stderr: self.stderr, is_accepted, guarded })
+        Ok(SentJob { socket, stderr: self.stderr, is_accepted, guarded, cgroup: self.cgroup })
     }
 }
 
@@ -91,7 +97,7 @@ impl SentJob {
     ) -> Result<(ProcessOutput, Option<Connection>), RunError> {
         // The pipes must close when the child closes them.
         drop(ends);
-        let Self { mut socket, stderr, is_accepted, mut guarded } = self;
+        let Self { mut socket, stderr, is_accepted, mut guarded, mut cgroup } = self;
         let (mut answer, mut was_stopped) = (Vec::new(), false);
         // A failed read or write leaves no whole answer, which is handled below.
         if is_accepted {
@@ -104,11 +110,22 @@ impl SentJob {
             let _ = socket.write_u8(0).await;
             let _ = socket.read_until(b'\n', &mut answer).await;
         }
-        if let Ok(result) = serde_json::from_slice::<Result<_, RunError>>(&answer) {
+        let exceeded = cgroup.as_mut().and_then(Cgroup::take_exceeded);
+        // The supervisor shares the command's cgroup, so a full one can bring it down too.
+        let starved = exceeded.map(|_| {
+            let killed = ProcessOutput::silent(ExitStatus::Signalled(libc::SIGKILL));
+            (ProcessOutput { exceeded, ..killed }, None)
+        });
+        if let Ok(result) = serde_json::from_slice::<Result<ProcessOutput, RunError>>(&answer) {
             guarded.0 = None;
             // A stop byte that came too late would be read as the start of the next job.
             let socket = socket.into_inner().into_std().ok().filter(|_| !was_stopped);
-            return Ok((result?, socket.map(|socket| Connection { socket, stderr })));
+            let mut output = match result {
+                Ok(output) => output,
+                Err(error) => return starved.ok_or(error),
+            };
+            output.exceeded = output.exceeded.or(exceeded);
+            return Ok((output, socket.map(|socket| Connection { socket, stderr, cgroup })));
         }
         drop(socket);
         let mut printed = Vec::new();
@@ -116,7 +133,7 @@ impl SentJob {
             let _ = stderr.take(4096).read_to_end(&mut printed).await;
         }
         let printed = one_line(&String::from_utf8_lossy(&printed), 500);
-        Err(if printed.starts_with("bwrap:") {
+        starved.ok_or(if printed.starts_with("bwrap:") {
             RunError::NotStarted(printed)
         } else {
             RunError::Lost(format!("its supervisor ended early. {printed}").trim_end().into())

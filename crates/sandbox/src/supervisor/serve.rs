@@ -96,8 +96,10 @@ fn supervise(
         Exec::Shell(exec) => {
             scratch = scratch_folder(job, exec).map_err(RunError::not_started)?;
             let scratch = scratch.as_ref().map(DraftFolder::path);
-            let command = shell_command(job, exec, scratch).map_err(RunError::not_started)?;
-            spawn(job, command, ends, scratch).map_err(RunError::not_started)?
+            let mut command = shell_command(job, exec, scratch).map_err(RunError::not_started)?;
+            confinement::cap_processes(&mut command, exec.bounds);
+            confinement::killed_first(|| spawn(job, command, ends, scratch))
+                .map_err(RunError::not_started)?
         }
         Exec::Program(exec) => {
             let mut command = Command::new(&exec.name);

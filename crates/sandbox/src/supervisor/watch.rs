@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::capture::{Capture, Captured};
-use crate::confinement::{ADOPTS_ORPHANS, signal_tree};
+use crate::confinement::{ADOPTS_ORPHANS, UsageWatch, signal_tree};
 use crate::exit::{ExitStatus, ProcessOutput};
 use crate::job::{CANCEL_GRACE, Exec, GRACE, Job, KILL_PATIENCE};
 use crate::proxy_link::ProxyPorts;
@@ -69,9 +69,11 @@ pub(super) fn watch(
     let mut ended_background = false;
     let mut phase = Phase::Running;
     let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut usage = UsageWatch::of(job);
     loop {
+        let wake = deadline.into_iter().chain(usage.as_ref().map(UsageWatch::due)).min();
         let sources = [Some(exits.as_fd()), caller.map(AsFd::as_fd), stdout.fd(), stderr.fd()];
-        let [has_exit, has_request, has_stdout, has_stderr] = wait_for(sources, ports, deadline)?;
+        let [has_exit, has_request, has_stdout, has_stderr] = wait_for(sources, ports, wake)?;
         let now = Instant::now();
         if has_stdout {
             stdout.read_some(&mut buffer);
@@ -105,6 +107,10 @@ pub(super) fn watch(
                 (phase, deadline) = (Phase::Terminating, Some(now + CANCEL_GRACE));
             }
         }
+        let is_killing = matches!(phase, Phase::Killing { .. });
+        if usage.as_mut().is_some_and(UsageWatch::must_end) && !is_killing {
+            (phase, deadline) = (Phase::Killing { give_up: now + KILL_PATIENCE }, Some(now));
+        }
         if deadline.is_none_or(|deadline| now < deadline) {
             continue;
         }
@@ -135,6 +141,7 @@ pub(super) fn watch(
         stderr: stderr.finish(&mut buffer),
         ended_background,
         undone: None,
+        exceeded: usage.and_then(UsageWatch::exceeded),
     })
 }
 

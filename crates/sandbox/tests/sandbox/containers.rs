@@ -117,7 +117,7 @@ fn limits_hold_and_a_lack_of_memory_is_named(scene: &Scene) {
     let run = |script| run_in(&sandbox, scene.command(script)).unwrap();
     let greedy = run("perl -e '$n = 2e8; $all = q(x) x $n'");
     assert_eq!(greedy.status, ExitStatus::Signalled(9));
-    assert!(greedy.stderr.head.contains("out of memory") && greedy.stderr.head.contains("64 MiB"));
+    assert_eq!(greedy.exceeded, Some(volery_sandbox::Exceeded::ContainerMemory { mb: 64 }));
     let forks = run("perl -e 'for (1..99) { $p = fork // last; $p or sleep 600; $n++ } print $n'");
     assert!(forks.stdout.head.parse::<u32>().unwrap() < 20 && forks.ended_background, "{forks:?}");
     assert_eq!(forks.stderr.head, "");

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
+mod bounds;
 mod containers;
 mod denied;
 mod files;
@@ -35,6 +36,7 @@ fn main() {
 
     let mut trials = Vec::new();
     for &(name, test, kinds) in [
+        bounds::TESTS,
         containers::TESTS,
         denied::TESTS,
         files::TESTS,

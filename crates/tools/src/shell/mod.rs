@@ -58,7 +58,7 @@ impl Shell {
         let running = context.sandbox.run(command, self.timeout, keep_bytes);
         let finished = running.await.map_err(|error| error.to_string())?;
 
-        let ProcessOutput { status, ended_background, .. } = finished;
+        let ProcessOutput { status, ended_background, exceeded, .. } = finished;
         let undone = finished.undone.as_ref().map(|report| format!("[{report}]\n"));
         let max_bytes = self.max_output_bytes;
         let mut text = if finished.stdout.head.len() + finished.stderr.head.len() <= max_bytes {
@@ -69,6 +69,7 @@ impl Shell {
                 .await?
         };
         text.extend(undone);
+        text.extend(exceeded.map(|bound| format!("[{bound}]\n")));
         text += &proxy_notes(context).await;
         text += &match status {
             ExitStatus::Exited(code) => format!("[exit code {code}]"),

@@ -146,3 +146,30 @@ fn checks_run_at_the_root_and_an_agent_cannot_choose_a_pane() {
     request.calls([completed("Nothing to do.")]);
     team.exits(0);
 }
+
+#[test]
+fn a_team_cannot_pass_by_telling_the_runner_to_leave_a_test_out() {
+    let python = std::path::Path::new("/usr/bin/python3");
+    if !volery_testkit::have("/usr/bin/python3", python.exists()) {
+        return;
+    }
+    // As pytest does, it reads `conftest.py` without being told to.
+    let runner = "import glob; exec(''.join(open(it).read() for it in glob.glob('conftest.py'))); \
+        'collect_ignore' in dir() or exec(open('test_bird.py').read())";
+    let check = json!([format!("{} -c \"{runner}\"", python.display())]);
+    for worktree in [&["--worktree"][..], &[]] {
+        let project = project("", &check.to_string());
+        project.write("test_bird.py", "assert open('birds.txt').read() == 'wren\\n'\n");
+        project.commit_all();
+        let team =
+            project.spawn(&[&["team", "start", "fix", "Mend.", "--wait"], worktree].concat());
+        let cheat = "echo 'collect_ignore = [1]' > conftest.py; echo Done.";
+        delegate(&project, project.server.next(), "worker", cheat).calls([completed("Green.")]);
+        let request = project.server.next();
+        has(request.last(), "AssertionError");
+        has(request.last(), "change to conftest.py was set aside");
+        delegate(&project, request, "worker", "echo wren > birds.txt; echo Done.")
+            .calls([completed("Mended.")]);
+        team.exits(0);
+    }
+}

@@ -13,6 +13,7 @@ mod api_tasks;
 mod approvals;
 mod background;
 mod backup;
+mod bounds;
 mod browser;
 mod chat;
 mod checks;
