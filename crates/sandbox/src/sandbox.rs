@@ -122,9 +122,9 @@ impl Sandbox {
         lock: PathBuf,
         options: SpawnOptions,
     ) -> Result<Child, RunError> {
-        let spawner = self.spawner.clone();
-        let run = |control: Control| async {
-            run_guarded(spawner, command, control.with_lock(lock).await?).await
+        let (spawner, limits) = (self.spawner.clone(), self.limits);
+        let run = |control: Control| async move {
+            run_guarded(spawner, limits, command, control.with_lock(lock).await?).await
         };
         Child::spawn(options, run).map_err(RunError::not_started)
     }
@@ -135,7 +135,7 @@ impl Sandbox {
         Child::spawn(SpawnOptions::captured(0), |mut control| {
             let ends = &mut control.ends;
             (ends.stdin, ends.stdout, ends.stderr) = (Some(terminal), Some(stdout), Some(stderr));
-            run_guarded(self.spawner.clone(), command, control)
+            run_guarded(self.spawner.clone(), self.limits, command, control)
         })
     }
 

@@ -76,6 +76,7 @@ impl TerminalJob {
             never = check_while_drawing(guarded, terminal) => match never {},
         };
         output.undone.iter().for_each(|report| tell(report));
+        output.exceeded.iter().for_each(|bound| tell(&bound.to_string()));
         Ok(output.status.shell_code().unwrap_or(1))
     }
 }
