@@ -137,6 +137,8 @@ pub enum CliEvent {
     },
     /// The dollars that this launch has cost so far, by the CLI's own count.
     Cost(f64),
+    /// A model call has failed, and the CLI waits to make it again.
+    Retrying,
     /// Something for the user to know, such as a conversation that could not be resumed.
     Notice(String),
 }
@@ -192,5 +194,11 @@ pub enum TurnOutcome {
     Failed(String),
     /// It was killed or crashed in mid-turn, so its conversation is worth resuming.
     Crashed(String),
+    /// A plan's limit, a rate limit or overload stopped it, so its conversation is worth resuming
+    /// later. `resets_at` is in seconds since 1970.
+    Limited {
+        why: String,
+        resets_at: Option<u64>,
+    },
     Interrupted,
 }

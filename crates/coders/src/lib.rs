@@ -12,10 +12,12 @@ mod contract;
 mod engine;
 mod home;
 mod installation;
+mod limits;
 mod opencode;
 mod pane;
 mod pi;
 mod process;
+mod project_settings;
 mod turn;
 mod wire;
 

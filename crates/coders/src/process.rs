@@ -179,6 +179,9 @@ impl CliProcess {
                 }
                 TurnOutcome::Failed(why)
             }
+            TurnOutcome::Limited { why, resets_at } => {
+                TurnOutcome::Limited { why: format!("{name}: {why}"), resets_at }
+            }
             TurnOutcome::Answered(_) | TurnOutcome::Interrupted => outcome,
         }
     }

@@ -19,6 +19,8 @@ pub(crate) const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const MAX_ERROR_BYTES: usize = 4000;
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(3);
+/// A CLI that waits out a limit by itself holds a slot and a process, so it gets only this long.
+const RETRY_PATIENCE: Duration = Duration::from_secs(60);
 /// The time that a CLI gets to save its conversation, before it is sent TERM.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
@@ -52,6 +54,9 @@ pub(crate) struct TurnState {
     asked: u64,
     has_begun: bool,
     has_acknowledged: bool,
+    open_calls: usize,
+    /// When to end the turn if the CLI is still retrying, and why it retries.
+    retry_by: Option<(Instant, String)>,
     outcome: Option<TurnOutcome>,
 }
 
@@ -62,6 +67,14 @@ impl TurnState {
 
     pub(crate) fn emit(&mut self, event: CliEvent) {
         self.has_acknowledged |= matches!(event, CliEvent::Acked(_));
+        match event {
+            CliEvent::Called { .. } => self.open_calls += 1,
+            CliEvent::Returned { .. } => self.open_calls = self.open_calls.saturating_sub(1),
+            _ => {}
+        }
+        if !matches!(event, CliEvent::Notice(_) | CliEvent::Retrying) {
+            self.retry_by = None;
+        }
         self.events.push(event);
     }
 
@@ -115,6 +128,23 @@ impl TurnState {
 
     pub(crate) fn fail(&mut self, why: &str) {
         self.end(TurnOutcome::Failed(cut(why, MAX_ERROR_BYTES)));
+    }
+
+    pub(crate) fn limited(&mut self, why: &str, resets_at: Option<u64>) {
+        self.end(TurnOutcome::Limited { why: cut(why, MAX_ERROR_BYTES), resets_at });
+    }
+
+    pub(crate) fn retrying(&mut self, why: &str, is_limited: bool) {
+        self.words(CliEvent::Notice, &format!("it retries a model call: {why}"));
+        // With a call open, the retry may be a sub-agent's, while other work goes on.
+        if self.open_calls > 0 {
+            return;
+        }
+        self.emit(CliEvent::Retrying);
+        if is_limited {
+            let why = format!("its provider keeps turning it away ({why})");
+            self.retry_by.get_or_insert((Instant::now() + RETRY_PATIENCE, why));
+        }
     }
 
     pub(crate) fn session_lost(&mut self, why: &str) {
@@ -186,6 +216,10 @@ pub(crate) async fn run(
                 Some(TurnCommand::Interrupt) | None => turn.end(TurnOutcome::Interrupted),
             },
             () = at(stop_by) => turn.end(TurnOutcome::Interrupted),
+            () = at(turn.retry_by.as_ref().map(|(due, _)| *due)) => {
+                let why = turn.retry_by.take().map(|(_, why)| why);
+                turn.limited(&why.unwrap_or_default(), None);
+            }
             () = at(turn.alarm) => {
                 turn.alarm = None;
                 driver.wake(&mut turn);
@@ -203,7 +237,9 @@ pub(crate) async fn run(
         .end(if let TurnOutcome::Answered(_) = outcome { EXIT_GRACE } else { Duration::ZERO })
         .await;
     match outcome {
-        TurnOutcome::Failed(_) | TurnOutcome::Crashed(_) if stop_by.is_some() => {
+        TurnOutcome::Failed(_) | TurnOutcome::Crashed(_) | TurnOutcome::Limited { .. }
+            if stop_by.is_some() =>
+        {
             TurnOutcome::Interrupted
         }
         TurnOutcome::Interrupted if stop_by.is_none() && turn.has_begun => {

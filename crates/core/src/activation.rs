@@ -70,6 +70,9 @@ pub struct ModelCandidate {
     /// Requests since its last reply that were changed to work around an error.
     pub amendments: u32,
     pub not_before: Timestamp,
+    /// The sum of the waits that its failures have caused since its last reply.
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub waited_ms: u64,
     /// Why it is not tried again in this activation.
     pub given_up: Option<String>,
 }
@@ -101,6 +104,9 @@ pub struct LoopGuards {
     pub repeat_counts: [u32; 4],
     pub warned_of_repeats: bool,
     pub warned_of_hops: bool,
+    /// Calls that were refused because nobody answered.
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub refusals: u64,
 }
 
 /// What an activation has used.

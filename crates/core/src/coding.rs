@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentKind;
 
-use crate::{ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Signal, SignalId};
+use crate::{ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Signal, SignalId, Timestamp};
 
 /// The state of an activation's coding CLI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct CoderState {
     pub crashes: u32,
     /// It has called the tool that waits for a signal.
     pub has_waited: bool,
+    /// Its process waits for its provider, or in a pane, for an answer or for other tasks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_waiting: bool,
 }
 
 /// A signal that was handed to a coding CLI.
@@ -98,6 +101,8 @@ pub enum CoderEvent {
     /// The pane is idle and shows this. `None` means that it is active again.
     #[serde(rename = "still")]
     Idle(Option<ContentId>),
+    /// A model call has failed, and the CLI waits to make it again.
+    Retrying,
     Ended {
         how: TurnEnd,
         touched_config: bool,
@@ -112,6 +117,11 @@ pub enum TurnEnd {
     Answered(Option<ContentId>),
     Failed(String),
     Crashed(String),
+    /// Its provider will not serve it just now, because of a plan's limit, a rate limit or overload.
+    Limited {
+        why: String,
+        resets_at: Option<Timestamp>,
+    },
     Interrupted,
 }
 
@@ -127,6 +137,7 @@ impl CoderState {
             is_cut_off: false,
             crashes: 0,
             has_waited: false,
+            is_waiting: false,
         }
     }
 

@@ -7,8 +7,8 @@ use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
     Cancellation, Checks, ContentId, Finish, Limit, Message, MessageId, ModelJob, OutboxEntry,
     PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd, Recovery, RequestId,
-    Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer, Usage,
-    Verdict,
+    Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer, Timestamp,
+    Usage, Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -168,6 +168,9 @@ pub enum EventKind {
     CoderHalted,
     #[serde(rename = "coder.crashed")]
     CoderCrashed { error: String },
+    /// Its provider would not go on. A new turn resumes the conversation at `until`.
+    #[serde(rename = "coder.limited")]
+    CoderLimited { error: String, until: Timestamp },
     #[serde(rename = "worktree.created")]
     WorktreeCreated { branch: String },
     #[serde(rename = "worktree.merged")]

@@ -9,7 +9,8 @@ use volery_spec::{AgentId, HostAccess};
 
 use crate::{
     ActivationId, ApprovalId, BackgroundProcess, Charge, ContentId, Limit, MessageId, PlanId,
-    PlatformState, Rates, Route, ScheduleId, SignalId, TimerId, Timestamp, Usage, Worktree,
+    PlatformState, Rates, RefusedRequests, Route, ScheduleId, SignalId, TimerId, Timestamp,
+    UnattendedRun, Usage, Worktree,
 };
 
 /// What belongs to the project as a whole.
@@ -36,6 +37,15 @@ pub struct Head {
     pub declined: Option<ContentId>,
     /// The project's budget has run out. Running commands finish, and nothing else starts.
     pub limit: Option<Limit>,
+    /// When `limits.resume` lifts that limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumes_at: Option<Timestamp>,
+    /// It lasts until a person sets the agent team to work again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unattended: Option<UnattendedRun>,
+    /// What the agent team has been refused since a person last gave it work.
+    #[serde(skip_serializing_if = "RefusedRequests::is_empty")]
+    pub refused: RefusedRequests,
     /// A person resumed the project after this signal, so the hops of the signals up to it do not
     /// count.
     #[serde(rename = "forgiven")]

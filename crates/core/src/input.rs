@@ -8,8 +8,8 @@ use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
 use crate::{
     ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
     CommittedChanges, ContentId, Findings, Fingerprint, Fork, HostOp, Intent, Locations,
-    PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, TaskOp, UnroutedMessage,
-    Usage, Verdict, Worktree,
+    PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, TaskOp, Timestamp,
+    UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,11 @@ pub enum Input {
     /// Starts or resumes the work, undoing a stop, a pause or a limit as needed.
     Run {
         message: Option<UnroutedMessage>,
+    },
+    /// As `Run`, with nobody to answer the agent team's approvals.
+    RunUnattended {
+        message: Option<UnroutedMessage>,
+        run: UnattendedRun,
     },
     Start,
     Stop,
@@ -90,6 +95,8 @@ pub enum Input {
     HostStopped,
     /// The last host died, so the outcome of what was in flight is unknown.
     HostLost,
+    /// As `HostLost`, with the time of that host's last input.
+    HostLostSince(Timestamp),
     /// A timer is due.
     Tick,
 

@@ -36,6 +36,7 @@ mod snapshot;
 mod task;
 mod timer;
 mod toolpack;
+mod unattended;
 mod usage;
 
 pub use activation::{
@@ -84,5 +85,6 @@ pub use task::{
 };
 pub use timer::{Timer, TimerPurpose};
 pub use toolpack::{PackAction, PackRequest, PackSignal, PackTrigger};
+pub use unattended::{Asked, RefusedRequest, RefusedRequests, UnattendedRun};
 pub use usage::{Rates, Usage, Usd};
 pub use volery_spec::{CallFacts, Escape};

@@ -17,12 +17,16 @@ pub enum Limit {
     RepeatedCalls,
     HopsWithoutProgress,
     MaxIterations,
+    RefusedCalls,
 }
 
 impl Limit {
+    /// An activation is held once nobody has answered this many of its calls.
+    pub const MOST_REFUSALS: u64 = 20;
+
     /// Whether it is about going in circles, and not about money.
     pub fn is_guard(self) -> bool {
-        matches!(self, Self::RepeatedCalls | Self::HopsWithoutProgress | Self::MaxIterations)
+        !matches!(self, Self::Usd | Self::Tokens | Self::AgentUsd | Self::AgentTokens)
     }
 }
 

@@ -29,7 +29,9 @@ impl Input {
             | Self::ModelReplied { reply: ReplyMeta { id, .. }, .. }
             | Self::Summarized { digest: id, .. }
             | Self::ToolFinished { output: id, .. } => Some(*id),
-            Self::Run { message } => message.as_ref().map(|message| message.body),
+            Self::Run { message } | Self::RunUnattended { message, .. } => {
+                message.as_ref().map(|message| message.body)
+            }
             Self::RequestChanges(message) | Self::Send(message) | Self::Converse(message) => {
                 Some(message.body)
             }
@@ -71,6 +73,7 @@ impl Input {
             | Self::HostStartedForTasks
             | Self::HostStopped
             | Self::HostLost
+            | Self::HostLostSince(_)
             | Self::Tick
             | Self::Estimated { .. }
             | Self::ModelFailed { .. }
@@ -130,6 +133,7 @@ fn of_news(event: &CoderEvent) -> Option<ContentId> {
         CoderEvent::Ended { how: TurnEnd::Answered(words), .. } => *words,
         CoderEvent::Ended { .. }
         | CoderEvent::Spawned
+        | CoderEvent::Retrying
         | CoderEvent::Acked(_)
         | CoderEvent::NotAcked { .. }
         | CoderEvent::SessionLost => None,

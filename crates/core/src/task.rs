@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId};
 
-use crate::{Body, ContentId, Grant, MessageId, Timestamp, Usage};
+use crate::{Body, ContentId, Grant, MessageId, RefusedRequests, Timestamp, Usage};
 
 /// An objective given to a fresh instance of a role. The row outlives the instance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,9 @@ pub struct TaskDefinition {
     /// The host records the checkout's state when the task starts, to compare with when it ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_baseline: bool,
+    /// Whatever would wait for a person is refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
 }
 
 impl TaskDefinition {
@@ -83,12 +86,24 @@ pub struct TaskProgress {
     pub ended_at: Option<Timestamp>,
     /// When the task times out. Once it has reported, this is when its turn is cut short.
     pub deadline: Option<Timestamp>,
+    /// What is left of its timeout, while its clock stands still. It then has no `deadline`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_left_ms: Option<u64>,
     pub summary: Option<Body>,
     /// The summary comes from a report, and is not the agent's last text or an error.
     pub is_reported: bool,
     pub need: Option<Need>,
     /// Its unanswered request for help. This becomes `need` again when a dialog closes.
     pub question: Option<ContentId>,
+    /// When it last asked for help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked_at: Option<Timestamp>,
+    /// How many of its questions nobody has answered since it was last steered.
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub unanswered_questions: u64,
+    /// This includes what the tasks below it were refused.
+    #[serde(skip_serializing_if = "RefusedRequests::is_empty")]
+    pub refused: RefusedRequests,
     /// The status that it will end with, once its work is committed and checked.
     pub claim: Option<TaskStatus>,
     /// Counts the times that its work was sent to be committed and checked.
@@ -302,6 +317,9 @@ pub struct TeamSettings {
     pub checks: Vec<String>,
     pub may_skip_checks: bool,
     pub requires_reviewer: bool,
+    /// Every member is unattended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
 }
 
 /// The type of a report.
@@ -388,6 +406,6 @@ pub enum TaskOp {
     },
     /// The asker starts or stops waiting for other tasks, and holds no slot meanwhile.
     Waiting(bool),
-    /// Lets tasks that a limit holds try again.
+    /// Lets tasks that a limit holds, their provider's too, try again.
     Resume,
 }

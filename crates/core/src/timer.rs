@@ -19,6 +19,8 @@ pub struct Timer {
 #[serde(rename_all = "snake_case")]
 pub enum TimerPurpose {
     Retry,
+    /// The agent's own budget has room again.
+    Budget,
     Nudge(Nudge),
     /// The agent waits for its background processes, and is told if they are still running.
     Processes,

@@ -83,7 +83,8 @@ impl Committer {
         self.are_copies_stale =
             self.last_seq > 0 && copies::is_any_missing(&self.dir, &self.project);
         if self.project.head().hosted {
-            self.decide(Input::HostLost)?;
+            let last = self.journal.inputs(volery_store::Window::Last(1))?.pop();
+            self.decide(last.map_or(Input::HostLost, |(at, _)| Input::HostLostSince(at)))?;
             // The host may have died between a commit and its copies.
             self.are_copies_stale = true;
             self.commit()?;

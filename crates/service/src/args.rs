@@ -49,6 +49,8 @@ arguments! {
         #[schemars(with = "Option<u64>")]
         pub timeout_ms: TaskTimeout,
         pub priority: Option<TaskPriority>,
+        /// Refuse whatever would wait for a person, and list it in the result.
+        pub unattended: Option<bool>,
         /// Work on a Git branch of its own.
         pub worktree: Option<bool>,
         /// Tasks to wait for, and whose commits to start from.
@@ -85,6 +87,8 @@ arguments! {
         /// Give each member a Git branch of its own.
         #[serde(default)]
         pub worktree: bool,
+        /// Refuse whatever would wait for a person, and list it in the result.
+        pub unattended: Option<bool>,
         pub coordinator: Option<CoordinatorArgs>,
         /// As coordinator.role.
         pub coordinator_role: Option<AgentId>,

@@ -88,6 +88,7 @@ impl Service {
             position: args.position,
             priority: args.priority,
             timeout: args.timeout_ms,
+            unattended: args.unattended,
             metadata: args.metadata.map(Value::Object),
             by_person: self.is_person(),
         };
@@ -156,6 +157,7 @@ impl Service {
                 TaskTimeout::Configured => args.coordinator_timeout_ms,
                 written => written,
             },
+            unattended: args.unattended,
             adapter_options: own.adapter_options.unwrap_or_default(),
             by_person: self.is_person(),
             ..TaskRequest::default()

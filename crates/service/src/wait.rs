@@ -43,6 +43,14 @@ pub struct WaitedTeam {
     pub run_summary: String,
 }
 
+impl Waited {
+    /// Whether the work goes on without the caller, because what it waits for is refused in time.
+    pub fn will_go_on(&self) -> bool {
+        let needs = &self.attention;
+        !self.done && !needs.is_empty() && needs.iter().all(|need| need.refused_at.is_some())
+    }
+}
+
 /// A wait that is under way, for a front end that has more to do than wait.
 pub struct Waiter<'a> {
     service: &'a Service,
@@ -62,8 +70,13 @@ impl Service {
         let mut waiter = self.waiter(args)?;
         loop {
             match waiter.look()? {
-                Some(waited) => return Ok(waited),
-                None => waiter.news().await?,
+                // A model is told at once, since it can pass the question on to its user.
+                Some(waited)
+                    if !(self.is_person() && waited.will_go_on()) || waiter.is_overdue() =>
+                {
+                    return Ok(waited);
+                }
+                _ => waiter.news().await?,
             }
         }
     }

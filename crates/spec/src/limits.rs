@@ -23,6 +23,11 @@ pub struct Limits {
     pub tokens: Option<u64>,
     /// The rolling window over which spend is counted. 0 counts all of it.
     pub window: Span,
+    /// Work that a budget has paused goes on by itself, once enough spend has left the window.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resume: bool,
+    /// The longest that an agent waits for its provider, such as for a plan's limit to reset.
+    pub max_wait: Span,
     /// How many agents may work at once.
     pub concurrent_activations: u32,
     /// Pauses an agent that makes the same calls, with the same results, this many times in a row
@@ -50,6 +55,8 @@ impl Default for Limits {
             require_prices: false,
             tokens: None,
             window: Span(24 * 3_600_000),
+            resume: false,
+            max_wait: Span(6 * 3_600_000),
             concurrent_activations: 32,
             repeated_calls: 5,
             hops_without_progress: 40,

@@ -50,12 +50,15 @@ pub struct SubmitDefaults {
     /// only for `builtin`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    /// How long a task may take. Unwritten: no limit.
+    /// How long a task may work. Time spent waiting does not count. Unwritten: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub timeout_ms: Option<u64>,
     /// Which queued task starts first.
     pub priority: TaskPriority,
+    /// Refuses whatever would wait for a person. See docs/guides/unattended.md.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
 }
 
 /// Which queued task starts first.

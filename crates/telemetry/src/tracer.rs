@@ -203,6 +203,9 @@ impl<'a> Tracer<'a> {
                 open.turn.iter_mut().for_each(|(_, total)| *total += *usage)
             }
             EventKind::CoderHalted => open.end_turn(at, None),
+            EventKind::CoderLimited { error, .. } => {
+                open.end_turn(at, Some(("limited", self.content(error))))
+            }
             EventKind::CoderCrashed { error } => {
                 open.end_turn(at, Some(("crashed", self.content(error))))
             }
@@ -343,6 +346,7 @@ fn ends_a_span(kind: &EventKind) -> bool {
                 | EventKind::CoderStarted { .. }
                 | EventKind::CoderHalted
                 | EventKind::CoderCrashed { .. }
+                | EventKind::CoderLimited { .. }
         )
 }
 

@@ -104,9 +104,9 @@ impl Action {
     }
 
     /// What it touches, whatever the rules are about, since a person may allow such calls for the
-    /// whole chat.
-    pub fn targets_in_chat(&self, context: &ToolContext) -> Targets {
-        self.0.reach(context).targets_in_chat(context)
+    /// whole chat or task.
+    pub fn targets_for_grants(&self, context: &ToolContext) -> Targets {
+        self.0.reach(context).targets_for_grants(context)
     }
 
     /// How it could give the user's data away, with all that it touches.

@@ -53,7 +53,7 @@ impl Reach<'_> {
         self.targets(context, |topic| context.spec.permissions.has_rule_about(topic))
     }
 
-    pub fn targets_in_chat(&self, context: &ToolContext) -> Targets {
+    pub fn targets_for_grants(&self, context: &ToolContext) -> Targets {
         match self {
             Self::Command { command, cwd, .. } => {
                 context.command_targets(command, cwd.map(Path::new))

@@ -8,7 +8,8 @@ use serde_json::Value;
 use volery_core::{EventKind, Message, Outlook, Status, Usage};
 use volery_project::{
     ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView, EventView, HistoryEntry,
-    HistoryItem, MessageView, PlanView, PlatformFault, StatusView, Time, Tone, now, span,
+    HistoryItem, MessageView, PlanView, PlatformFault, RefusedView, StatusView, Time, Tone, now,
+    span,
 };
 use volery_spec::Limits;
 use volery_spec::text::one_line;
@@ -238,13 +239,21 @@ pub fn approval(approval: &ApprovalView) -> String {
     approval.heading() + &detail + &notes.collect::<String>()
 }
 
-/// Says what allowing it more than once would cover.
+/// Says what allowing it more than once would cover, and how long it waits.
 pub fn approval_notes(approval: &ApprovalView) -> impl Iterator<Item = String> {
-    approval.offer_in_words().into_iter().map(|note| note.replace('\n', "\\n"))
+    let refusal =
+        approval.refused_at.map(|at| format!("With no answer, it is refused at {}", clock(at)));
+    approval.offer_in_words().into_iter().chain(refusal).map(|note| note.replace('\n', "\\n"))
+}
+
+/// `None` if nothing was refused.
+pub fn refused(refused: &RefusedView) -> Option<String> {
+    let lines = indent(&refused.lines().join("\n"), "    ");
+    (!refused.is_empty()).then(|| format!("Refused, because nobody was there to answer:{lines}"))
 }
 
 /// Whether there is work to do, and no process to do it.
-fn is_unattended(status: &StatusView) -> bool {
+fn lacks_host(status: &StatusView) -> bool {
     let has_work = match status.outlook {
         Outlook::NotStarted => status.task_counts.keys().any(|state| state.is_live()),
         outlook => matches!(outlook, Outlook::Working | Outlook::Waiting),
@@ -255,7 +264,7 @@ fn is_unattended(status: &StatusView) -> bool {
 pub fn state(status: &StatusView) -> String {
     let has_tasks = status.task_counts.keys().any(|state| state.is_live());
     let detail = match status.outlook {
-        _ if is_unattended(status) => return "on hold, with no process running it".into(),
+        _ if lacks_host(status) => return "on hold, with no process running it".into(),
         Outlook::NotStarted | Outlook::Quiet if !status.approvals.is_empty() => {
             "waiting for approval"
         }
@@ -274,6 +283,7 @@ pub fn state(status: &StatusView) -> String {
         }
 
         Outlook::Working => "at work",
+        Outlook::Waiting if !status.limits_reached.is_empty() => "waiting for room in the budget",
         Outlook::Waiting => "waiting for a retry, nudge or schedule",
         Outlook::NeedsApproval => "waiting for approval",
         Outlook::Failed => "an agent has failed",
@@ -282,7 +292,8 @@ pub fn state(status: &StatusView) -> String {
         Outlook::Paused => "paused",
         Outlook::Limited => "paused by a limit",
     };
-    format!("{}, {detail}", status.status)
+    let unattended = if status.unattended { " unattended" } else { "" };
+    format!("{}{unattended}, {detail}", status.status)
 }
 
 /// The paragraphs of `volery status`.
@@ -336,9 +347,10 @@ pub fn status(status: &StatusView, flag: &str) -> StatusText {
     for limit in &status.limits_reached {
         notes.push(limit.message.clone());
     }
+    notes.extend(refused(&status.refused));
     if !status.approvals.is_empty() {
         notes.push(format!("`volery approvals{flag}` shows the calls that wait for you."));
-    } else if is_unattended(status) {
+    } else if lacks_host(status) {
         let verb = if status.outlook == Outlook::NotStarted { "task resume" } else { "run" };
         notes.push(format!("Continue with `volery {verb}{flag}`."));
     } else if status.status == Status::Submitted {

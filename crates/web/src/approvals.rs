@@ -115,6 +115,7 @@ pub fn card(context: &PageContext, approval: &ApprovalView) -> Markup {
             } @else if has_arguments { (arguments(&approval.arguments)) }
             @if let Some(rule) = &approval.rule { p.muted { "The rule that requires approval: " code { (plain(rule)) } } }
             @if let Some(offer) = approval.offer_in_words() { p.muted { (plain(&offer)) "." } }
+            @if let Some(at) = approval.refused_at { p.muted { "With no answer, it is refused " (time(at)) "." } }
             .row {
                 form.inline data-api=(url("allow")) { button.primary { "Allow" } }
                 @for extent in &approval.offers {

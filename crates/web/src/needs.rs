@@ -97,7 +97,7 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<NeedItem>, Problem> {
         needs.push(need(Colour::NeedsYou, "A report to review", first_line, at("/report")));
     }
     if status.status == Status::Running {
-        for limit in &status.limits_reached {
+        for limit in status.limits_reached.iter().filter(|it| it.resumes_at.is_none()) {
             needs.push(at_limit(
                 context,
                 "A limit is reached".into(),

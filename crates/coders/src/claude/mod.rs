@@ -17,7 +17,7 @@ use crate::turn::{Driver, HANDSHAKE, Headless, TurnState};
 use crate::wire::{Lenient, plain};
 use crate::{
     CliCall, CliEvent, Launch, NOBODY_ANSWERS, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT,
-    ToolServer,
+    ToolServer, limits,
 };
 use meter::Meter;
 
@@ -100,6 +100,7 @@ struct Claude {
     /// The last result, while a queued prompt keeps the turn going.
     result: String,
     is_interrupted: bool,
+    resets_at: Option<u64>,
 }
 
 impl Driver for Claude {
@@ -128,8 +129,10 @@ impl Driver for Claude {
                 }
             }
             ("system", "api_retry") => {
-                let why = format!("it retries a model call: {}", line["error"].text());
-                turn.words(CliEvent::Notice, &why);
+                turn.retrying(line["error"].text(), limits::will_pass(&line["error_status"]))
+            }
+            ("rate_limit_event", _) => {
+                self.resets_at = limits::claude_reset(&line["rate_limit_info"])
             }
             ("control_response", _) if line["response"]["request_id"] == "usage" => {
                 self.meter.resume(&line["response"]["response"]["session"]);
@@ -264,6 +267,8 @@ impl Claude {
             || errors.starts_with("No conversation found")
         {
             turn.session_lost(&errors);
+        } else if line["is_error"] == true && limits::will_pass(&line["api_error_status"]) {
+            turn.limited(line["result"].text(), self.resets_at);
         } else if line["is_error"] == true || line["subtype"] != "success" {
             let reasons = [line["result"].text(), &errors, line["subtype"].text()];
             turn.fail(reasons.into_iter().find(|it| !it.is_empty()).unwrap_or_default());

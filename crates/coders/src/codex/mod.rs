@@ -14,7 +14,7 @@ use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::Lenient;
 use crate::{
     CliEvent, CliSandbox, Launch, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT, Tokens,
-    TurnOutcome,
+    TurnOutcome, limits,
 };
 
 /// The settings of Volery's MCP server, but for its environment.
@@ -118,6 +118,7 @@ struct Codex {
     /// A steer is in the conversation, and the model has not been called since.
     owes_answer: bool,
     steers: Vec<u64>,
+    resets_at: Option<u64>,
 }
 
 impl Driver for Codex {
@@ -278,8 +279,11 @@ impl Codex {
                 items::completed(item, turn);
             }
             ("error", _) if params["willRetry"] == true => {
-                let why = format!("it retries a model call: {}", params["error"]["message"].text());
-                turn.words(CliEvent::Notice, &why);
+                let error = &params["error"];
+                turn.retrying(error["message"].text(), limits::codex_error_will_pass(error));
+            }
+            ("account/rateLimits/updated", _) => {
+                self.resets_at = limits::codex_reset(&params["rateLimits"])
             }
             ("turn/completed", _) if is_own => match params["turn"]["status"].text() {
                 "completed" if std::mem::take(&mut self.owes_answer) => {
@@ -289,6 +293,9 @@ impl Codex {
                 }
                 "completed" => turn.answered(&self.said),
                 "interrupted" => turn.end(TurnOutcome::Interrupted),
+                _ if limits::codex_error_will_pass(&params["turn"]["error"]) => {
+                    turn.limited(params["turn"]["error"]["message"].text(), self.resets_at)
+                }
                 _ => turn
                     .fail(params["turn"]["error"]["message"].as_str().unwrap_or("its turn failed")),
             },

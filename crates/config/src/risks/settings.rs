@@ -200,7 +200,7 @@ impl RiskFinder<'_> {
     }
 
     fn permissions(&mut self, permissions: &Permissions) {
-        let Permissions { allow, ask, deny: _ } = permissions;
+        let Permissions { allow, ask, deny: _, answer_within: _ } = permissions;
         allow
             .iter()
             .for_each(|rule| self.add("permissions.allow", rule, RiskKind::LoosensPermissions));
@@ -221,9 +221,9 @@ impl RiskFinder<'_> {
     fn limits(&mut self, limits: &Limits) {
         #[rustfmt::skip]
         let Limits {
-            usd, tokens, window,
+            usd, tokens, window, resume,
             concurrent_activations: _, repeated_calls: _, hops_without_progress: _, max_depth: _,
-            max_subagents: _, max_retries: _, require_prices: _,
+            max_subagents: _, max_retries: _, require_prices: _, max_wait: _,
         } = limits;
         let usual = Limits::default();
         self.add_if(*usd <= 0.0 || *usd > usual.usd, "limits.usd", usd, RiskKind::LoosensSpending);
@@ -231,6 +231,7 @@ impl RiskFinder<'_> {
         self.add_if(is_more, "limits.tokens", tokens, RiskKind::LoosensSpending);
         let is_shorter = (1..usual.window.0).contains(&window.0);
         self.add_if(is_shorter, "limits.window", window, RiskKind::LoosensSpending);
+        self.add_if(*resume, "limits.resume", resume, RiskKind::LoosensSpending);
     }
 
     fn backend(&mut self, backend: &Backend) {

@@ -59,6 +59,7 @@ fn each_kind_of_risky_setting_is_found() {
         ("limits: {usd: 11}", "limits.usd"),
         ("limits: {usd: 0}", "limits.usd"),
         ("limits: {window: 1s}", "limits.window"),
+        ("limits: {resume: true}", "limits.resume"),
         (
             "backend: {runner: {models: {presets: {a: {provider: openai, model: m, price: {input: 0, output: 0}}}}}}",
             "backend.runner.models.presets.a",
@@ -78,7 +79,7 @@ fn ordinary_and_stricter_settings_are_not_risky() {
     for yaml in [
         "task: @import(task.md)",
         "task: Work in ${HOME}.",
-        "limits: {usd: 2, window: 7d}",
+        "limits: {usd: 2, window: 7d, max_wait: 2d}",
         "permissions: {ask: [{path: .env}], deny: [execute]}",
         "permissions: {ask: ['*']}",
         "adapters: {codex: {permissions: prompt}}",

@@ -11,6 +11,13 @@ use crate::{
 
 const REASON_BYTES: usize = 4_000;
 
+/// Who gave a verdict. The agent is never told that a person denied what nobody has seen.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Decider {
+    Person,
+    Nobody,
+}
+
 impl RoundCall {
     /// Whether it could write to the project's root.
     pub fn may_touch_config(&self, agent: &AgentId, spec: &Spec) -> bool {
@@ -57,7 +64,7 @@ impl Project {
             return Err(Refusal::NeedsPerson(id));
         }
         let Some(extent) = verdict.extent() else {
-            self.settle(approval, verdict);
+            self.settle(approval, verdict, Decider::Person);
             return Ok(());
         };
         if self.extents(&approval).iter().all(|own| own.verdict() != *verdict) {
@@ -65,12 +72,12 @@ impl Project {
         }
         let covered = self.grant(&approval);
         for open in [approval].into_iter().chain(covered) {
-            self.settle(open, verdict);
+            self.settle(open, verdict, Decider::Person);
         }
         Ok(())
     }
 
-    fn settle(&mut self, approval: Approval, verdict: &Verdict) {
+    pub(super) fn settle(&mut self, approval: Approval, verdict: &Verdict, by: Decider) {
         self.close_approval(
             approval.id,
             EventKind::ApprovalAnswered { approval: approval.id, verdict: verdict.clone() },
@@ -94,6 +101,9 @@ impl Project {
                 };
                 let Some(mut running) = self.check_out(&agent) else { return };
                 match (denial, verdict) {
+                    (Some(Some(reason)), _) if by == Decider::Nobody => {
+                        running.refuse_call(call, reason)
+                    }
                     (denial, _) if running.activation.coding.is_some() => {
                         running.answer_permission_request(call, denial)
                     }

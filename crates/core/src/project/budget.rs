@@ -11,7 +11,7 @@ use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
 use crate::{
     AbandonedRequest, Agent, Amount, Charge, Effect, EventKind, InFlightRequest, Limit, LoopGuards,
-    ModelJob, Phase, RequestEstimate, Timestamp, Usage, Usd,
+    ModelJob, Phase, RequestEstimate, TimerPurpose, Timestamp, Usage, Usd,
 };
 
 /// A reply shorter than this is not worth asking for.
@@ -164,14 +164,11 @@ impl Project {
         }
         let Some(mut running) = self.check_out(&id) else { return false };
         if running.project.head.limit.is_some() || own >= floor && shared < floor {
-            if running.project.head.limit.is_none() {
-                running.project.head.limit = Some(shared_limit);
-                running.project.emit(None, EventKind::LimitReached { limit: shared_limit });
-            }
+            running.project.pause_for(shared_limit, Some((estimate, floor)));
             running.activation.phase = Phase::Ready;
             running.activation.has_slot = false;
         } else if own < floor {
-            running.hold(own_limit);
+            running.hold_for(own_limit, Some((estimate, floor)));
         } else {
             running.launch(InFlightRequest { estimate, cap: own.min(shared) });
         }
@@ -203,10 +200,7 @@ impl Project {
             (_, Some(0)) => Limit::Tokens,
             _ => return,
         };
-        if self.head.limit.is_none() {
-            self.head.limit = Some(reached);
-            self.emit(None, EventKind::LimitReached { limit: reached });
-        }
+        self.pause_for(reached, None);
     }
 
     /// The agent's own limit, if it is used up.
@@ -232,6 +226,7 @@ impl Project {
             running.activation.guards = LoopGuards::default();
             running.activation.takes_all_mail = limit.is_guard();
             running.agent.hops = 0;
+            running.project.timers.cancel(id, |purpose| *purpose == TimerPurpose::Budget);
             running.check_in();
         }
     }
@@ -251,8 +246,7 @@ impl RunningAgent<'_> {
     }
 
     pub fn hold(&mut self, limit: Limit) {
-        self.activation.phase = Phase::Held(limit);
-        self.emit(EventKind::LimitReached { limit });
+        self.hold_for(limit, None);
     }
 
     fn spend(&mut self, usage: Usage) {

@@ -72,6 +72,7 @@ impl Project {
         self.head.only_tasks = false;
         // The budget is shared. If it is still used up, the next request finds that out again.
         if self.head.limit.take().is_some() {
+            self.head.resumes_at = None;
             self.touched.extend(self.active_agents());
             if self.is_live(AgentGroup::Configured) {
                 self.emit(None, EventKind::Resumed);

@@ -8,8 +8,8 @@ use super::requests::ERROR_CHARS;
 use super::{Project, Refusal};
 use crate::{
     Agent, AgentState, Cause, CliSession, CoderEvent, CoderState, ContentId, Effect, EventKind,
-    Finish, Need, Phase, RequestId, Requester, Role, Signal, SignalDelivery, Task, ToolOutcome,
-    TurnEnd, Usage,
+    Finish, ModelCandidate, Need, Phase, RequestId, Requester, Role, Signal, SignalDelivery, Task,
+    ToolOutcome, TurnEnd, Usage,
 };
 
 const MAX_CRASHES: u32 = 3;
@@ -175,8 +175,26 @@ impl RunningAgent<'_> {
             .collect()
     }
 
+    /// Notes whether the CLI waits, which stops its task's clock, and whether it has been served.
+    fn note_waiting(&mut self, event: &CoderEvent) {
+        let has_cause = |task: &Task| {
+            task.progress.question.is_some() || self.project.at_work_under(task).next().is_some()
+        };
+        let is_waiting = match event {
+            CoderEvent::Retrying => true,
+            CoderEvent::Idle(Some(_)) => self.project.task_of(&self.id).is_some_and(has_cause),
+            _ => false,
+        };
+        self.activation.coding.iter_mut().for_each(|coding| coding.is_waiting = is_waiting);
+        if let CoderEvent::Output(_) = event {
+            self.activation.models.iter_mut().for_each(ModelCandidate::end_wait);
+        }
+    }
+
     pub fn handle_coder_event(mut self, event: &CoderEvent) {
+        self.note_waiting(event);
         match event {
+            CoderEvent::Retrying => {}
             CoderEvent::Spawned => {
                 // A pane keeps its conversation without a saved session.
                 self.agent.needs_recap &= self.activation.coding.iter().all(|it| !it.in_pane);
@@ -256,6 +274,7 @@ impl RunningAgent<'_> {
             TurnEnd::Failed(error) | TurnEnd::Crashed(error) => {
                 return self.fail(text::one_line(error, ERROR_CHARS));
             }
+            TurnEnd::Limited { why, resets_at } => return self.wait_for_provider(why, *resets_at),
             TurnEnd::Interrupted => {
                 self.emit(EventKind::CoderHalted);
                 self.cut_off_turn();
@@ -288,7 +307,11 @@ impl RunningAgent<'_> {
     pub fn cut_off_turn(&mut self) {
         // A call that was running will never be reported, so assume that it changed a file.
         self.note_action();
-        self.activation.phase = Phase::Ready;
+        self.leave_turn(Phase::Ready);
+    }
+
+    pub fn leave_turn(&mut self, next: Phase) {
+        self.activation.phase = next;
         if let Some(coding) = &mut self.activation.coding {
             coding.is_cut_off = true;
             coding.permission_requests.iter_mut().for_each(|asked| asked.is_orphan = true);

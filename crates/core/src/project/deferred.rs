@@ -23,6 +23,11 @@ pub(super) enum DeferredOp {
         agent: AgentId,
         outcome: ToolOutcome,
     },
+    /// The task of this instance cannot go on, for this reason.
+    BlockTask {
+        agent: AgentId,
+        why: String,
+    },
     Book {
         agent: AgentId,
         model: String,
@@ -42,6 +47,7 @@ impl Project {
                 DeferredOp::TaskActivationEnded { agent, outcome } => {
                     self.task_activation_ended(&agent, outcome)
                 }
+                DeferredOp::BlockTask { agent, why } => self.block_task(&agent, why),
                 DeferredOp::Report { parent, call, outcome } => {
                     let is_delegated = self
                         .call(&parent, call)

@@ -34,7 +34,7 @@ impl Project {
                     progress.need = progress.question.map(Need::Help);
                 }
                 // The timeout starts again when the task's engine does, however much later that is.
-                progress.deadline = None;
+                (progress.deadline, progress.time_left_ms) = (None, None);
             });
         }
     }
@@ -64,6 +64,7 @@ impl Project {
         let asks_for_work = matches!(
             input,
             Input::Run { .. }
+                | Input::RunUnattended { .. }
                 | Input::Start
                 | Input::RequestChanges(_)
                 | Input::Converse(_)

@@ -32,6 +32,11 @@ impl Project {
         }
     }
 
+    /// Whether its calls can be allowed for the chat or task that it works for.
+    pub fn keeps_grants(&self, agent: &AgentId) -> bool {
+        self.top_id(agent).is_instance()
+    }
+
     /// The agent at the top of its tree, which is itself unless it is a sub-agent.
     pub(super) fn top_id<'a>(&'a self, agent: &'a AgentId) -> &'a AgentId {
         self.agents.get(agent).and_then(|row| row.ancestors().first()).unwrap_or(agent)
@@ -105,7 +110,7 @@ impl RunningAgent<'_> {
 
     /// Describes a call that needs approval.
     pub fn kind_of(&self, facts: &CallFacts, rule: Option<String>, might_be_denied: bool) -> Grant {
-        let keeps_grants = extent_of(self.top_id()) != GrantExtent::Run;
+        let keeps_grants = self.project.keeps_grants(self.top_id());
         Grant {
             tool: facts.tool.clone(),
             escape: facts.escape,

@@ -76,6 +76,9 @@ impl RunningAgent<'_> {
 
     /// Warns the model where that is due, or returns the limit that holds the activation.
     pub fn check_guards(&mut self) -> Option<Limit> {
+        if self.activation.guards.refusals >= Limit::MOST_REFUSALS {
+            return Some(Limit::RefusedCalls);
+        }
         // An agent that owes an answer is given the chance to make its last reply that.
         if let Some(max) = self.max_iterations().filter(|_| self.answers_with_text()) {
             let LoopGuards { rounds, warned_of_last_step, .. } = self.activation.guards;

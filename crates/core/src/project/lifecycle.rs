@@ -6,8 +6,8 @@ use volery_spec::{AgentId, Priority, Spec};
 
 use super::{AgentGroup, Outlook, Project, Refusal};
 use crate::{
-    Agent, Cancellation, Cause, ContentId, EventKind, Head, Party, ProcessEnd, Route, Status,
-    ToolOutcome, UnroutedMessage,
+    Agent, Cancellation, Cause, ContentId, EventKind, Head, Party, ProcessEnd, RefusedRequests,
+    Route, Status, ToolOutcome, UnroutedMessage,
 };
 
 impl Project {
@@ -23,6 +23,7 @@ impl Project {
         self.warn_of_moved_team_chat(&old);
         self.withdraw_plan_nudge();
         self.review_schedules();
+        self.review_budget_timers();
         for member in spec.members() {
             if !self.agents.contains_key(&member.id) {
                 self.put_agent(member.id, Agent { since: self.now, ..Agent::default() });
@@ -170,6 +171,7 @@ impl Project {
         self.require("request changes", &[Status::Submitted])?;
         let to = self.address(&Party::User, message)?;
         self.set_running();
+        self.head.refused = RefusedRequests::default();
         self.post_from_person(from, to, message, route);
         Ok(())
     }
@@ -234,6 +236,10 @@ impl Project {
 
     pub(super) fn set_running(&mut self) {
         let is_first_start = self.head.status == Status::Initialized;
+        // A server also starts a project that is running, to take it over from a background host.
+        if self.head.status != Status::Running || self.head.paused {
+            self.head.unattended = None;
+        }
         self.set_status(Status::Running);
         self.head.only_tasks = false;
         self.resume_platform_chats();
@@ -259,9 +265,10 @@ impl Project {
 
     /// Lifts the project's limit and those of these agents. Returns whether there was any.
     pub(super) fn lift_limits(&mut self, agents: Vec<AgentId>) -> bool {
+        agents.iter().for_each(|id| self.retry_coder_now(id));
         let was_limited = self.is_limited();
         if was_limited {
-            self.head.limit = None;
+            (self.head.limit, self.head.resumes_at) = (None, None);
             self.head.hops_reset_at = self.head.last_ids.signal;
             for id in agents {
                 self.release(&id, |_| true);

@@ -5,6 +5,7 @@ mod agenda;
 mod answers;
 mod approvals;
 mod budget;
+mod budget_timers;
 mod charges;
 mod chats;
 mod coder_tools;
@@ -28,6 +29,7 @@ mod platform_chats;
 mod platform_notices;
 mod platforms;
 mod processes;
+mod provider_waits;
 mod refusal;
 mod requests;
 mod reviews;
@@ -44,6 +46,7 @@ mod tasks;
 mod teams;
 mod timers;
 mod toolpacks;
+mod unattended;
 mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -135,7 +138,8 @@ impl Project {
             Input::ResumeChat(chat) => self.resume_chat(chat)?,
             Input::Interrupt(agent) => self.interrupt(agent)?,
             Input::Compact(agent) => self.compact(agent)?,
-            Input::Run { message } => self.run(message.as_ref())?,
+            Input::Run { message } => self.run_as(message.as_ref(), None)?,
+            Input::RunUnattended { message, run } => self.run_as(message.as_ref(), Some(*run))?,
             Input::Start => self.start()?,
             Input::Stop => self.stop()?,
             Input::Pause => self.pause(),
@@ -179,6 +183,10 @@ impl Project {
                 self.host_ended(EventKind::HostStopped, &ToolOutcome::Interrupted)
             }
             Input::HostLost => self.host_ended(EventKind::HostLost, &ToolOutcome::Unknown),
+            Input::HostLostSince(last_seen) => {
+                self.discount_downtime(*last_seen);
+                self.host_ended(EventKind::HostLost, &ToolOutcome::Unknown)
+            }
             Input::Tick => self.fire_due_timers()?,
             Input::Previewed { approval, diff } => self.preview(*approval, *diff)?,
             Input::Estimated { agent, estimate } => {
@@ -218,6 +226,7 @@ impl Project {
         }
         self.wake_fork(input);
         self.schedule();
+        self.sync_clocks();
         self.fill_outboxes();
         Ok(take(&mut self.decision))
     }
@@ -278,7 +287,9 @@ impl Project {
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let timeout = self.tasks.first_deadline().filter(|_| self.head.hosted).map(|(due, _)| due);
         let firing = self.next_firing().map(|(due, _)| due);
-        self.next_timer().map(|timer| timer.due).into_iter().chain(timeout).chain(firing).min()
+        let timer = self.next_timer().map(|timer| timer.due);
+        let resumption = self.resumes_at(None).filter(|_| self.is_live(AgentGroup::Tasks));
+        [timer, timeout, firing, resumption, self.next_refusal()].into_iter().flatten().min()
     }
 
     pub fn spec(&self) -> &Arc<Spec> {

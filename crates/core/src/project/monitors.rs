@@ -42,7 +42,7 @@ impl Project {
             TimerPurpose::Monitor { rule, attempt } => {
                 *attempt == 1 || rules.iter().all(|kept| kept.id != *rule)
             }
-            TimerPurpose::Processes => false,
+            TimerPurpose::Processes | TimerPurpose::Budget => false,
             TimerPurpose::Retry | TimerPurpose::Nudge(_) | TimerPurpose::Signal { .. } => false,
         });
         for rule in rules {

@@ -15,7 +15,7 @@ pub(super) const HOPEFUL_NUDGES: u32 = 3;
 pub enum Outlook {
     NotStarted,
     Working,
-    /// It is waiting for a retry, a nudge or a schedule. Monitors alone do not count.
+    /// It is waiting for a retry, a nudge, a schedule or room in the budget. Monitors alone do not count.
     Waiting,
     /// It cannot go on until an approval is answered. The approvals of chats do not count.
     NeedsApproval,
@@ -39,17 +39,24 @@ impl Project {
         let purposes =
             || self.timers.all().filter(|timer| is_ours(&timer.agent)).map(|timer| &timer.purpose);
         let holds_us_up = |open: &Approval| {
-            open.unknown_sender().is_none()
-                && open.agent().is_none_or(|agent| self.group_of(agent) == AgentGroup::Configured)
+            match open.agent() {
+                Some(agent) => self.group_of(agent) == AgentGroup::Configured,
+                // A changed configuration can wait for the morning, since the pinned one applies.
+                None => open.unknown_sender().is_none() && self.head.unattended.is_none(),
+            }
         };
+        let is_out_of_budget = self.head.limit.is_some() && self.run_states.at_work == 0;
         let coordinator = || self.agents.get(&self.spec.communication.coordinator_agent);
         match self.head.status {
             Status::Initialized => Outlook::NotStarted,
             Status::Submitted | Status::Completed => Outlook::Reported,
             Status::Stopped => Outlook::Stopped,
             Status::Running if self.head.paused => Outlook::Paused,
-            Status::Running if self.head.limit.is_some() && self.run_states.at_work == 0 => {
+            Status::Running if is_out_of_budget && self.resumes_at(None).is_none() => {
                 Outlook::Limited
+            }
+            Status::Running if is_out_of_budget && self.run_states.anyone_has_work() => {
+                Outlook::Waiting
             }
             Status::Running if self.run_states.anyone_has_work() => Outlook::Working,
             Status::Running if purposes().any(TimerPurpose::is_worth_waiting_for) => {

@@ -13,7 +13,7 @@ const MAX_LEVELS: usize = 3;
 
 impl Project {
     /// The task that submitted it, and so on upwards.
-    fn lineage<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
+    pub(super) fn lineage<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
         let parent = |task: &&'a Task| self.task(task.parent.as_ref()?.as_str());
         std::iter::successors(Some(task), parent).skip(1)
     }
@@ -91,7 +91,7 @@ impl Project {
     }
 
     /// The task that submitted it, or else its team's coordinator, while that can still act.
-    fn overseer(&self, task: &Task) -> Option<&Task> {
+    pub(super) fn overseer(&self, task: &Task) -> Option<&Task> {
         let can_act = |other: &&Task| other.id != task.id && !other.progress.status.is_final();
         let parent = task.parent.as_ref().and_then(|id| self.task(id.as_str())).filter(can_act);
         parent.or_else(|| self.coordinator_of(task.definition.team.as_ref()?).filter(can_act))

@@ -70,15 +70,18 @@ impl RunningAgent<'_> {
     /// `denial` holds the person's reason, if they gave one.
     pub fn answer_permission_request(&mut self, call: CallId, denial: Option<Option<String>>) {
         let said = |reason: Option<String>| reason.map(|reason| format!(" They said: {reason}"));
+        let state = denial.map_or(PermissionState::Allowed, |reason| {
+            let reason = said(reason).unwrap_or_default();
+            PermissionState::Denied(format!("Denied: the user did not allow this call.{reason}"))
+        });
+        self.set_permission(call, state);
+    }
+
+    pub fn set_permission(&mut self, call: CallId, state: PermissionState) {
         let mut permission_requests =
             self.activation.coding.iter_mut().flat_map(|coding| &mut coding.permission_requests);
         if let Some(asked) = permission_requests.find(|asked| asked.call == call) {
-            asked.state = denial.map_or(PermissionState::Allowed, |reason| {
-                let reason = said(reason).unwrap_or_default();
-                PermissionState::Denied(format!(
-                    "Denied: the user did not allow this call.{reason}"
-                ))
-            });
+            asked.state = state;
         }
     }
 

@@ -6,7 +6,7 @@
 //! | is an overflow | a smaller window and a summary, a few times, then as below |
 //! | will not pass | the next model; with none left, the activation fails |
 
-use volery_spec::{AgentId, Priority, text};
+use volery_spec::{AgentId, Limits, Priority, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -208,7 +208,8 @@ impl RunningAgent<'_> {
         }
         self.activation.phase = Phase::Ready;
         if let Some(model) = self.activation.models.first_mut() {
-            (model.retries, model.amendments) = (0, 0);
+            model.amendments = 0;
+            model.end_wait();
         }
     }
 
@@ -252,7 +253,8 @@ impl RunningAgent<'_> {
 
     fn recover(mut self, error: &str, remedy: Remedy, usage: Usage) {
         let (now, error) = (self.project.now, text::one_line(error, ERROR_CHARS));
-        let most_retries = self.project.spec.limits.max_retries;
+        let Limits { max_retries: most_retries, max_wait, .. } = self.project.spec.limits;
+        let mut is_out_of_time = false;
         let Some(model) = self.activation.models.first_mut() else { return self.fail(error) };
         let failed = model.name.clone();
         match remedy {
@@ -265,9 +267,10 @@ impl RunningAgent<'_> {
                 ));
             }
             Remedy::Retry { after_ms, jitter } => {
-                model.not_before = now.plus(retry_delay_ms(model.retries, after_ms, jitter));
-                model.retries = model.retries.saturating_add(1);
-                if after_ms > 0 {
+                let due = now.plus(retry_delay_ms(model.retries, after_ms, jitter));
+                if let Err(too_late) = model.wait_until((now, due), max_wait) {
+                    (model.given_up, is_out_of_time) = (Some(format!("{too_late}: {error}")), true);
+                } else if after_ms > 0 {
                     let until =
                         self.project.head.rate_limited_until.entry(failed.clone()).or_default();
                     *until = now.plus(after_ms).max(*until);
@@ -286,21 +289,18 @@ impl RunningAgent<'_> {
         let is_over = next == Recovery::GiveUp;
         self.emit(EventKind::ModelFailed { error: error.clone(), next, usage });
         self.activation.phase = Phase::Ready;
-        match &self.activation.models[..] {
-            _ if !is_over => self.advance(),
-            [only] => {
-                let error = only.given_up.clone().unwrap_or(error);
-                self.fail(error);
-            }
+        let error = match &self.activation.models[..] {
+            _ if !is_over => return self.advance(),
+            [only] => only.given_up.clone().unwrap_or(error),
             models => {
                 let each = models.iter().map(|model| {
                     let error = model.given_up.as_deref().unwrap_or_default();
                     format!("{}: {}", model.name, text::one_line(error, ERROR_CHARS / models.len()))
                 });
-                let error = format!("every model failed. {}", each.collect::<Vec<_>>().join(" | "));
-                self.fail(error);
+                format!("every model failed. {}", each.collect::<Vec<_>>().join(" | "))
             }
-        }
+        };
+        if is_out_of_time { self.stop_waiting(error) } else { self.fail(error) }
     }
 }
 

@@ -69,6 +69,23 @@ impl Spending {
             .fold(booked, |sum, (_, old)| sum.minus(*old))
     }
 
+    /// The first time after `now` at which so much has expired that the rest `is_low_enough`.
+    pub fn first_time(
+        &self,
+        agent: Option<&AgentId>,
+        (now, window): (Timestamp, Span),
+        is_low_enough: impl Fn(Amount) -> bool,
+    ) -> Option<Timestamp> {
+        let mut rest = self.within(agent, now, window);
+        let mut slices = self.slices.iter().filter(|((until, by), _)| {
+            window.0 != 0 && !has_expired(*until, now, window) && agent.is_none_or(|it| it == by)
+        });
+        slices.find_map(|((until, _), amount)| {
+            rest = rest.minus(*amount);
+            is_low_enough(rest).then(|| until.plus(window.0))
+        })
+    }
+
     pub fn changes(&self) -> impl Iterator<Item = RowChange<'_>> {
         self.unsaved
             .iter()

@@ -72,8 +72,10 @@ impl Project {
             self.update_task(&task.agent, |progress| progress.verdict = verdict);
             self.claim(task, status, Body::Stored(message), true);
         } else if report.kind == ReportKind::HelpRequested && !self.has_reported(&task.agent) {
+            let now = self.now;
             self.update_task(&task.agent, |progress| {
                 (progress.need, progress.question) = (Some(Need::Help(message)), Some(message));
+                progress.asked_at = Some(now);
             });
             self.tell_overseer(task, MessageKind::HelpRequest, Body::Stored(message));
         }
@@ -126,6 +128,7 @@ impl Project {
         self.update_task(&task.agent, |progress| {
             (progress.claim, progress.summary) = (Some(status), Some(summary));
             (progress.is_reported, progress.deadline) = (is_reported, grace);
+            progress.time_left_ms = None;
             (progress.need, progress.question, progress.unreported) = (None, None, None);
             // A blocked task must be running again, or it could not be sent back.
             if progress.status == TaskStatus::Blocked {
@@ -139,6 +142,17 @@ impl Project {
         } else if !is_active {
             self.settle_task(&task.agent);
         }
+    }
+
+    /// Stops a task that cannot go on just now. It keeps its conversation, so that whoever oversees
+    /// it can steer it on.
+    pub(super) fn block_task(&mut self, agent: &AgentId, why: String) {
+        let task = self.task_of(agent).filter(|_| !self.has_reported(agent));
+        let Some(task) = task.cloned() else { return };
+        if let Some(running) = self.check_out(agent) {
+            running.cancel(Cancellation::TaskEnded);
+        }
+        self.claim(&task, TaskStatus::Blocked, Body::Text(why), false);
     }
 
     /// Decides what follows when an activation of a task has ended.
@@ -273,7 +287,7 @@ impl Project {
         let now = self.now;
         let verdict = task.progress.verdict.filter(|verdict| verdict_counts(*verdict, status));
         self.update_task(&task.agent, |progress| {
-            progress.verdict = verdict;
+            (progress.verdict, progress.time_left_ms) = (verdict, None);
             (progress.status, progress.ended_at) = (status, Some(now));
             (progress.claim, progress.need, progress.question) = (None, None, None);
             if status.is_final() {

@@ -18,6 +18,10 @@ pub(super) struct TaskRows {
     /// The tasks that are live or being settled, oldest first.
     open: BTreeSet<(u64, TaskId)>,
     deadlines: BTreeSet<(Timestamp, TaskId)>,
+    /// The tasks whose clock stands still.
+    stopped: BTreeSet<TaskId>,
+    /// The tasks that have an unanswered question.
+    asking: BTreeSet<TaskId>,
     members: Groups<TeamId>,
     children: Groups<TaskId>,
     unsaved_tasks: BTreeSet<TaskId>,
@@ -39,6 +43,8 @@ impl TaskRows {
             self.open.insert((task.number, id.clone()));
         }
         self.deadlines.extend(task.progress.deadline.map(|due| (due, id.clone())));
+        self.stopped.extend(task.progress.time_left_ms.map(|_| id.clone()));
+        self.asking.extend(task.progress.question.map(|_| id.clone()));
         self.members
             .extend(task.definition.team.clone().map(|team| ((team, task.number), id.clone())));
         self.children.extend(task.parent.clone().map(|parent| ((parent, task.number), id.clone())));
@@ -49,6 +55,8 @@ impl TaskRows {
     pub fn remove(&mut self, id: &str) -> Option<Task> {
         let task = self.tasks.remove(id)?;
         self.open.remove(&(task.number, task.id.clone()));
+        self.stopped.remove(id);
+        self.asking.remove(id);
         if let Some(due) = task.progress.deadline {
             self.deadlines.remove(&(due, task.id.clone()));
         }
@@ -74,6 +82,16 @@ impl TaskRows {
 
     pub fn open(&self) -> impl Iterator<Item = &Task> {
         self.open.iter().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    /// The tasks that have a clock, whether it runs or stands still.
+    pub fn timed(&self) -> impl Iterator<Item = &Task> {
+        let ids = self.deadlines.iter().map(|(_, id)| id).chain(&self.stopped);
+        ids.filter_map(|id| self.tasks.get(id))
+    }
+
+    pub fn asking(&self) -> impl Iterator<Item = &Task> {
+        self.asking.iter().filter_map(|id| self.tasks.get(id))
     }
 
     fn group<K: Ord + Clone>(&self, groups: &Groups<K>, key: &K) -> Vec<&Task> {

@@ -198,6 +198,7 @@ impl Project {
                 (progress.summary, progress.is_reported, progress.send_backs) = (None, false, 0);
             }
             (progress.question, progress.unreported) = (None, None);
+            progress.unanswered_questions = 0;
             progress.need.take_if(|need| matches!(need, Need::Help(_)));
             progress.unacked.push(message);
         });
@@ -251,17 +252,19 @@ impl Project {
     pub fn needs_host(&self) -> bool {
         self.has_tasks_under_way()
             || self.has_chats_under_way()
+            || self.next_refusal().is_some()
             || self.is_live(AgentGroup::Configured)
                 && matches!(self.outlook(), Outlook::Working | Outlook::Waiting)
     }
 
-    /// Whether any task needs a host. One that only waits for an answer, and has no timeout, does
-    /// not.
+    /// Whether any task needs a host. One that only waits for an answer does not, unless its
+    /// question is to be refused.
     pub fn has_tasks_under_way(&self) -> bool {
         if self.head.is_dormant {
             return false;
         }
         self.tasks.first_deadline().is_some()
+            || self.due_questions().next().is_some()
             || self.tasks.open().any(|task| {
                 task.progress.is_settling
                     || self.awaits_processes(&task.agent)

@@ -101,13 +101,14 @@ impl Project {
             return Err(Refusal::Stale);
         }
         self.enforce_deadlines();
+        self.resume_if_due();
         self.fire_due_schedules();
         while let Some(id) =
             self.next_timer().filter(|timer| timer.due <= self.now).map(|timer| timer.id)
         {
             let Some(Timer { agent, purpose, .. }) = self.timers.remove(id) else { break };
             match purpose {
-                TimerPurpose::Retry => self.end_backoff(&agent),
+                TimerPurpose::Retry | TimerPurpose::Budget => self.end_backoff(&agent),
                 TimerPurpose::Nudge(nudge) => self.nudge(&agent, nudge),
                 TimerPurpose::Processes => self.tell_of_running_processes(&agent),
                 TimerPurpose::Monitor { rule, attempt } => {

@@ -24,4 +24,6 @@ mod subagents;
 mod task_harness;
 mod tasks;
 mod teams;
+mod unattended;
+mod waiting;
 mod worktrees;

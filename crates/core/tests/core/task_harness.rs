@@ -31,6 +31,7 @@ pub fn cli() -> TaskDefinition {
         metadata: None,
         may_delegate: false,
         has_baseline: false,
+        unattended: false,
     }
 }
 

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{
     AgendaAnswer, ApprovalId, Attached, BridgeEvent, ChargeOp, Event, EventKind, HostOp, MessageId,
-    MessageKind, Outlook, PackRequest, Refusal, RequestId, Verdict,
+    MessageKind, Outlook, PackRequest, Refusal, RequestId, UnattendedRun, Verdict,
 };
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool, USER};
 
@@ -33,6 +33,7 @@ pub enum Command {
     /// Makes this the project's configuration, or asks first if an agent may have written it.
     Configure(Arc<Spec>),
     Run(Option<UserMessage>),
+    RunUnattended(Option<UserMessage>, UnattendedRun),
     Start,
     Stop,
     Pause,
@@ -111,7 +112,8 @@ impl Command {
     pub fn starts_agents(&self) -> bool {
         use Command::*;
         match self {
-            Run(_) | Start | RequestChanges(_) | Converse(_) | ResumeChat(_) | Compact(_) => true,
+            Run(_) | RunUnattended(..) | Start | RequestChanges(_) | Converse(_)
+            | ResumeChat(_) | Compact(_) => true,
             Once { command, .. } => command.starts_agents(),
             _ => false,
         }
@@ -119,7 +121,7 @@ impl Command {
 
     pub fn message(&self) -> Option<&UserMessage> {
         match self {
-            Self::Run(message) => message.as_ref(),
+            Self::Run(message) | Self::RunUnattended(message, _) => message.as_ref(),
             Self::RequestChanges(message) | Self::Send(message) | Self::Converse(message) => {
                 Some(message)
             }

@@ -69,6 +69,8 @@ pub struct TaskRequest {
     pub position: Option<Position>,
     pub priority: Option<TaskPriority>,
     pub timeout: TaskTimeout,
+    /// Below an unattended task, and in an unattended team, it is always so.
+    pub unattended: Option<bool>,
     pub metadata: Option<Value>,
     /// A person asks, and not a model. Only then can `adapter_options` bypass permissions where the
     /// configuration does not.

@@ -243,6 +243,7 @@ impl View {
             | ProcessEnded { .. }
             | CoderHalted
             | CoderCrashed { .. }
+            | CoderLimited { .. }
             | WorktreeCreated { .. }
             | WorktreeMerged { .. }
             | TaskNotAcked { .. }

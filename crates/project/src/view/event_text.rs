@@ -110,6 +110,7 @@ impl View {
             SignalWithdrawn { signal } => (Tone::Detail, format!("signal {signal} withdrawn")),
             TimerSet(Timer { due, purpose, .. }) => match (purpose, span(due.since(at))) {
                 (TimerPurpose::Retry, wait) => (Tone::Detail, format!("retry in {wait}")),
+                (TimerPurpose::Budget, wait) => (Tone::Aside, format!("goes on in {wait}, when its budget has room")),
                 (TimerPurpose::Monitor { rule, .. }, wait) => {
                     (Tone::Detail, format!("monitor {rule} in {wait}"))
                 }
@@ -217,7 +218,11 @@ impl View {
                 Verdict::AllowUnseen => {
                     (Tone::Detail, format!("approval {approval} allowed by --yes"))
                 }
-                Verdict::Deny { .. } => (Tone::Aside, format!("approval {approval} denied")),
+                Verdict::Deny { reason: Some(reason) } => {
+                    let first = reason.split_once(". ").map_or(reason.as_str(), |(first, _)| first);
+                    (Tone::Aside, format!("approval {approval} denied: {}", one_line(first, LINE_CHARS)))
+                }
+                Verdict::Deny { reason: None } => (Tone::Aside, format!("approval {approval} denied")),
             },
             ApprovalWithdrawn { approval } => {
                 (Tone::Aside, format!("approval {approval} withdrawn"))

@@ -163,6 +163,7 @@ impl View {
             },
             EventKind::SubagentStarted { .. }
             | EventKind::CoderCrashed { .. }
+            | EventKind::CoderLimited { .. }
             | EventKind::TaskChecked { .. }
             | EventKind::TaskEnded { .. }
             | EventKind::LimitReached { .. }

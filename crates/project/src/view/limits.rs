@@ -5,6 +5,9 @@ use serde::Serialize;
 use volery_core::{Amount, Limit, Phase, Project, Usd};
 use volery_spec::{AgentId, Limits};
 
+use super::Time;
+use super::phrases::local_time;
+
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct BudgetView {
     pub window: volery_spec::Span,
@@ -23,6 +26,9 @@ pub struct LimitView {
     /// The setting to raise.
     pub key: String,
     pub message: String,
+    /// When `limits.resume` lets the work go on. If it is absent, the work waits for a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumes_at: Option<Time>,
 }
 
 pub(super) fn budget(project: &Project) -> BudgetView {
@@ -50,6 +56,7 @@ pub(super) fn key(limit: Limit) -> &'static str {
         Limit::Usd | Limit::AgentUsd => "limits.usd",
         Limit::Tokens | Limit::AgentTokens => "limits.tokens",
         Limit::MaxIterations => "max_iterations",
+        Limit::RefusedCalls => "permissions",
         Limit::RepeatedCalls => "limits.repeated_calls",
         Limit::HopsWithoutProgress => "limits.hops_without_progress",
     }
@@ -75,7 +82,7 @@ pub(super) fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) 
         format!("{who} has used {used}{period}, and its next request could pass {key} ({most}).")
     };
     let tokens = |count: u64| format!("{count} tokens");
-    let message = match (limit, spec.limits.tokens) {
+    let mut message = match (limit, spec.limits.tokens) {
         (Limit::Usd, _) => budget(spent.usd.to_string(), Usd::from(spec.limits.usd).to_string()),
         (Limit::AgentUsd, _) => budget(spent.usd.to_string(), Usd::from(own.usd).to_string()),
         (Limit::Tokens, Some(most)) => budget(tokens(spent.tokens), most.to_string()),
@@ -88,6 +95,10 @@ pub(super) fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) 
             "{who} keeps making the same call with the same result: {key} ({}).",
             spec.limits.repeated_calls
         ),
+        (Limit::RefusedCalls, _) => format!(
+            "{who} keeps making calls that need approval under {key}, and nobody has answered {} of them.",
+            Limit::MOST_REFUSALS
+        ),
         (Limit::MaxIterations, _) => {
             format!("{who} has taken all the steps that {key} allows in one turn.")
         }
@@ -98,5 +109,13 @@ pub(super) fn explain(project: &Project, limit: Limit, agent: Option<&AgentId>) 
             )
         }
     };
-    LimitView { limit, agent: agent.cloned(), key, message }
+    let resumes_at = project.resumes_at(agent);
+    match resumes_at {
+        Some(due) => message += &format!(" It goes on by itself at {}.", local_time(due)),
+        None if spec.limits.resume && !limit.is_guard() => {
+            message += " Waiting would not make room for it."
+        }
+        None => {}
+    }
+    LimitView { limit, agent: agent.cloned(), key, message, resumes_at: resumes_at.map(Time) }
 }

@@ -98,6 +98,9 @@ pub struct ApprovalView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task_id: Option<volery_spec::TaskId>,
     pub asked_at: Time,
+    /// When it is refused, if nobody has answered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_at: Option<Time>,
     #[serde(skip)]
     pub code: AnswerCode,
     /// Whether `--yes` answers it.
@@ -328,6 +331,7 @@ impl View {
                     top.task().map(Into::into)
                 }),
                 asked_at: Time(approval.asked_at),
+                refused_at: project.refuses_at(approval).map(Time),
                 code: AnswerCode::of_approval(approval),
                 is_routine: approval.is_routine(),
             })

@@ -13,6 +13,7 @@ mod lists;
 mod needs;
 mod phrases;
 mod platforms;
+mod refused;
 mod senders;
 mod status;
 mod task_event_text;
@@ -46,6 +47,7 @@ pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageVie
 pub use self::needs::{Blockers, NeedKind, NeedView};
 pub use self::phrases::Tone;
 pub use self::platforms::{OutboxFront, PlatformFault, ResolvedPayload, faults};
+pub use self::refused::{RefusedItem, RefusedKind, RefusedView};
 pub use self::senders::{SenderStatus, SenderView};
 pub use self::status::{AgentStatus, AgentView, StatusView};
 pub use self::tasks::{

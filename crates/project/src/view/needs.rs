@@ -8,7 +8,7 @@ use volery_core::{Agent, Approval, ApprovalId, Need, Phase, Subject, Task, TaskS
 use volery_spec::{AgentId, TaskId};
 
 use super::phrases::call_words;
-use super::{View, limits};
+use super::{LimitView, Time, View, limits};
 use crate::Error;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -18,6 +18,9 @@ pub struct NeedView {
     /// The task's question, the call that needs approval, what its pane shows, or the limit.
     pub message: String,
     pub command: String,
+    /// When `permissions.answer_within` refuses it, and the task goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused_at: Option<Time>,
     #[serde(skip)]
     pub approval_id: Option<ApprovalId>,
 }
@@ -44,9 +47,9 @@ impl NeedKind {
 pub struct Blockers {
     /// The oldest open approval of each task or chat, including those of its sub-agents.
     approvals: BTreeMap<AgentId, Approval>,
-    /// The message of the limit that holds each task or chat.
-    limits: BTreeMap<AgentId, String>,
-    project_limit: Option<String>,
+    /// The limit that holds each task or chat.
+    limits: BTreeMap<AgentId, LimitView>,
+    project_limit: Option<LimitView>,
 }
 
 impl View {
@@ -65,7 +68,7 @@ impl View {
             return Ok(Blockers { approvals, limits: BTreeMap::new(), project_limit: None });
         }
         let project = self.project()?;
-        let words = |limit, agent| limits::explain(&project, limit, agent).message;
+        let words = |limit, agent| limits::explain(&project, limit, agent);
         let limits = held.iter().filter_map(|(id, agent)| match agent.activation()?.phase {
             Phase::Held(limit) => Some((top(id, agent), words(limit, Some(id)))),
             _ => None,
@@ -81,13 +84,22 @@ impl View {
         Ok(agent.as_ref().and_then(Agent::activation).is_some_and(|open| open.phase == Phase::Turn))
     }
 
+    pub(super) fn limits_on<'a>(
+        &self,
+        task: &Task,
+        blockers: &'a Blockers,
+    ) -> Result<impl Iterator<Item = &'a LimitView> + use<'a>, Error> {
+        let shared = match &blockers.project_limit {
+            Some(limit) if !self.is_in_turn(task)? => Some(limit),
+            _ => None,
+        };
+        Ok(shared.into_iter().chain(blockers.limits.get(&task.agent)))
+    }
+
     pub fn need(&self, task: &Task, blockers: &Blockers) -> Result<Option<NeedView>, Error> {
         let (id, progress, project) = (&task.id, &task.progress, self.dir.name());
         let steer = || format!("volery task steer {id} MESSAGE");
-        let limit = match &blockers.project_limit {
-            Some(limit) if !self.is_in_turn(task)? => Some(limit),
-            _ => blockers.limits.get(&task.agent),
-        };
+        let limit = self.limits_on(task, blockers)?.find(|limit| limit.resumes_at.is_none());
         let (kind, message, command) = match progress.need {
             _ if progress.status == TaskStatus::Blocked => {
                 (NeedKind::Blocked, self.summary(task)?.unwrap_or_default(), steer())
@@ -111,12 +123,22 @@ impl View {
             }
             Some(Need::Help(question)) => (NeedKind::Help, self.text(question)?, steer()),
             None if let Some(limit) = limit => {
-                (NeedKind::Limit, limit.clone(), format!("volery task resume -p {project}"))
+                (NeedKind::Limit, limit.message.clone(), format!("volery task resume -p {project}"))
             }
             None => return Ok(None),
         };
-        let approval_id = blockers.approvals.get(&task.agent).map(|approval| approval.id);
-        Ok(Some(NeedView { task_id: id.clone(), kind, message, command, approval_id }))
+        let approval = blockers.approvals.get(&task.agent);
+        let asked_at = match kind {
+            NeedKind::Approval => approval.map(|approval| approval.asked_at),
+            NeedKind::Help if task.definition.pane.is_none() => progress.asked_at,
+            _ => None,
+        };
+        let refused_at = match asked_at {
+            Some(at) => self.spec()?.permissions.patience().map(|span| Time(at.plus(span.0))),
+            None => None,
+        };
+        let approval_id = approval.map(|approval| approval.id);
+        Ok(Some(NeedView { task_id: id.clone(), kind, message, command, refused_at, approval_id }))
     }
 }
 

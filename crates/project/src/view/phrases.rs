@@ -1,6 +1,6 @@
 //! Pieces of the lines that describe events.
 
-use volery_core::ToolCall;
+use volery_core::{Timestamp, ToolCall};
 use volery_spec::Tool;
 use volery_spec::text::one_line;
 
@@ -23,6 +23,13 @@ pub enum Tone {
 pub(super) fn is_shell(call: &ToolCall) -> bool {
     let (name, shell) = (call.name.as_str(), Tool::Shell);
     name == shell.name() || name == shell.wire_name() || Some(name) == shell.alias()
+}
+
+/// A date and time of day, in this machine's time zone.
+pub(super) fn local_time(time: Timestamp) -> String {
+    let time = jiff::Timestamp::from_millisecond(time.0).unwrap_or(jiff::Timestamp::MAX);
+    let local = time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    local.strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 /// A coding CLI's call, in its own words.

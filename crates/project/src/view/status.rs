@@ -13,7 +13,8 @@ use volery_spec::AgentId;
 
 use super::event_text::span;
 use super::{
-    ApprovalView, BudgetView, LimitView, PlanView, ScheduleView, TaskState, Time, View, limits,
+    ApprovalView, BudgetView, LimitView, PlanView, RefusedView, ScheduleView, TaskState, Time,
+    View, limits,
 };
 use crate::Error;
 
@@ -42,6 +43,12 @@ pub struct StatusView {
     pub unread_messages: usize,
     pub agents: Vec<AgentView>,
     pub approvals: Vec<ApprovalView>,
+    /// Whether the agent team's approvals are refused, because its run is unattended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
+    /// What the agent team has been refused since it was last given work.
+    #[serde(skip_serializing_if = "RefusedView::is_empty")]
+    pub refused: RefusedView,
     pub has_report: bool,
     /// What keeps the bridges to chat platforms from working.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -157,6 +164,8 @@ impl View {
             unread_messages: unread.collect::<BTreeSet<_>>().len(),
             agents,
             approvals: self.approvals()?,
+            unattended: project.head().unattended.is_some(),
+            refused: self.refused(&project.head().refused)?,
             platform_faults: super::platforms::faults(spec, project.head()),
             has_report: project.head().report.is_some(),
         })
@@ -179,6 +188,9 @@ impl View {
             .filter(|_| project.head().status == Status::Running || !is_of_team(id, agent))
             .map(|timer| span(timer.due.since(crate::now())));
         let activation = match (&agent.state, wait) {
+            (AgentState::Running(_), Some(wait)) if project.resumes_at(Some(id)).is_some() => {
+                return Ok(format!("its budget has room in {wait}"));
+            }
             (AgentState::Running(activation), Some(wait)) => {
                 return Ok(format!("retries {} in {wait}", activation.model()));
             }
@@ -218,6 +230,9 @@ impl View {
                 "summarising".into()
             }
             (Phase::Thinking(_), _) if hosted => "thinking".into(),
+            (Phase::Ready, _) if let Some(due) = project.resumes_at(None) => {
+                format!("the budget has room in {}", span(due.since(crate::now())))
+            }
             (&Phase::Held(limit), _) | (_, Some(limit)) => {
                 format!("paused by {}", limits::key(limit))
             }

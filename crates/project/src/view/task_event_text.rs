@@ -42,6 +42,10 @@ impl View {
                 ),
             ),
             CoderHalted => (Tone::Warning, "its turn is cut off".into()),
+            CoderLimited { error, until } => (
+                Tone::Warning,
+                format!("waits until {}: {error}", super::phrases::local_time(*until)),
+            ),
             CoderCrashed { error } => (Tone::Warning, format!("its CLI is started again: {error}")),
             WorktreeCreated { branch } => (Tone::Aside, format!("works on the branch {branch}")),
             WorktreeMerged { into } => (Tone::Good, format!("its work is merged as {into}")),

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use volery_core::{Checks, ContentId, MessageId, Refusal, Task, TaskStatus, TestChanges, Usage};
+use volery_core::{
+    Agent, Checks, ContentId, MessageId, Phase, Refusal, Task, TaskStatus, TestChanges, Usage,
+};
 use volery_panes::Pane;
 use volery_spec::{
     AgentId, AgentKind, LaunchMode, PaneBackend, PermissionMode, Position, TaskId, TaskPriority,
@@ -15,7 +17,8 @@ use volery_spec::{
 };
 use volery_store::Window;
 
-use super::{Blockers, NeedView, Time, View};
+use super::phrases::local_time;
+use super::{Blockers, NeedView, RefusedView, Time, View};
 use crate::Error;
 pub use volery_core::ReviewVerdict;
 
@@ -92,6 +95,9 @@ pub struct TaskView {
     /// What an unfinished task is waiting for, if that needs no action from anyone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<String>,
+    /// When that wait ends, if a timer ends it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits_until: Option<Time>,
     pub session_id: String,
     pub team_id: Option<TeamId>,
     pub position: Option<Position>,
@@ -108,6 +114,8 @@ pub struct TaskView {
     pub permissions: PermissionMode,
     pub priority: TaskPriority,
     pub timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
     pub cwd: PathBuf,
     pub created_at: Time,
     pub started_at: Option<Time>,
@@ -119,6 +127,9 @@ pub struct TaskView {
     pub attention_hint: Option<&'static str>,
     pub usage: Usage,
     pub denied_calls: u32,
+    /// This includes what the tasks that it started were refused.
+    #[serde(skip_serializing_if = "RefusedView::is_empty")]
+    pub refused: RefusedView,
     /// `null` without a worktree, since the task's changes cannot then be told from others'.
     pub files_changed: Option<Vec<String>>,
     /// `null` until the task has ended, or if its changes to tests cannot be told.
@@ -248,8 +259,9 @@ impl View {
         let Task { definition, progress, .. } = task;
         let (needs, pane) = (self.need(task, blockers)?, pane_of(task));
         let status = TaskState::of(task, needs.as_ref());
+        let timed_wait = if needs.is_none() { self.timed_wait(task, blockers)? } else { None };
         let idle_ms = match status {
-            TaskState::Running if pane.is_none() => {
+            TaskState::Running if pane.is_none() && timed_wait.is_none() => {
                 let last = self.journal.events(Some(&task.agent), Window::Last(1))?.pop();
                 last.map(|record| crate::now().since(record.at))
             }
@@ -274,7 +286,12 @@ impl View {
             summary: self.summary(task)?,
             reported: progress.is_reported,
             verdict: progress.verdict.filter(|_| !progress.status.is_live()),
-            waits_for: if needs.is_none() { self.waits_for(task)? } else { None },
+            waits_for: match &timed_wait {
+                Some((what, until)) => Some(format!("{what}, until {}", local_time(until.0))),
+                None if needs.is_none() => self.waits_for(task)?,
+                None => None,
+            },
+            waits_until: timed_wait.map(|(_, until)| until),
             needs,
             session_id: self.dir.name().into(),
             team_id: definition.team.clone(),
@@ -293,6 +310,7 @@ impl View {
             },
             priority: definition.priority,
             timeout_ms: definition.timeout_ms,
+            unattended: definition.unattended,
             cwd: definition.cwd.clone(),
             created_at: Time(task.created_at),
             started_at: progress.started_at.map(Time),
@@ -301,6 +319,7 @@ impl View {
             attention_hint: (idle_ms > Some(IDLE_MS)).then_some("no_recent_activity"),
             usage: progress.usage,
             denied_calls: progress.denied_calls,
+            refused: self.refused(&progress.refused)?,
             files_changed: definition.worktree.then(|| files.unwrap_or_default()),
             tests: tests.transpose()?,
             worktree: progress.tree.clone().map(|tree| WorktreeView {
@@ -329,6 +348,28 @@ impl View {
         }
         sources.retain(|source| source.progress.holds_up_followers());
         Ok(sources)
+    }
+
+    /// What the task waits for, and until when, if a timer ends the wait.
+    fn timed_wait(
+        &self,
+        task: &Task,
+        blockers: &Blockers,
+    ) -> Result<Option<(String, Time)>, Error> {
+        if !task.progress.status.is_live() || task.progress.claim.is_some() {
+            return Ok(None);
+        }
+        let mut limits = self.limits_on(task, blockers)?;
+        if let Some((key, due)) = limits.find_map(|it| Some((&it.key, it.resumes_at?))) {
+            return Ok(Some((format!("room in the budget ({key})"), due)));
+        }
+        let agent = self.journal.agent(&task.agent)?;
+        let open = agent.as_ref().and_then(Agent::activation);
+        let model = open.filter(|it| it.phase == Phase::Backoff).and_then(|it| it.models.first());
+        let Some(model) = model else { return Ok(None) };
+        let shared = self.journal.head()?.rate_limited_until.get(&model.name).copied();
+        let due = model.not_before.max(shared.unwrap_or_default());
+        Ok(Some((format!("the provider of {}", model.name), Time(due))))
     }
 
     fn waits_for(&self, task: &Task) -> Result<Option<String>, Error> {

@@ -12,7 +12,7 @@ use volery_spec::{Position, TaskId, TeamId, text};
 use volery_store::Window;
 
 use super::{
-    Blockers, NeedKind, NeedView, TaskState, TaskView, TestsView, Time, TimelineEntry,
+    Blockers, NeedKind, NeedView, RefusedView, TaskState, TaskView, TestsView, Time, TimelineEntry,
     TimelineSource, View, latest, tasks,
 };
 use crate::Error;
@@ -60,6 +60,8 @@ pub struct TeamView {
     pub verdict: Option<ReviewVerdict>,
     /// The changes to existing tests, in the checkout and on the branches of completed tasks.
     pub tests: TestsView,
+    #[serde(skip_serializing_if = "RefusedView::is_empty")]
+    pub refused: RefusedView,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -157,7 +159,16 @@ impl View {
             tests.deleted.extend(own.deleted);
             tests.changed.extend(own.changed);
         }
+        // A member's list holds those of the tasks that it started.
+        let is_member = |id: &TaskId| tasks.iter().any(|task| task.task_id == *id);
+        let mut refused = RefusedView::default();
+        for task in tasks.iter().filter(|task| !task.refused.is_empty()) {
+            if !task.parent_task_id.as_ref().is_some_and(is_member) {
+                refused.merge(&task.refused);
+            }
+        }
         Ok(TeamView {
+            refused,
             verdict,
             tests,
             status: state(&team, &task_counts.keys().copied().collect::<Vec<_>>(), leader),

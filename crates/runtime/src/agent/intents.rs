@@ -5,7 +5,7 @@
 
 use volery_core::{ContentId, Delegation, Intent, Notify, Reply, ToolCall, UnroutedMessage};
 use volery_project::wording::{self, CUT_OFF, arguments};
-use volery_spec::{CallFacts, Escape, Network, SkillContext, Targets, Tool, ToolName, text};
+use volery_spec::{CallFacts, Escape, Network, Ruling, SkillContext, Tool, ToolName, text};
 use volery_tools::{Action, Invocation};
 
 use super::dispatch::ToolJob;
@@ -124,13 +124,16 @@ impl Toolbox {
     fn facts(&self, tool: &ToolName, job: &ToolJob) -> CallFacts {
         let (action, context) = (job.action(), &*self.context);
         let (exposure, targets) = action.and_then(|action| action.exposure(context)).unzip();
-        let touches = targets.unwrap_or_else(|| match action {
-            Some(action) if self.is_in_chat => action.targets_in_chat(context),
-            Some(action) => action.targets(context),
-            None => Targets::Unknown,
-        });
+        let touches = targets.or_else(|| Some(action?.targets(context))).unwrap_or_default();
         let (workspace, escape) = (self.workspace, self.escape(job));
-        CallFacts { tool: tool.clone(), workspace, escape, touches, exposure }
+        let mut facts = CallFacts { tool: tool.clone(), workspace, escape, touches, exposure };
+        // Reading a command line takes a process, so it is done only where a grant may come of it.
+        if let Some(action) = action.filter(|_| self.keeps_grants && exposure.is_none())
+            && matches!(self.resources.spec.judge(&facts), Ruling::Ask { .. })
+        {
+            facts.touches = action.targets_for_grants(context);
+        }
+        facts
     }
 
     /// How the job would leave the sandbox.

@@ -18,7 +18,7 @@ pub(crate) struct Toolbox {
     pub context: Arc<ToolContext>,
     /// With its instance number, if it has one.
     pub(super) id: AgentId,
-    pub(super) is_in_chat: bool,
+    pub(super) keeps_grants: bool,
     pub workspace: Workspace,
     tools: Vec<ToolName>,
     /// One for each of `tools`.
@@ -52,7 +52,7 @@ impl Toolbox {
         Ok(Self {
             context: Arc::new(context),
             id: id.clone(),
-            is_in_chat: project.chat_above(id).is_some(),
+            keeps_grants: project.keeps_grants(id),
             workspace: folders.kind,
             resources,
             tools,

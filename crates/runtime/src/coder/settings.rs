@@ -24,14 +24,16 @@ const QUESTION: u64 = u64::MAX;
 const SHOWN_BYTES: u64 = 16 << 10;
 
 /// Asks a person before a CLI starts among settings that an agent wrote, or that the user has not
-/// trusted in this `root`. `commands` leads to `inbox`.
+/// trusted in this `root`. If they are refused, it starts without them where it can. `commands` leads
+/// to `inbox`.
 pub(super) async fn confirm(
     (root, tree): (&Path, Option<&Worktree>),
-    Launch { kind, cwd, .. }: &Launch,
+    launch: &mut Launch,
     (commands, inbox): (&WeakUnboundedSender<TurnCommand>, &mut UnboundedReceiver<TurnCommand>),
     emit: &impl Fn(TurnEvent),
 ) -> Result<(), TurnOutcome> {
     let failed = |error: &dyn std::error::Error| TurnOutcome::Failed(error.to_string());
+    let Launch { kind, cwd, .. } = &*launch;
     let untrusted = trust::lacking_for_cli(root, cwd, kind).map_err(|error| failed(&error))?;
     let mut files: Map<_, _> =
         untrusted.iter().map(|risk| (risk.setting.clone(), risk.value.as_str().into())).collect();
@@ -51,7 +53,17 @@ pub(super) async fn confirm(
     let mut early = Vec::new();
     loop {
         match inbox.recv().await.ok_or(TurnOutcome::Interrupted)? {
-            TurnCommand::Answer { answer: PermissionAnswer::Allow, .. } => break,
+            TurnCommand::Answer { answer: PermissionAnswer::Allow, .. } => {
+                let granted = Trust::of(root).and_then(|mut it| it.grant(&untrusted));
+                granted.map_err(|error| failed(&error))?;
+                break;
+            }
+            TurnCommand::Answer { .. } if launch.ignore_project_settings() => {
+                let text =
+                    format!("it starts without the repository's settings, because of {names}");
+                emit(TurnEvent::Cli(CliEvent::Notice(text)));
+                break;
+            }
             TurnCommand::Answer { answer: PermissionAnswer::Deny(why), .. } => {
                 return Err(TurnOutcome::Failed(format!(
                     "it was not started, since an agent has changed {names}, or you have not trusted it. {why}"
@@ -60,7 +72,6 @@ pub(super) async fn confirm(
             other => early.push(other),
         }
     }
-    Trust::of(root).and_then(|mut it| it.grant(&untrusted)).map_err(|error| failed(&error))?;
     let commands = commands.upgrade().ok_or(TurnOutcome::Interrupted)?;
     early
         .into_iter()

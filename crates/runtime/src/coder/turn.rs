@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::mpsc::UnboundedSender;
 use volery_coders::{CliEvent, Tokens, TurnCommand, TurnOutcome};
 use volery_core::{
-    Amount, CallId, CoderEvent, Content, Fingerprint, Input, Reply, SignalId, ToolCall, TurnEnd,
-    Usage, Usd,
+    Amount, CallId, CoderEvent, Content, Fingerprint, Input, Reply, SignalId, Timestamp, ToolCall,
+    TurnEnd, Usage, Usd,
 };
 use volery_models::Pricing;
 use volery_proxy::{AgentProxy, Destination};
@@ -133,6 +133,7 @@ impl OpenTurn {
         let say = |committer: &mut Committer, reply| committer.keep(Content::Reply(reply));
         Some(match event {
             TurnEvent::Cli(CliEvent::Spawned) => CoderEvent::Spawned,
+            TurnEvent::Cli(CliEvent::Retrying) => CoderEvent::Retrying,
             TurnEvent::Cli(CliEvent::SessionLost) => CoderEvent::SessionLost,
             TurnEvent::Cli(CliEvent::Acked(prompt)) => CoderEvent::Acked(self.signals_of(prompt)),
             TurnEvent::Cli(CliEvent::Said(text)) => CoderEvent::Output(say(
@@ -195,6 +196,10 @@ impl OpenTurn {
                     )),
                     TurnOutcome::Failed(error) => TurnEnd::Failed(committer.masked(error)),
                     TurnOutcome::Crashed(error) => TurnEnd::Crashed(committer.masked(error)),
+                    TurnOutcome::Limited { why, resets_at } => TurnEnd::Limited {
+                        why: committer.masked(why),
+                        resets_at: resets_at.map(|it| Timestamp(0).plus(it.saturating_mul(1000))),
+                    },
                     TurnOutcome::Interrupted if self.commands.is_some() => {
                         TurnEnd::Crashed("its turn was interrupted from outside".into())
                     }

@@ -102,7 +102,7 @@ impl Turns {
                 if is_new
                     && !runs_commands_unasked
                     && let Err(outcome) =
-                        settings::confirm(place, &plan.launch, channel, &emit).await
+                        settings::confirm(place, &mut plan.launch, channel, &emit).await
                 {
                     return Ok(outcome);
                 }

@@ -112,6 +112,9 @@ impl Committer {
             Command::Run(message) => {
                 Input::Run { message: message.map(|message| self.draft(message)) }
             }
+            Command::RunUnattended(message, run) => {
+                Input::RunUnattended { message: message.map(|message| self.draft(message)), run }
+            }
             Command::Toolpack(PackRequest { pack, trigger, to, priority, text, action }) => {
                 let text = self.keep(Content::Text(text));
                 Input::PackActs(Box::new(PackRequest { pack, trigger, to, priority, text, action }))

@@ -106,6 +106,11 @@ impl HookRunner {
             EventKind::TaskDialog { screen: Some(screen), .. } => {
                 (None, "dialog", Some(Body::Stored(*screen)))
             }
+            EventKind::LimitReached { .. }
+                if committer.project().resumes_at(agent.as_ref()).is_some() =>
+            {
+                return;
+            }
             EventKind::LimitReached { .. } => (None, "limit", None),
             EventKind::Submitted { report } => (None, "report", Some(Body::Stored(*report))),
             EventKind::ApprovalRequested(approval) => {

@@ -30,10 +30,14 @@ pub(super) fn write(
             "Branches",
             if has_worktrees && definition.may_delegate { BRANCHES.into() } else { String::new() },
         ),
+        ("Unattended", if definition.unattended { UNATTENDED.into() } else { String::new() }),
         ("Reporting", reporting(id, definition, has_tools)),
     ];
     with_sections(mission.unwrap_or(&request.objective).into(), sections)
 }
+
+const UNATTENDED: &str = "No person is watching. A call that needs approval is refused, and no person answers a \
+    question. Decide for yourself where that is safe, and say in your result what you assumed and what you had to leave out.";
 
 const BRANCHES: &str = "Each member works on a branch of its own, so you do not see its changes in your folder. A worker \
     starts from the work of the workers that have completed, and a reviewer or finisher waits for them all. Give workers \

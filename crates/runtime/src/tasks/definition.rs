@@ -44,7 +44,15 @@ pub(super) fn resolve(
             "that `approval_mode` skips permission requests, so it needs bypass as well".into(),
         ));
     }
-    let pane = submitter.pane(id, &assignment.kind, options.mode)?;
+    let unattended = submitter.is_unattended(request);
+    // In a pane, the CLI asks with dialogs of its own, which only a person can answer.
+    if unattended && options.mode == Some(LaunchMode::Interactive) {
+        return Err(Refusal::Invalid(
+            "an unattended task cannot run in a pane, whose dialogs wait for a person; use the mode `headless`".into(),
+        ));
+    }
+    let mode = if unattended { Some(LaunchMode::Headless) } else { options.mode };
+    let pane = submitter.pane(id, &assignment.kind, mode)?;
     // A pane is not metered, so an agent could spend without limit through one.
     if pane.is_some() && submitter.parent.is_some() {
         if spec.multiplexer.is_none() && slot.adapter_options.or(&own).mode != options.mode {
@@ -78,6 +86,7 @@ pub(super) fn resolve(
     let role = assignment.role.map(|(id, _)| id.clone());
     let mut definition = TaskDefinition {
         has_baseline: false,
+        unattended,
         objective,
         brief: objective,
         may_delegate: leads
@@ -149,6 +158,13 @@ impl<'a> Submitter<'a> {
                 top.display()
             ))),
         }
+    }
+
+    pub fn is_unattended(&self, request: &TaskRequest) -> bool {
+        let parents = self.parent.map(|parent| parent.definition.unattended);
+        parents == Some(true)
+            || self.team.is_some_and(|(_, settings)| settings.unattended)
+            || request.unattended.or(parents).unwrap_or(self.spec.submit.unattended)
     }
 
     fn strategy(&self) -> Option<&'a Strategy> {

@@ -80,6 +80,7 @@ fn start_strategy(
         strategy: Some(name.into()),
         checks: strategy.checks.clone(),
         may_skip_checks: strategy.autonomy.allow_skip_checks == Some(true),
+        unattended: Submitter::of(committer, by.as_ref(), None)?.is_unattended(&coordinator),
         requires_reviewer: strategy.autonomy.require_reviewer == Some(true),
         ..settings(committer, by.as_ref(), TeamRequest { title: Some(title), ..team })?
     };

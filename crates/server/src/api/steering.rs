@@ -110,6 +110,9 @@ struct RunBody {
     /// Archive the project's state first. This is refused while the project is working.
     #[serde(default)]
     new: bool,
+    /// Refuse whatever would wait for approval. The project's status lists it.
+    #[serde(default)]
+    unattended: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -182,7 +185,7 @@ async fn run(
     key: IdempotencyKey,
     JsonBody(run): JsonBody<RunBody>,
 ) -> ApiResult<RunReply> {
-    let RunBody { body, recipient, new } = run;
+    let RunBody { body, recipient, new, unattended } = run;
     if body.is_none() && recipient.is_some() {
         return Err(Problem::invalid("a `recipient` needs a `body`"));
     }
@@ -200,7 +203,11 @@ async fn run(
         scope.project =
             wait_until_served(&scope.registry, scope.project.name(), Some(&scope.project)).await?;
     }
-    let Json(committed) = scope.commit(key, Command::Run(message)).await?;
+    let command = match unattended {
+        true => Command::RunUnattended(message, volery_core::UnattendedRun { yes: false }),
+        false => Command::Run(message),
+    };
+    let Json(committed) = scope.commit(key, command).await?;
     Ok(Json(RunReply { committed, archive }))
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::patterns::HostPattern;
 use super::patterns::PathGlob;
 use super::rule::Rule;
-use crate::{Tool, ToolName, Topic};
+use crate::{Span, Tool, ToolName, Topic};
 
 /// `deny` beats `ask`, and `ask` beats `allow`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,9 +22,18 @@ pub struct Permissions {
     pub ask: Option<Vec<Rule>>,
     /// No agent may make these calls.
     pub deny: Vec<Rule>,
+    /// An approval or a task's question that nobody has answered within this time is refused, and the
+    /// work goes on. Unwritten or 0: it waits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer_within: Option<Span>,
 }
 
 impl Permissions {
+    /// How long a question waits for a person, or `None` if it waits for ever.
+    pub fn patience(&self) -> Option<Span> {
+        self.answer_within.filter(|span| span.0 > 0)
+    }
+
     /// The hosts that are denied to every tool, and so to commands too.
     pub fn denied_hosts(&self) -> impl Iterator<Item = &HostPattern> {
         let shell = crate::Tool::Shell.into();

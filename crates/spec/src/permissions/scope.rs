@@ -1,4 +1,4 @@
-//! How far a person's consent to one call stretches when they give it for a whole chat.
+//! How far a person's consent to one call stretches when they give it for a whole chat or task.
 //!
 //! A later call is covered if each of its own scopes has been granted, so no pattern is matched. Any
 //! argument of an unknown program may decide what it destroys, so consent extends to other arguments

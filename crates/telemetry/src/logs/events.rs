@@ -71,6 +71,9 @@ pub fn record(project: &str, seq: u64, at: Timestamp, event: &Event) {
         EventKind::CoderStarted { engine, resumes } => {
             log!(INFO, "volery::agent", "turn started", engine, resumes)
         }
+        EventKind::CoderLimited { .. } => {
+            log!(WARN, "volery::agent", "coding CLI waits for its provider")
+        }
         EventKind::CoderCrashed { .. } => log!(WARN, "volery::agent", "coding CLI crashed"),
         EventKind::TaskSubmitted { task, .. } => {
             log!(INFO, "volery::agent", "task submitted", %task)

@@ -37,7 +37,7 @@ fn each_tool_reaches_what_its_topic_says() {
         };
         let arguments: Value = schema["required"].as_array().unwrap().iter().map(sample).collect();
         let reached = match Invocation::parse(tool, &arguments).unwrap() {
-            Invocation::Action(action) => match action.targets_in_chat(&scratch.context) {
+            Invocation::Action(action) => match action.targets_for_grants(&scratch.context) {
                 Targets::Unknown => None,
                 Targets::Paths(_) => Some(Topic::Path),
                 Targets::Host { .. } => Some(Topic::Host),

@@ -339,7 +339,7 @@ fn a_line_that_sets_or_wraps_is_allowed_by_no_command_rule() {
 fn consent_for_a_chat_covers_a_prefix_a_path_or_a_host() {
     let scratch = Scratch::new();
     let scopes = |tool: Tool, arguments: Value| {
-        let touches = action(tool, &arguments).targets_in_chat(&scratch.context);
+        let touches = action(tool, &arguments).targets_for_grants(&scratch.context);
         let facts = CallFacts { touches, ..CallFacts::new(tool.into(), Workspace::Project) };
         facts.scopes(false).iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::Args;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use volery_core::{Outlook, Verdict};
+use volery_core::{Outlook, UnattendedRun, Verdict};
 use volery_project::{Command, Error, HostStatus, ProjectDir, UserMessage, View};
 use volery_runtime::{Client, Deltas};
 use volery_spec::Priority;
@@ -41,6 +41,9 @@ pub struct RunArgs {
     /// Allow sandboxed tool calls without asking
     #[arg(short, long)]
     pub yes: bool,
+    /// Refuse whatever would wait for approval, and list it in the result
+    #[arg(long)]
+    pub unattended: bool,
 }
 
 /// Why the watching ended.
@@ -70,7 +73,12 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
     let mut client = Client::open(&dir, true).await?;
     let (view, first_seq) = (View::open(&dir)?, client.first_seq());
     client.send(Command::Configure(spec.clone())).await?;
-    if !start::confirm_config(&mut client, &view, &context.project_flag(&dir)).await? {
+    let flag = context.project_flag(&dir);
+    if args.unattended && view.project()?.proposal().is_some() {
+        note(
+            "The configuration changed while an agent was at work, so the one from before applies.",
+        );
+    } else if !start::confirm_config(&mut client, &view, &flag).await? {
         return Ok(Exit::NeedsPerson);
     }
     let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
@@ -81,9 +89,15 @@ pub async fn command(context: &Context, args: RunArgs) -> Result<Exit, Failure> 
         view,
         signals,
         yes: args.yes,
+        unattended: args.unattended,
+        awaits_refusal: false,
         is_journalled: false,
     };
-    let ending = watcher.run(&dir, Command::Run(message)).await;
+    let run = match args.unattended {
+        true => Command::RunUnattended(message, UnattendedRun { yes: args.yes }),
+        false => Command::Run(message),
+    };
+    let ending = watcher.run(&dir, run).await;
 
     let RunWatcher { client, view, mut progress, is_journalled, .. } = watcher;
     let closed = crate::shutdown::close(client, matches!(ending, Ok(RunEnd::Settled(_)))).await;
@@ -103,6 +117,9 @@ struct RunWatcher {
     prompt: ApprovalPrompt,
     signals: [Signal; 2],
     yes: bool,
+    unattended: bool,
+    /// An approval is open that will be refused in time, after which the work goes on.
+    awaits_refusal: bool,
     /// Whether the run and its message are committed, so that repeating the command would send it
     /// twice.
     is_journalled: bool,
@@ -164,7 +181,11 @@ impl RunWatcher {
     fn ending(&self, host_status: HostStatus) -> Option<RunEnd> {
         match host_status.outlook {
             Outlook::Working | Outlook::Waiting => None,
-            Outlook::NeedsApproval if host_status.hosted && self.prompt.is_open() => None,
+            Outlook::NeedsApproval
+                if host_status.hosted && (self.prompt.is_open() || self.awaits_refusal) =>
+            {
+                None
+            }
             outlook => Some(RunEnd::Settled(outlook)),
         }
     }
@@ -226,12 +247,15 @@ impl RunWatcher {
         });
         let (covered, rest): (Vec<_>, Vec<_>) =
             open.iter().partition(|approval| self.yes && approval.is_routine);
+        self.awaits_refusal = rest.iter().any(|approval| approval.refused_at.is_some());
         self.prompt.keep_only(&rest);
         // Nothing is printed over an open question. The events stay in the journal, and are shown
         // after it.
         if !self.prompt.is_open() {
             self.progress.catch_up(&self.view)?;
-            if let Some(approval) = rest.first().filter(|_| self.prompt.can_ask()) {
+            if let Some(approval) =
+                rest.first().filter(|_| !self.unattended && self.prompt.can_ask())
+            {
                 self.progress.clear();
                 self.prompt.ask(approval);
             }

@@ -115,6 +115,12 @@ pub(super) fn print(
             status.unread_messages
         ));
     }
+    show::refused(&status.refused).into_iter().for_each(|list| note(format_args!("\n{list}")));
+    if status.unattended && view.project()?.proposal().is_some() {
+        note(format_args!(
+            "A change to the configuration was not applied. `volery approvals{flag}` shows it."
+        ));
+    }
     note(advice);
     if status.task_counts.keys().any(|state| state.is_live()) {
         note(format_args!(
@@ -129,6 +135,7 @@ pub(super) fn print(
             "report": report,
             "replies": replies,
             "approvals": status.approvals,
+            "refused": status.refused,
             "limits_reached": status.limits_reached,
             "usage": progress.usage,
         });

@@ -134,7 +134,7 @@ pub enum TaskVerb {
         #[command(flatten)]
         sweep: CleanupFlags,
     },
-    /// Resume the tasks that a limit paused or a crash interrupted
+    /// Resume the tasks that a limit paused, a provider keeps waiting or a crash interrupted
     Resume,
     /// List the roles that a task can take
     Roles,
@@ -170,6 +170,9 @@ pub struct SubmitFlags {
     /// Give the task a Git worktree and branch of its own
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     worktree: Option<bool>,
+    /// Refuse whatever would wait for a person, and list it in the result
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    unattended: Option<bool>,
     /// Wait for that task to complete, and start from its commit. May be repeated
     #[arg(long, value_name = "TASK")]
     pub from: Vec<String>,
@@ -272,6 +275,7 @@ impl SubmitFlags {
             position: self.position,
             timeout_ms: engine.timeout_ms,
             priority: self.priority,
+            unattended: self.unattended,
             worktree: self.worktree,
             from: self.from,
             metadata: self.metadata,

@@ -10,7 +10,7 @@ use volery_service::{Delivery, Handled, Steered, Swept, TaskSnapshot, TeamSteere
 use volery_spec::text::{head, one_line};
 use volery_spec::{PermissionMode, Span};
 
-use crate::show::{clock, cost, indent, name, table, usage};
+use crate::show::{clock, cost, indent, name, refused, table, usage};
 
 const CELL_CHARS: usize = 50;
 const LINE_CHARS: usize = 120;
@@ -96,6 +96,7 @@ pub fn task(task: &TaskView) -> String {
     let changes = task.worktree.as_ref().and_then(|tree| tree.commit.as_ref());
     let checks =
         task.checks.as_ref().map(|it| if it.passed { "passed".into() } else { it.output.clone() });
+    let unattended = if task.unattended { ", unattended" } else { "" };
     let folder = task.worktree.as_ref().map_or(&task.cwd, |tree| &tree.path);
     let summary = task.summary.clone().filter(|_| task.needs.is_none());
     let lost = task.undelivered.iter().map(|text| one_line(text, LINE_CHARS)).collect::<Vec<_>>();
@@ -113,7 +114,11 @@ pub fn task(task: &TaskView) -> String {
             ),
             (
                 "mode",
-                Some(format!("{}, permissions: {}", name(&task.mode), name(&task.permissions))),
+                Some(format!(
+                    "{}{unattended}, permissions: {}",
+                    name(&task.mode),
+                    name(&task.permissions)
+                )),
             ),
             ("team", task.team_id.as_ref().map(|team| format!("{team}{position}"))),
             ("folder", Some(folder.display().to_string())),
@@ -128,6 +133,7 @@ pub fn task(task: &TaskView) -> String {
                 "denied",
                 (task.denied_calls > 0).then(|| format!("{} of its calls", task.denied_calls)),
             ),
+            ("refused", (!task.refused.is_empty()).then(|| task.refused.lines().join("\n"))),
             ("branch", branch),
             ("changed", changes.and(task.files_changed.as_deref()).map(files)),
             ("tests", task.tests.as_ref().and_then(tests)),
@@ -155,6 +161,10 @@ fn status_line(task: &TaskView) -> String {
     }
     let touched = task.tests.as_ref().and_then(tests);
     text.extend(touched.map(|lines| format!("\nExisting tests:{}", indent(&lines, "    "))));
+    text.extend(refused(&task.refused).map(|list| format!("\n{list}")));
+    text.extend(
+        task.waits_until.and(task.waits_for.as_ref()).map(|it| format!("\nIt waits for {it}.")),
+    );
     text
 }
 
@@ -247,6 +257,7 @@ pub fn team(team: &TeamView, members: &[TaskView]) -> String {
             ("strategy", team.strategy.clone()),
             ("review", team.verdict.map(|verdict| verdict.to_string())),
             ("tests", tests(&team.tests)),
+            ("refused", (!team.refused.is_empty()).then(|| team.refused.lines().join("\n"))),
             (
                 "checks",
                 checks.map(|it| if it.passed { "passed".into() } else { it.output.clone() }),

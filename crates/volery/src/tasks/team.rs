@@ -38,7 +38,15 @@ pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
                 team.team_id.to_string()
             })?;
         }
-        TeamVerb::Start { strategy, objective, title, workspace, coordinator, wait } => {
+        TeamVerb::Start {
+            strategy,
+            objective,
+            title,
+            workspace,
+            coordinator,
+            unattended,
+            wait,
+        } => {
             let target = TargetProject::at(context, None, workspace.cwd.as_deref())?;
             let args = StartTeamArgs {
                 strategy,
@@ -47,6 +55,7 @@ pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
                 cwd: workspace.cwd.map(absolute).transpose()?,
                 worktree: workspace.worktree,
                 coordinator: Some(coordinator.into()),
+                unattended,
                 ..StartTeamArgs::default()
             };
             return start(output, &target.ready().await?, args, wait).await;

@@ -42,6 +42,9 @@ pub enum TeamVerb {
         workspace: WorkspaceFlags,
         #[command(flatten)]
         coordinator: EngineFlags,
+        /// Refuse whatever would wait for a person, for every member, and list it in the result
+        #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+        unattended: Option<bool>,
         /// Wait for the team, and print its result
         #[arg(long)]
         wait: bool,

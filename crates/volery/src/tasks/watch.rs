@@ -94,7 +94,8 @@ async fn wait_and_prompt(
         approvals.retain(|open| needs.iter().any(|need| need.approval_id == Some(open.id)));
         let only_asks =
             !needs.is_empty() && needs.iter().all(|need| need.kind == NeedKind::Approval);
-        let goes_on = only_asks && prompt.can_ask() && !waiter.is_overdue();
+        let is_timed = waited.as_ref().is_some_and(Waited::will_go_on);
+        let goes_on = (only_asks && prompt.can_ask() || is_timed) && !waiter.is_overdue();
         if let Some(waited) = waited.filter(|waited| waited.done || !goes_on) {
             return Ok(waited);
         }
@@ -102,7 +103,7 @@ async fn wait_and_prompt(
         // Nothing is printed over an open question.
         if !prompt.is_open() {
             progress.catch_up(view)?;
-            if let Some(approval) = approvals.first() {
+            if let Some(approval) = approvals.first().filter(|_| prompt.can_ask()) {
                 progress.clear();
                 prompt.ask(approval);
             }

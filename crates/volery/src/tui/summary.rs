@@ -125,7 +125,11 @@ fn needs(status: &StatusView) -> Vec<String> {
         counted(status.approvals.len(), "approval", "approvals"),
         (status.status == Status::Submitted).then(|| "a report to review".into()),
         counted(waiting, "task waits", "tasks wait"),
-        status.limits_reached.first().map(|limit| format!("{} is reached", limit.key)),
+        status
+            .limits_reached
+            .iter()
+            .find(|it| it.resumes_at.is_none())
+            .map(|limit| format!("{} is reached", limit.key)),
         counted(status.agents.iter().filter(has_failed).count(), "agent failed", "agents failed"),
         (status.outlook == Outlook::Stalled).then(|| "the agent team has stalled".into()),
         is_unhosted(status).then(|| host.into()),

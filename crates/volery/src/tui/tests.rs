@@ -207,6 +207,7 @@ fn asked(arguments: serde_json::Value, diff: Option<&str>) -> Vec<TextBlock> {
         chat_scope: None,
         task_id: None,
         asked_at: Time(START),
+        refused_at: None,
         code: code(1),
         is_routine: false,
     })

@@ -130,3 +130,19 @@ fn an_approval_that_holds_a_secret_is_not_shown_in_chat() {
     has(&shown, "Approval 2");
     lacks(&shown, &token);
 }
+
+#[test]
+fn a_tasks_call_can_be_allowed_for_the_task() {
+    let scene = Scene::new(TEAM, &format!("{LISTED}, outbound: {{ defaultReceiveId: oc_a }}"));
+    let (project, _served) = (&scene.project, scene.serve());
+    let task = project.hand_over("Make folders.", &["--agent=builtin", "--model=main"]);
+    project.server.next().calls([shell("mkdir a"), shell("mkdir b")]);
+    let [_, shown] = scene.next();
+    let code = code_after("/allow", &shown);
+    has(&shown, &format!("/allow {code} task covers `mkdir ...`"));
+    has(&scene.ask(&format!("/allow {code} project")), "cannot be allowed for a whole project");
+    has(&scene.ask(&format!("/allow {code} task")), "is allowed for this task");
+    project.server.next().complete("Made.");
+    project.outcome(0, &task);
+    assert!(project.root().join("b").exists());
+}

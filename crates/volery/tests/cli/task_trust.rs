@@ -34,7 +34,8 @@ fn a_cli_does_not_start_among_settings_that_another_agent_wrote() {
         "SessionStart",
     );
     project.exits(0, &["approvals", "deny", "1"]);
-    has(project.outcome(1, &review)["summary"].as_str().unwrap(), ".claude/settings.json");
+    project.server.next_of(Cli::Claude).complete("Fine.", &project.server);
+    project.outcome(0, &review);
     assert!(!ran.exists());
 
     let review = project.hand_over("Review.", &["--agent", "claude-code", "--from", &work]);

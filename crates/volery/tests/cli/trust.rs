@@ -241,7 +241,8 @@ fn a_cli_does_not_start_among_settings_that_are_not_trusted() {
     project.outcome(3, &deeper);
     has(&project.json(&["approvals"])[0]["arguments"].to_string(), "app/.claude/settings.json");
     project.exits(0, &["approvals", "deny", "1"]);
-    project.outcome(1, &deeper);
+    project.server.next_of(Cli::Claude).complete("Gone.", &project.server);
+    project.outcome(0, &deeper);
     assert!(!ran.exists());
 
     project.hand_over("Go.", &["--agent", "claude-code"]);

@@ -39,6 +39,7 @@ pub(crate) async fn page(project: PathProject) -> PageResult {
                     (approvals::cards(context, APPROVALS_SHOWN))
                 }
             }
+            (crate::work::refused(&context.status.refused))
             .columns { (agents::card(context, &activations)?) (activity::card(context, &activations)?) }
             (lanes::card(context, &activations)?)
             .columns { (spend::card(context)?) (graph::card(context)?) }

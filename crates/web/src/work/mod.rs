@@ -10,7 +10,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::Usage;
 use volery_project::{
-    ReviewVerdict, TaskState, TaskView, TeamState, TestsView, TimelineEntry, TimelineSource,
+    RefusedView, ReviewVerdict, TaskState, TaskView, TeamState, TestsView, TimelineEntry,
+    TimelineSource,
 };
 use volery_spec::text::one_line;
 
@@ -70,6 +71,17 @@ fn tests(tests: &TestsView, extent: Extent) -> Markup {
     html! {
         @if !lines.is_empty() {
             section #tests .card { h2 { "Existing tests" } (extent.show(&lines.join("\n"), code)) }
+        }
+    }
+}
+
+pub(crate) fn refused(refused: &RefusedView) -> Markup {
+    html! {
+        @if !refused.is_empty() {
+            section #refused .card {
+                h2 { "Refused, because nobody was there" }
+                (code(&refused.lines().join("\n")))
+            }
         }
     }
 }

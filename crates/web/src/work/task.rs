@@ -6,7 +6,8 @@ use volery_project::{NeedKind, NeedView, TaskView, span};
 use volery_spec::text::{one_line, shell_word};
 
 use super::{
-    DetailQuery, LINE_CHARS, ROWS, changes, link, state, steering, tests, timeline, used, verdict,
+    DetailQuery, LINE_CHARS, ROWS, changes, link, refused, state, steering, tests, timeline, used,
+    verdict,
 };
 use crate::context::PageContext;
 use crate::document::PageResult;
@@ -65,6 +66,7 @@ pub(crate) async fn page(
                             (extent.show(summary, markdown))
                         }
                     }
+                    (refused(&task.refused))
                     @if let Some(touched) = &task.tests { (tests(touched, extent)) }
                     @if let Some(checks) = &task.checks {
                         section #checks .card {

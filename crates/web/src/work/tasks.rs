@@ -65,6 +65,13 @@ pub(super) fn form(context: &PageContext, project: &Project, team: Option<&TeamI
                     option value="false" { "The checkout itself" }
                 }
             }
+            label { "If it needs you"
+                select name="unattended" data-type="json" {
+                    option value="" { "Default" }
+                    option value="false" { "Wait" }
+                    option value="true" { "Refuse, and go on" }
+                }
+            }
             @if let Some(team) = team {
                 input type="hidden" name="team_id" value=(team);
                 (choice("Position", "position", Some("None"), Position::ALL))

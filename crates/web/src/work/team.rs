@@ -7,8 +7,8 @@ use volery_spec::Position;
 use volery_spec::text::one_line;
 
 use super::{
-    DetailQuery, LINE_CHARS, changes, steering, task_row, tasks, team_state, tests, timeline, used,
-    verdict,
+    DetailQuery, LINE_CHARS, changes, refused, steering, task_row, tasks, team_state, tests,
+    timeline, used, verdict,
 };
 use crate::document::PageResult;
 use crate::fields::{confirm_button, drawer, fact};
@@ -90,6 +90,7 @@ pub(crate) async fn page(
                     @if let Some(summary) = result.and_then(|task| task.summary) {
                         section #result .card { h2 { "Result" } (extent.show(&summary, markdown)) }
                     }
+                    (refused(&team.refused))
                     (tests(&team.tests, extent))
                     @if !notes.is_empty() {
                         section #blackboard .card { h2 { "Blackboard" } (timeline(context, notes.into_iter(), true, extent)) }

@@ -115,7 +115,11 @@ impl Host {
                 Outlook::Reported | Outlook::Stopped | Outlook::Paused | Outlook::Limited
             ) && rng.bool() =>
             {
-                Input::Run { message: Some(draft("pm", Priority::P2)) }
+                let message = Some(draft("pm", Priority::P2));
+                match self.world.now.0 % 4 {
+                    0 => Input::RunUnattended { message, run: UnattendedRun { yes: false } },
+                    _ => Input::Run { message },
+                }
             }
             (0..62, _) if !self.in_flight.is_empty() => self.any_result(),
             (62..66, _) if !self.late.is_empty() => {

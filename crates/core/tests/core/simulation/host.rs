@@ -109,7 +109,7 @@ impl Host {
     pub fn recover(world: World) -> Audit {
         let mut host = Self::start(world);
         let before = host.world.disk.clone();
-        host.step(&Input::HostLost);
+        host.step(&Input::HostLostSince(Timestamp(host.world.now.0 - 500)));
         assert_eq!(host.world.disk.approvals, before.approvals);
         assert!(
             before.timers.iter().all(|(id, timer)| host.world.disk.timers.get(id) == Some(timer)),

@@ -46,8 +46,8 @@ impl Setup {
         spec(json!({
             "agents": agents,
             "backend": {"runner": {"models": {"presets": {"either": {"model_list": ["x", "y"]}}}}},
-            "permissions": {"ask": if variant { ["execute", "messages.send"] } else { ["write_file", "read_file"] }},
-            "limits": {"concurrent_activations": self.slots, "usd": usd, "window": "0", "hops_without_progress": 3, "max_depth": 2, "max_subagents": 5},
+            "permissions": {"ask": if variant { ["execute", "messages.send"] } else { ["write_file", "read_file"] }, "answer_within": if variant { "5s" } else { "0" }},
+            "limits": {"concurrent_activations": self.slots, "usd": usd, "window": "0", "max_wait": "20s", "hops_without_progress": 3, "max_depth": 2, "max_subagents": 5},
             "scheduler": {
                 "max_signals_per_activation": 3,
                 "failed_nudge": {"enabled": true},
@@ -141,7 +141,7 @@ fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
 #[test]
 fn after_a_kill_at_any_commit_every_task_ends_once_or_needs_a_person() {
     let seen = simulate_all(15, |seed| Setup { slots: 1 + seed as usize % 3, has_tasks: true });
-    let expected = "Checked(false) Checked(true) Crashed Forgotten NotHeard Ruled TaskBlocked \
+    let expected = "Checked(false) Checked(true) Crashed Forgotten Limited NotHeard Ruled TaskBlocked \
                     TaskCancelled TaskCompleted TaskFailed TaskTimedOut TeamCompleted Usd";
     let missed: Vec<&str> = expected.split(' ').filter(|kind| !seen.contains(*kind)).collect();
     assert_eq!(missed, [""; 0]);

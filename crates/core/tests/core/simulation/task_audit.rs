@@ -80,6 +80,7 @@ impl TaskAudit {
             }
             EventKind::TaskNotAcked { .. } => return Some("NotHeard".into()),
             EventKind::CoderCrashed { .. } => return Some("Crashed".into()),
+            EventKind::CoderLimited { .. } => return Some("Limited".into()),
             EventKind::CoderRuled { .. } => return Some("Ruled".into()),
             _ => {}
         }
@@ -96,6 +97,9 @@ impl TaskAudit {
             assert_eq!(row.is_some(), story.end.is_none() || is_active, "{agent} was not retired");
             if is_active && (progress.claim.is_some() || !progress.status.is_live()) {
                 assert!(progress.deadline.is_some(), "{agent} may go on for ever after its report");
+            }
+            if progress.time_left_ms.is_some() {
+                assert!(progress.deadline.is_none() && progress.status.is_live(), "two clocks");
             }
             let heard = if definition.kind.is_built_in() { &story.delivered } else { &story.heard };
             for steer in &story.steers {

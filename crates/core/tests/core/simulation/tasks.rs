@@ -64,6 +64,7 @@ impl Host {
                     from,
                     has_baseline: rng.u8(..4) == 0,
                     may_delegate: position == Some(Position::Coordinator) || rng.u8(..4) == 0,
+                    unattended: engine.pane.is_none() && number.is_multiple_of(3),
                     team,
                     position,
                     priority: rng.choice([TaskPriority::High, TaskPriority::Low]).unwrap(),

@@ -100,6 +100,10 @@ impl Host {
         let event = match roll {
             _ if is_open && !std::mem::replace(&mut turn.is_spawned, true) => CoderEvent::Spawned,
             0..4 if !turn.in_pane => ended(TurnEnd::Crashed("killed".into())),
+            62..66 if !turn.in_pane && turn.first.is_none() => {
+                let resets_at = rng.bool().then(|| self.world.now.plus(rng.u64(..30_000)));
+                ended(TurnEnd::Limited { why: "later".into(), resets_at })
+            }
             4 => ended(TurnEnd::Failed("exited".into())),
             5..15 if !turn.in_pane => {
                 let usage = Usage { input: rng.u64(..8000), ..Usage::default() };
