@@ -100,7 +100,7 @@ impl Denied {
             }
         }
         let hidden = closed.paths.iter().filter(|it| layout.access(it) == Some(Access::Hidden));
-        let files = git_index::entries(hidden.clone());
+        let files = git_index::entries(hidden.clone(), layout);
         let is_tracked = |path: &&PathBuf| files.keys().any(|file| file.starts_with(path));
         layout.tracked = hidden.filter(is_tracked).cloned().collect();
         Ok(closed)

@@ -15,7 +15,7 @@ const MOST_NAMES: usize = 20;
 
 /// How things were before a command that runs Git.
 pub(crate) struct GitAdvice {
-    hidden: Vec<PathBuf>,
+    layout: Layout,
     /// The paths in a writable folder that it cannot change.
     fixed: Vec<PathBuf>,
     before: Entries,
@@ -30,8 +30,8 @@ impl GitAdvice {
         let fixed = fixed.map(|rule| rule.path.clone()).filter(|it| layout.lies_in_writable(it));
         let fixed: Vec<_> = fixed.collect();
         Some(Self {
-            hidden: layout.tracked.clone(),
-            before: git_index::entries(&fixed),
+            layout: layout.clone(),
+            before: git_index::entries(&fixed, layout),
             fixed,
             guard: command.guarded.as_ref().map(|it| it.guard.clone()),
         })
@@ -47,8 +47,9 @@ impl GitAdvice {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             [&output.stdout, &output.stderr].iter().any(|it| it.head.contains(&*name))
         };
-        self.hidden.iter().find(|it| !output.status.is_success() || is_named(it))?;
-        let (names, rest) = (pathspecs(":/", &self.hidden), pathspecs(":!/", &self.hidden));
+        let hidden = &self.layout.tracked;
+        hidden.iter().find(|it| !output.status.is_success() || is_named(it))?;
+        let (names, rest) = (pathspecs(":/", hidden), pathspecs(":!/", hidden));
         Some(format!(
             "A rule hides tracked files from commands: {names}. Git cannot read them, so it may \
              call them modified, or fail. They are intact: do not restore or remove them. Leave \
@@ -59,7 +60,7 @@ impl GitAdvice {
 
     /// The user is told too, since only they can bring these files in line.
     fn on_left_behind(&self) -> Option<String> {
-        let now = git_index::entries(&self.fixed);
+        let now = git_index::entries(&self.fixed, &self.layout);
         let is_left = |path: &&PathBuf| match (self.before.get(*path), now.get(*path)) {
             (Some(before), Some(now)) if before.id == now.id => false,
             (_, Some(now)) => !now.describes(path),

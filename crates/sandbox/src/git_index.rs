@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::git_files;
+use crate::layout::Layout;
 
 const LARGEST_INDEX: u64 = 256 << 20;
 /// The sizes of SHA-1 and SHA-256 ids. The index does not say which it uses.
@@ -41,8 +42,11 @@ pub(crate) fn top_of(path: &Path) -> Option<&Path> {
     path.ancestors().skip(1).find(|top| top.join(".git").exists())
 }
 
-/// The tracked files at or below these real paths.
-pub(crate) fn entries<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Entries {
+/// The tracked files at or below these real paths, in the index that commands use.
+pub(crate) fn entries<'a>(
+    paths: impl IntoIterator<Item = &'a PathBuf>,
+    layout: &Layout,
+) -> Entries {
     let mut by_top = BTreeMap::<_, Vec<_>>::new();
     for path in paths {
         let Some(top) = top_of(path) else { continue };
@@ -52,15 +56,16 @@ pub(crate) fn entries<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Entri
         }
     }
     let of_top = |(top, wanted): (&Path, Vec<_>)| {
-        let index = read(top)?;
+        let index = read(top, layout)?;
         ID_SIZES.into_iter().find_map(|size| parse(&index, size, top, &wanted))
     };
     by_top.into_iter().filter_map(of_top).flatten().collect()
 }
 
-fn read(top: &Path) -> Option<Vec<u8>> {
+fn read(top: &Path, layout: &Layout) -> Option<Vec<u8>> {
     let own = top.join(".git");
-    let named = git_files::read(&own).and_then(|text| git_files::named_by(&text, "gitdir: ", top));
+    let named = git_files::read(layout.shown_at(&own))
+        .and_then(|text| git_files::named_by(&text, "gitdir: ", top));
     let file = git_files::open(&named.unwrap_or(own).join("index").canonicalize().ok()?)?;
     let mut bytes = Vec::new();
     file.take(LARGEST_INDEX).read_to_end(&mut bytes).ok()?;

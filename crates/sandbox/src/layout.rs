@@ -44,6 +44,20 @@ pub struct FileView {
     pub programs: Vec<PathBuf>,
     /// The user's checkout. With one, the folders of the user's `PATH` that lie outside it are shared.
     pub checkout: Option<PathBuf>,
+    pub substitutes: Vec<Substitute>,
+    /// Real paths of read-only folders that must be listable although folders in them are hidden.
+    /// Landlock then shows the names in those too.
+    pub listable: Vec<PathBuf>,
+}
+
+/// A file that commands see with the text of another, and cannot change. Both are real paths.
+///
+/// It takes a mount. Landlock has none, and so gives only the `.git` of a guarded folder a substitute.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Substitute {
+    pub path: PathBuf,
+    /// No command may be able to write it.
+    pub with: PathBuf,
 }
 
 /// A writable folder that is the command's `TMPDIR`.
@@ -94,6 +108,8 @@ pub struct Layout {
     /// The denied paths that are hidden, and that Git tracks in whole or in part. Such a folder
     /// must refuse a look-up. If it only seemed empty, Git would commit the removal of its files.
     pub(crate) tracked: Vec<PathBuf>,
+    pub(crate) substitutes: Vec<Substitute>,
+    pub(crate) listable: Vec<PathBuf>,
     temp_is_tmp: bool,
 }
 
@@ -136,6 +152,9 @@ impl Layout {
                 layout.protect(&path);
             }
         }
+        let is_file = |it: &&Substitute| it.path.symlink_metadata().is_ok_and(|it| it.is_file());
+        layout.substitutes = view.substitutes.iter().filter(is_file).cloned().collect();
+        layout.listable = view.listable.clone();
         Ok(layout)
     }
 
@@ -152,6 +171,11 @@ impl Layout {
 
     pub(crate) fn add(&mut self, path: PathBuf, access: Access) {
         self.rules.push(Rule { path, access });
+    }
+
+    /// The file that has the text which commands see at this real path.
+    pub(crate) fn shown_at<'a>(&'a self, real: &'a Path) -> &'a Path {
+        self.substitutes.iter().find(|it| it.path == real).map_or(real, |it| &it.with)
     }
 
     /// The real path of the temporary folder.

@@ -67,7 +67,7 @@ pub use exit::{ExitStatus, ProcessOutput, RunError, exit_note};
 pub use guard::{Guard, Guarded};
 pub use helper::{HelperName, HelperRole, installed_executable, run_helper_if_asked};
 pub use isolation::Isolation;
-pub use layout::{Access, FileView, Layout, Temp, Visible};
+pub use layout::{Access, FileView, Layout, Substitute, Temp, Visible};
 pub use machine::unseen_on_path;
 pub use masks::Masks;
 pub use memory::release_free_heap;

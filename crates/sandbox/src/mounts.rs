@@ -41,10 +41,16 @@ pub(crate) fn real_mounts(layout: &Layout) -> Mounts {
             }
         }
     }
+    for path in layout.substitutes.iter().map(|it| &it.path) {
+        if access_at(path) != Access::Hidden {
+            mounts.insert(path.clone(), Mount { source: path.clone(), access: Access::Read });
+        }
+    }
     mounts
 }
 
-/// Repeats each aliased path under its second name, with all that is mounted inside it.
+/// Repeats each aliased path under its second name, with all that is mounted inside it. Then puts each
+/// substitute in its file's place, under every name.
 pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
     let at_host_paths: Vec<_> = mounts.keys().cloned().collect();
     let mut aliases: Vec<_> = layout.aliases.iter().collect();
@@ -71,6 +77,9 @@ pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
             let target = alias.name.iter().chain(rest).collect();
             mounts.insert(target, Mount { source: mount.source.clone(), access });
         }
+    }
+    for mount in mounts.values_mut() {
+        mount.source = layout.shown_at(&mount.source).into();
     }
 }
 

@@ -154,6 +154,7 @@ async fn may_remove(branch: &Branch, options: SweepOptions) -> Result<(), Error>
     if repo.has_unmerged_work(tree).await.map_err(refused)? {
         reasons.push(format!("unmerged work, which `volery task merge {name}` would merge"));
     }
+    reasons.extend(repo.side_work(tree).await.map_err(refused)?.iter().map(ToString::to_string));
     let ignored = repo.ignored_work(tree).await.map_err(refused)?;
     if !ignored.is_empty() {
         reasons.push(format!("{} in {}", ignored_files(&ignored), tree.path.display()));

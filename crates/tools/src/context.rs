@@ -11,6 +11,7 @@ use volery_sandbox::{
 };
 use volery_secrets::Secrets;
 use volery_spec::{Mount, Network, Spec, Workspace};
+use volery_worktrees::GitAccess;
 
 use crate::processes::Processes;
 use crate::read_log::ReadLog;
@@ -63,6 +64,7 @@ pub struct ToolContext {
     pub sandbox: Sandbox,
     pub guard: Guard,
     pub processes: Arc<Processes>,
+    pub git: Arc<GitAccess>,
 }
 
 impl ToolContext {
@@ -78,7 +80,7 @@ impl ToolContext {
         // person runs Git in them.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let folders = mounts.chain([&self.workspace, &self.own_artifacts]).cloned().collect();
-        Ok(Command {
+        let command = Command {
             script: String::new(),
             cwd: self.start().into(),
             home: self.home.clone(),
@@ -88,7 +90,9 @@ impl ToolContext {
             guarded: Some(Guarded { guard: self.guard.clone(), folders }),
             network: self.network,
             proxy,
-        })
+        };
+        let granted = self.git.grant(command, self.sandbox.isolation()).await;
+        granted.map_err(|error| format!("Git could not be set up for the command: {error}"))
     }
 
     /// Whether `backend.network` names the URL's host.
@@ -188,12 +192,10 @@ impl ToolContext {
         self.backend().describe_folder(path, alias)
     }
 
-    /// Where commands start. A workspace below the top of its worktree keeps its real path on
-    /// every back end, since Git must find the folders above it.
+    /// Where commands start. The workspace keeps its real path on every back end if Git must find
+    /// folders outside it.
     pub fn start(&self) -> &Path {
-        let is_nested =
-            |outer: &PathBuf| self.workspace.parent().is_some_and(|it| it.starts_with(outer));
-        match self.readable.iter().any(is_nested) {
+        match self.backend().uses_aliases() && self.git.needs_real_path(&self.workspace) {
             true => &self.workspace,
             false => self.backend().command_path(&self.workspace, Path::new("/workspace")),
         }

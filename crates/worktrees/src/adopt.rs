@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use crate::create::head_of;
-use crate::disk::{delete, is_folder, off_thread};
+use crate::disk::{delete, head_of, is_folder, off_thread};
+use crate::private_dir::PrivateDir;
 use crate::{Error, Repo, Tree};
 
 /// A branch holds work that the copied files lack, or may lack.
@@ -37,6 +37,7 @@ impl Repo {
             set_aside = Some(branch);
         }
         scratch.git(["read-tree", "--reset", "-u", &newest]).run().await?;
+        self.hand_over(tree, &newest, None, &scratch.index()).await?;
         Ok(Some(Ahead { set_aside }))
     }
 
@@ -58,10 +59,14 @@ impl Repo {
         if !is_folder(&tree.path) {
             return Ok(());
         }
-        if self.registration(&tree.path).await?.is_none() {
-            self.register_with_files(tree).await?;
+        match self.registration(&tree.path).await? {
+            None => self.register_with_files(tree).await?,
+            Some(registration) => {
+                let mend = move |top: &Path| PrivateDir::point_away(top, &registration);
+                off_thread(&tree.path, mend).await?;
+            }
         }
-        self.commit(tree, message).await.map(drop)
+        self.commit_finished(tree, message).await.map(drop)
     }
 
     async fn register_with_files(&self, tree: &Tree) -> Result<(), Error> {

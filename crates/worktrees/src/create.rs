@@ -3,8 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::disk::{SetupRecord, building_lock, delete, is_folder, lock_building, off_thread};
+use crate::disk::{
+    SetupRecord, building_lock, delete, head_of, is_folder, lock_building, off_thread,
+};
 use crate::git::{Git, fields};
+use crate::private_dir::PrivateDir;
 use crate::{CreateOptions, Error, Repo, Tree, setup};
 
 impl Repo {
@@ -30,11 +33,19 @@ impl Repo {
         if !is_valid || plan.branch.starts_with('-') {
             return Err(Error::BadBranch(plan.branch));
         }
+        if let Some(base) = earlier.clone().filter(|_| !is_folder(&plan.path)) {
+            // The folder is gone, but the agent's own commits may be left.
+            match self.commit_finished(&tree_from(base), "Keep the work of a deleted folder").await
+            {
+                Ok(_) | Err(Error::Missing(_) | Error::NoBase(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
         let tip = self.find(&reference).await?;
         if let Some(base) = earlier.clone().filter(|_| is_folder(&plan.path)) {
             let tree = tree_from(base);
             if tip.is_none() {
-                self.commit(&tree, "Keep the work of a deleted branch").await?;
+                self.commit_finished(&tree, "Keep the work of a deleted branch").await?;
             }
             return Ok(tree);
         }
@@ -142,6 +153,7 @@ impl Repo {
         let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory"];
         let from_setup = fields(&inside().args(others).bytes().await?).map(Vec::from).collect();
         check_out(start).await?;
+        self.hand_over(tree, start, None, &index).await?;
         delete(&building_lock(&tree.path)).await?;
 
         let _lock = self.lock().await?;
@@ -172,6 +184,7 @@ impl Repo {
             delete(&building_lock(folder)).await?;
         }
         delete(folder).await?;
+        delete(PrivateDir::of(folder).folder()).await?;
         let _lock = self.lock().await?;
         while let Some(registration) = self.registration(folder).await? {
             delete(&registration).await?;
@@ -214,9 +227,4 @@ impl Repo {
     pub(crate) fn git_in(&self, folder: &Path) -> Git {
         Git::at(&self.own_dir, folder, &self.settings).dense()
     }
-}
-
-/// The name of a worktree's `HEAD` from outside it.
-pub(crate) fn head_of(registration: &Path) -> String {
-    format!("worktrees/{}/HEAD", registration.file_name().unwrap_or_default().to_string_lossy())
 }

@@ -1,7 +1,7 @@
 //! What is kept on disk about a worktree, and the file work that git does not do for us.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -99,8 +99,13 @@ impl Repo {
     }
 }
 
+/// The name of a worktree's `HEAD` from outside it.
+pub(crate) fn head_of(registration: &Path) -> String {
+    format!("worktrees/{}/HEAD", registration.file_name().unwrap_or_default().to_string_lossy())
+}
+
 /// The path with the symlinks in its parents resolved. It and its parents need not exist.
-fn resolved(folder: &Path) -> Option<PathBuf> {
+pub(crate) fn resolved(folder: &Path) -> Option<PathBuf> {
     let parent = folder.parent()?;
     Some(parent.canonicalize().ok().or_else(|| resolved(parent))?.join(folder.file_name()?))
 }
@@ -114,13 +119,34 @@ pub(crate) async fn off_thread<T: Send + 'static>(
     done.unwrap_or_else(|error| Err(error.into())).map_err(at(path))
 }
 
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
         other => other.map(Some),
     }
+}
+
+/// Replaces a file of Volery's own in one step, unless it has this text. A sandbox that has it
+/// mounted then stays in use.
+pub(crate) fn write_if_changed(file: &Path, text: &[u8]) -> io::Result<()> {
+    if fs::read(file).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
+    let draft = DraftFile::new_in(file.parent().unwrap_or(file), 0o644)?;
+    draft.file().write_all(text)?;
+    draft.replace(file)
+}
+
+/// Reads a plain file that a command may have prepared. It follows no symlink.
+pub(crate) fn read_plain(real: &Path) -> Option<Vec<u8>> {
+    const LARGEST: u64 = 64 << 20;
+    let file = volery_fs::open_to_read(real).ok()?;
+    file.metadata().ok().filter(|it| it.is_file() && it.len() <= LARGEST)?;
+    let mut text = Vec::new();
+    file.take(LARGEST).read_to_end(&mut text).ok()?;
+    Some(text)
 }
 
 /// A real folder, not a link to one.

@@ -57,6 +57,12 @@ pub enum Error {
         "your checkout is not on a branch, or is in the middle of a merge or rebase; finish that first"
     )]
     NotOnBranch,
+    #[error(
+        "the agent left a {operation} half done, so `{branch}` has only the commits from before \
+         that. To take the files as they stand, commit them in {}",
+        folder.display()
+    )]
+    Unfinished { operation: &'static str, branch: String, folder: PathBuf },
     /// As when a service manager stops Volery, and all that it has started.
     #[error("`{0}` was ended by a signal")]
     Signalled(String),

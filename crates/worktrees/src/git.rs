@@ -16,6 +16,9 @@ use crate::Error;
 
 /// A named pipe in place of `.gitignore` would hold git for ever.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
+/// Who commits, for a user who has told Git no name.
+pub(crate) const FALLBACK_IDENTITY: [(&str, &str); 2] =
+    [("user.name", "Volery"), ("user.email", "volery@localhost")];
 const ALWAYS: [&str; 9] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -28,6 +31,10 @@ const ALWAYS: [&str; 9] = [
     "gc.auto=0",
 ];
 
+/// These only say where the user's own configuration is.
+const CONFIG_VARIABLES: [&str; 3] =
+    ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
 /// What is laid over the user's Git configuration, as environment variables.
 #[derive(Debug)]
 pub(crate) struct GitOverrides(Vec<(String, OsString)>);
@@ -38,7 +45,7 @@ impl GitOverrides {
         let listing = String::from_utf8_lossy(&listing);
         let theirs: Vec<_> = listing.split('\0').filter_map(|it| it.split_once('\n')).collect();
         let mut ours = Vec::new();
-        for (key, fallback) in [("user.name", "Volery"), ("user.email", "volery@localhost")] {
+        for (key, fallback) in FALLBACK_IDENTITY {
             if !theirs.iter().any(|(name, value)| *name == key && !value.is_empty()) {
                 ours.push((key, fallback.to_owned()));
             }
@@ -68,9 +75,9 @@ pub(crate) struct Git {
     command: Command,
     verb: Option<String>,
     input: Vec<u8>,
-    /// A locked file that git gets as its standard input, so that the lock is held for as long as
-    /// git lives.
-    lock: Option<File>,
+    /// Takes the place of `input`.
+    input_file: Option<File>,
+    output_file: Option<File>,
     must_finish: bool,
 }
 
@@ -79,7 +86,9 @@ impl Git {
     pub fn discovering(folder: &Path) -> Self {
         let mut command = Command::new("git");
         for (name, _) in std::env::vars_os() {
-            if name.as_bytes().starts_with(b"GIT_") {
+            if name.as_bytes().starts_with(b"GIT_")
+                && !CONFIG_VARIABLES.iter().any(|it| name == *it)
+            {
                 command.env_remove(name);
             }
         }
@@ -89,7 +98,14 @@ impl Git {
         command.args(ALWAYS.iter().flat_map(|setting| ["-c", setting]));
         // Out of reach of the terminal's Ctrl-C, which this process handles itself.
         command.process_group(0);
-        Self { command, verb: None, input: Vec::new(), lock: None, must_finish: false }
+        Self {
+            command,
+            verb: None,
+            input: Vec::new(),
+            input_file: None,
+            output_file: None,
+            must_finish: false,
+        }
     }
 
     pub fn at(git_dir: &Path, folder: &Path, settings: &GitOverrides) -> Self {
@@ -110,6 +126,12 @@ impl Git {
         self
     }
 
+    /// Looks for objects in this folder, instead of the repository's.
+    pub fn objects(mut self, folder: &Path) -> Self {
+        self.command.env("GIT_OBJECT_DIRECTORY", folder);
+        self
+    }
+
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         for arg in args {
             self.verb.get_or_insert_with(|| arg.as_ref().to_string_lossy().into_owned());
@@ -122,10 +144,19 @@ impl Git {
         Self { input, ..self }
     }
 
-    /// Whoever takes the lock next then waits for this git, even if this process has died.
+    pub fn reading(self, file: File) -> Self {
+        Self { input_file: Some(file), ..self }
+    }
+
+    pub fn writing(self, file: File) -> Self {
+        Self { output_file: Some(file), ..self }
+    }
+
+    /// Git gets the locked file as its standard input. Whoever takes the lock next then waits for
+    /// this git, even if this process has died.
     pub fn holding(self, lock: &File) -> Result<Self, Error> {
         let lock = lock.try_clone().map_err(|error| Error::NoGit(error.to_string()))?;
-        Ok(Self { lock: Some(lock), ..self })
+        Ok(self.reading(lock))
     }
 
     /// Lets git finish even if this process dies or the call is dropped. It is for commands that
@@ -136,8 +167,9 @@ impl Git {
 
     /// Whether it exited with 0 rather than 1, and what it printed.
     pub async fn answer(mut self) -> Result<(bool, Vec<u8>), Error> {
-        let input = self.lock.take().map_or_else(Stdio::piped, Stdio::from);
-        self.command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let input = self.input_file.take().map_or_else(Stdio::piped, Stdio::from);
+        let output = self.output_file.take().map_or_else(Stdio::piped, Stdio::from);
+        self.command.stdin(input).stdout(output).stderr(Stdio::piped());
         if !self.must_finish {
             volery_sandbox::end_with_host(self.command.as_std_mut());
         }

@@ -4,16 +4,27 @@
 //! from there: it gets the user's own, with the worktree as a mere folder of files. Every function
 //! can be called again after the process was killed in it.
 //!
+//! Commands in a sandbox use a Git directory of their own instead. `private_dir` has its files,
+//! `handover` fills it, `intake` takes commits from it, and [`GitAccess`] shows it to a command.
+//!
 //! `main` must call `volery_sandbox::run_helper_if_asked`, which setup commands need.
 
+mod access;
 mod adopt;
+mod checkout;
 mod create;
 mod disk;
 mod error;
 mod git;
+mod habits;
+mod handover;
 mod history;
 mod ignored;
+mod intake;
 mod merge;
+mod private_dir;
+mod private_objects;
+mod private_refs;
 mod scratch_index;
 mod setup;
 mod work;
@@ -25,9 +36,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use access::{GitAccess, GitPlace};
 pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
+pub use intake::SideWork;
 
 use git::{Git, GitOverrides};
 
@@ -73,7 +86,7 @@ pub struct Tree {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changes {
     pub commit: String,
-    /// Against the base. A rename lists both names.
+    /// Against the base, or a later commit of the user's that the agent took in. A rename lists both names.
     pub files: Vec<String>,
 }
 

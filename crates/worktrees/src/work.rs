@@ -4,42 +4,70 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::create::head_of;
-use crate::disk::{SetupRecord, is_folder, is_touched_since, off_thread};
+use crate::disk::{SetupRecord, head_of, is_folder, is_touched_since, off_thread};
 use crate::git::{Git, fields, name, path};
+use crate::intake::{AgentHistory, Hold};
+use crate::private_dir::PrivateDir;
 use crate::scratch_index::{GITLINK, ScratchIndex, is_within};
-use crate::{Changes, Error, Repo, Tree};
+use crate::{Changes, Error, Repo, SideWork, Tree};
 
 pub(crate) struct WorkState {
-    /// The worktree's `HEAD`, the branch and the base, without repeats. The first is the newest.
+    /// The agent's own commits, the worktree's `HEAD`, the branch and the base, without repeats. The
+    /// first is the newest.
     commits: Vec<String>,
-    /// The id of the tree of files as they stand.
+    /// The id of the tree of files as they stand, or the newest commit's while `hold` is set.
     pub content: String,
     registration: Option<PathBuf>,
+    history: AgentHistory,
+    hold: Option<Hold>,
 }
 
 impl Repo {
     /// Commits all that is neither ignored nor made by the setup, on top of the agent's own
     /// commits, wherever it made them. Makes no empty commit.
+    ///
+    /// After [`Error::Unfinished`] the branch has the commits from before that operation, and the
+    /// agent can go on with it.
     pub async fn commit(&self, tree: &Tree, message: &str) -> Result<Changes, Error> {
+        match self.commit_finished(tree, message).await? {
+            (_, Some(Hold::Unfinished(operation))) => {
+                let (branch, folder) = (tree.branch.clone(), tree.path.clone());
+                Err(Error::Unfinished { operation, branch, folder })
+            }
+            (changes, _) => Ok(changes),
+        }
+    }
+
+    /// As [`Self::commit`], and says why it left the files out, if it did.
+    pub(crate) async fn commit_finished(
+        &self,
+        tree: &Tree,
+        message: &str,
+    ) -> Result<(Changes, Option<Hold>), Error> {
         let _only_committer = SetupRecord::lock(&tree.path).await?;
         let (work, scratch) = self.inspect(tree).await?;
         let commit = self.record_work(&work, message).await?;
         let lock = self.lock().await?;
         self.move_branch(tree, work.registration.as_deref(), &commit).await?;
         drop(lock);
+        let caught_up = work.history.caught_up.as_deref();
+        match scratch.as_ref().filter(|_| work.hold.is_none()) {
+            Some(scratch) => self.hand_over(tree, &commit, caught_up, &scratch.index()).await?,
+            None => self.note_handover(tree, &commit, caught_up).await?,
+        }
         if let (Some(scratch), Some(registration)) = (&scratch, work.registration) {
             let staged = scratch.index();
             off_thread(&registration.join("index"), |index| fs::rename(staged, index)).await?;
         }
-        let files = fields(&self.changed(&tree.base, &commit).await?).map(name).collect();
-        Ok(Changes { commit, files })
+        let files = self.changed(caught_up.unwrap_or(&tree.base), &commit).await?;
+        Ok((Changes { commit, files: fields(&files).map(name).collect() }, work.hold))
     }
 
     async fn record_work(&self, work: &WorkState, message: &str) -> Result<String, Error> {
         let newest = self.git(["merge-base", "--independent"]).args(&work.commits).line().await?;
         let parents = work.commits.iter().map(String::as_str).filter(|it| newest.contains(it));
-        self.record(&work.content, &parents.collect::<Vec<_>>(), message).await
+        let message = format!("{message}\n\n{}", work.history.refusal);
+        self.record(&work.content, &parents.collect::<Vec<_>>(), &message).await
     }
 
     /// What `commit` would make, with the worktree and its branch left as they are.
@@ -61,7 +89,8 @@ impl Repo {
     pub async fn diff(&self, tree: &Tree) -> Result<Vec<u8>, Error> {
         let (work, _) = self.inspect(tree).await?;
         let patch = ["diff-tree", "-p", "--binary", "-M", "--no-ext-diff", "--no-textconv"];
-        self.git(patch).args([&self.fork_point(tree).await?, &work.content]).bytes().await
+        let start = work.history.caught_up.unwrap_or(self.first_fork_point(tree).await);
+        self.git(patch).args([&start, &work.content]).bytes().await
     }
 
     /// The files that a merge of `commit` would delete, change and add.
@@ -84,10 +113,17 @@ impl Repo {
         Ok([deleted, changed, added])
     }
 
-    /// The newest commit of the user's own that the worktree started from.
+    /// The newest commit of the user's own that the worktree's branch builds on.
     async fn fork_point(&self, tree: &Tree) -> Result<String, Error> {
+        match self.caught_up(PrivateDir::of(&tree.path).last_handover().as_ref()).await? {
+            Some(commit) => Ok(commit),
+            None => Ok(self.first_fork_point(tree).await),
+        }
+    }
+
+    async fn first_fork_point(&self, tree: &Tree) -> String {
         let shared = self.git(["merge-base", "HEAD", &tree.base]).line().await;
-        Ok(shared.unwrap_or_else(|_| tree.base.clone()))
+        shared.unwrap_or_else(|_| tree.base.clone())
     }
 
     /// The paths that are not as the user committed them, and that the setup did not make. An ignored
@@ -115,16 +151,32 @@ impl Repo {
     }
 
     /// Whether it has uncommitted changes, commits of its own that the checkout lacks, or work in a
-    /// nested repository. [`Self::ignored_work`] has the rest of what [`Self::remove`] would lose.
+    /// nested repository. [`Self::ignored_work`] and [`Self::side_work`] have the rest of what
+    /// [`Self::remove`] would lose.
     pub async fn has_unmerged_work(&self, tree: &Tree) -> Result<bool, Error> {
         let work = match self.inspect(tree).await {
             Err(Error::Missing(_)) => return Ok(false),
             other => other?.0,
         };
         let own = self.git(["rev-list", "-1"]).args(&work.commits).args(["--not", &tree.base]);
-        Ok(!own.args(self.find("HEAD").await?).args(["--"]).line().await?.is_empty()
+        Ok(matches!(work.hold, Some(Hold::Unfinished(_)))
+            || !own.args(self.find("HEAD").await?).args(["--"]).line().await?.is_empty()
             || self.content_of(&work.commits[0]).await? != work.content
             || self.has_nested_work(tree, &work.content).await?)
+    }
+
+    /// The stashes and other branches that an agent made in the sandbox, and that no merge takes.
+    /// Their commits are put in the user's repository, where nothing refers to them.
+    pub async fn side_work(&self, tree: &Tree) -> Result<Vec<SideWork>, Error> {
+        let others = off_thread(&tree.path, |top| Ok(PrivateDir::of(top).other_commits())).await?;
+        if others.is_empty() {
+            return Ok(Vec::new());
+        }
+        match self.inspect(tree).await {
+            Ok((work, _)) => self.take_side_work(tree, others, &work.commits).await,
+            Err(Error::Missing(_)) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
     }
 
     /// A commit of the checkout with its uncommitted and untracked files. Nothing refers to it.
@@ -162,46 +214,56 @@ impl Repo {
     ) -> Result<(WorkState, Option<ScratchIndex<impl Fn() -> Git + 'a>>), Error> {
         let setup_record = SetupRecord::read(&tree.path).await?;
         let registration = self.registration(&tree.path).await?.filter(|_| setup_record.is_some());
-        let setup_record = setup_record.filter(|_| is_folder(&tree.path));
+        let has_files = setup_record.is_some() && is_folder(&tree.path);
         let mut commits = Vec::new();
         if let Some(registration) = &registration {
             commits.extend(self.find(&head_of(registration)).await?);
         }
         commits.extend(self.find(&tree.reference()).await?.filter(|tip| !commits.contains(tip)));
-        if commits.is_empty() && setup_record.is_none() {
+        if commits.is_empty() && !has_files {
             return Err(Error::Missing(tree.branch.clone()));
         }
         if registration.is_none() {
             self.require_base(tree).await?;
         }
+        let from_setup = setup_record.iter().flat_map(|it| &it.from_setup);
+        let from_setup = from_setup.map(|file| path(file)).collect();
+        let history = match setup_record {
+            Some(_) => self.take_history(tree, &from_setup, &mut commits).await?,
+            None => AgentHistory::default(),
+        };
         if !commits.contains(&tree.base) {
             commits.push(tree.base.clone());
         }
-        let Some(setup_record) = setup_record else {
+        if !has_files {
             let content = self.content_of(&commits[0]).await?;
-            return Ok((WorkState { commits, content, registration }, None));
-        };
+            return Ok((WorkState { commits, content, registration, history, hold: None }, None));
+        }
 
         let git_dir = registration.as_deref().unwrap_or(&self.own_dir);
         let scratch = ScratchIndex::new(|| self.git_in(&tree.path), git_dir).await?;
         scratch.reset(&commits[0]).await?;
-        let from_setup = setup_record.from_setup.iter().map(|file| path(file)).collect();
-        let mistakes = self.added_by_mistake(tree, &commits[0], &from_setup).await?;
+        let start = history.caught_up.as_ref().unwrap_or(&tree.base);
+        let mistakes = self.added_by_mistake(start, &commits[0], &from_setup).await?;
         scratch.forget(mistakes.iter().map(Vec::as_slice).collect()).await?;
-        let content = scratch.take_all(&from_setup).await?;
-        Ok((WorkState { commits, content, registration }, Some(scratch)))
+        let mut content = scratch.take_all(&from_setup).await?;
+        let hold = self.hold(&history, &mut commits, &content).await?;
+        if hold.is_some() {
+            scratch.reset(&commits[0]).await?;
+            content = self.content_of(&commits[0]).await?;
+        }
+        Ok((WorkState { commits, content, registration, history, hold }, Some(scratch)))
     }
 
     /// What an agent's own `git add -A` should not have taken: the setup's files, and pointers to
     /// nested repositories that are not submodules.
     async fn added_by_mistake(
         &self,
-        tree: &Tree,
+        start: &str,
         commit: &str,
         from_setup: &BTreeSet<&Path>,
     ) -> Result<Vec<Vec<u8>>, Error> {
-        let added =
-            ["diff-tree", "-r", "-z", "--no-renames", "--diff-filter=A", &tree.base, commit];
+        let added = ["diff-tree", "-r", "-z", "--no-renames", "--diff-filter=A", start, commit];
         let added = self.git(added).bytes().await?;
         let added: Vec<_> = fields(&added).collect();
         let mut mistakes = Vec::new();

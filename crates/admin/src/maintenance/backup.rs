@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use volery_project::home::{JOURNAL, LOCK};
 use volery_project::{Error, Origin, ProjectDir, at, identity};
 use volery_sandbox::{DraftFile, DraftFolder, Guard};
+use volery_worktrees::GitAccess;
 
 use super::links::moved_parts;
 use super::packing::Packer;
@@ -130,7 +131,11 @@ fn is_kept(path: &Path) -> bool {
             | Guard::RECORDS,
         ] => false,
         [name] => !name.starts_with(JOURNAL) && !name.starts_with(DraftFolder::PREFIX),
-        ["agents" | "tasks", _, "cli" | Guard::RECORDS | volery_panes::PROXY_PID_FILE] => false,
+        [
+            "agents" | "tasks",
+            _,
+            "cli" | GitAccess::FOLDER | Guard::RECORDS | volery_panes::PROXY_PID_FILE,
+        ] => false,
         ["agents" | "tasks", _, name] => !name.starts_with(DraftFolder::PREFIX),
         _ => true,
     }

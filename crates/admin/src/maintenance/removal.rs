@@ -225,7 +225,7 @@ impl Removal {
         ))))
     }
 
-    /// Each worktree, with the error if it could not be inspected.
+    /// Each worktree, with why it must stay if a merge would not help.
     async fn worktrees(&self, project: Option<&Project>) -> Vec<(WorktreeEntry, Option<String>)> {
         let unknown = |path: &Path, why: String| {
             let entry = WorktreeEntry {
@@ -241,6 +241,7 @@ impl Removal {
             let folders =
                 entries(&own.join("worktrees")).filter(|it| it.is_dir() && lies_in(it, own));
             return folders
+                .filter(|it| !name_of(it).starts_with('.'))
                 .map(|path| unknown(&path, "the journal cannot be read".into()))
                 .collect();
         };
@@ -250,11 +251,17 @@ impl Removal {
             match branch.repo().await {
                 Ok(repo) => {
                     let found = async {
-                        Ok((repo.has_unmerged_work(tree).await?, repo.ignored_work(tree).await?))
+                        let (side, ignored) =
+                            (repo.side_work(tree).await?, repo.ignored_work(tree).await?);
+                        Ok((repo.has_unmerged_work(tree).await? || !side.is_empty(), ignored, side))
                     };
                     let found: Result<_, volery_worktrees::Error> = found.await;
-                    let obstacle = found.as_ref().err().map(ToString::to_string);
-                    let (has_unmerged_work, ignored_files) = found.unwrap_or((true, Vec::new()));
+                    let obstacle = match &found {
+                        Ok((.., side)) => side.first().map(ToString::to_string),
+                        Err(error) => Some(error.to_string()),
+                    };
+                    let (has_unmerged_work, ignored_files, _) =
+                        found.unwrap_or((true, Vec::new(), Vec::new()));
                     let (name, branch) = (name_of(&tree.path), Some(tree.branch.clone()));
                     let entry = WorktreeEntry { name, branch, has_unmerged_work, ignored_files };
                     worktrees.push((entry, obstacle));

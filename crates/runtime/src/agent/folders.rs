@@ -3,14 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use volery_core::Worktree;
+use volery_project::git_tree;
 use volery_spec::Workspace;
+use volery_worktrees::{GitAccess, GitPlace};
 
 pub(crate) struct AgentFolders {
     pub kind: Workspace,
     pub workspace: PathBuf,
     /// Holds the `HOME` of its commands, and the files of its CLI.
     pub folder: PathBuf,
-    /// The folders outside the workspace that Git must read in a worktree.
+    /// More folders to read, such as the rest of its worktree.
     pub readable: Vec<PathBuf>,
     pub tree: Option<Worktree>,
 }
@@ -36,7 +38,18 @@ impl AgentFolders {
         };
         let inner = Some(tree.path.iter().chain(within).collect()).filter(is_real);
         let workspace = inner.unwrap_or(tree.path.clone());
-        let readable = vec![tree.path.clone(), tree.git_dir.clone()];
+        let readable = vec![tree.path.clone()];
         Self { kind: Workspace::Worktree, workspace, folder, readable, tree: Some(tree.clone()) }
+    }
+
+    pub fn git_access(&self) -> GitAccess {
+        let place = match &self.tree {
+            Some(tree) => {
+                GitPlace::Worktree { checkout: tree.checkout.clone(), tree: git_tree(tree) }
+            }
+            None if self.kind == Workspace::Project => GitPlace::Checkout(self.workspace.clone()),
+            None => GitPlace::Elsewhere,
+        };
+        GitAccess::new(place, self.folder.join(GitAccess::FOLDER))
     }
 }

@@ -189,7 +189,9 @@ fn files(spec: &Spec, member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
     let whose = match tools.workspace {
         Workspace::Project => "the user's own project folder",
         Workspace::Private => "private to you",
-        Workspace::Worktree => "a Git worktree of your own, which Volery commits for you",
+        Workspace::Worktree => {
+            "a Git worktree of your own. You may use all of Git there, and Volery commits whatever you leave uncommitted"
+        }
     };
     let mut lines = vec![
         format!(

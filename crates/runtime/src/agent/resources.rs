@@ -376,6 +376,7 @@ impl Resources {
             temp: folders.folder.join("tmp"),
             guard: self.guard.clone(),
             processes: Arc::default(),
+            git: Arc::new(folders.git_access()),
             artifacts: self.dir.artifacts(),
             own_artifacts: self.dir.artifacts().join(member.id.as_str()),
             mounts: self

@@ -112,10 +112,11 @@ pub(super) fn commit_of(task: &Task) -> Option<String> {
     Some(task.progress.tree.as_ref()?.changes.as_ref()?.commit.clone())
 }
 
-pub(super) async fn commit(tree: &Worktree, message: &str) -> Result<Changes, String> {
-    let commit =
-        async { Repo::reopen(&tree.checkout).await?.commit(&git_tree(tree), message).await };
-    commit.await.map_err(|error| error.to_string())
+pub(super) async fn commit(
+    tree: &Worktree,
+    message: &str,
+) -> Result<Changes, volery_worktrees::Error> {
+    Repo::reopen(&tree.checkout).await?.commit(&git_tree(tree), message).await
 }
 
 pub(super) async fn off_thread<T: Send + 'static>(

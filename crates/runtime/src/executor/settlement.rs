@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use volery_core::{Project, Task, Worktree};
+use volery_core::{Project, Task, TaskStatus, Worktree};
 use volery_project::git_tree;
 use volery_spec::{Position, TaskId, text};
-use volery_worktrees::{Changes, Repo};
+use volery_worktrees::{Changes, Error as GitError, Repo};
 
 use super::baseline::{Differences, TaskBaseline};
 use super::check_scripts::CheckFiles;
@@ -21,6 +21,7 @@ const NAMED_CHARS: usize = 1000;
 pub(super) struct Settlement {
     tree: Option<Worktree>,
     message: String,
+    claims_completion: bool,
     baseline: Option<TaskBaseline>,
     /// Otherwise what has changed in the checkout is the user's doing, or its members'.
     may_have_written: bool,
@@ -35,7 +36,7 @@ pub(super) struct Settlement {
 pub(crate) struct Settled {
     pub changes: Option<Result<Changes, String>>,
     pub tests: Option<Differences>,
-    /// Why the review no longer holds.
+    /// Why it goes back to its agent unchecked, as when the review no longer holds.
     pub unreviewed: Option<String>,
     pub checks: Option<Checked>,
 }
@@ -58,6 +59,7 @@ impl Settlement {
         Self {
             tree: task.progress.tree.clone(),
             message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
+            claims_completion: task.progress.claim == Some(TaskStatus::Completed),
             baseline: TaskBaseline::of(resources, project, task),
             may_have_written: task.definition.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
@@ -71,7 +73,16 @@ impl Settlement {
         let changes = match &self.tree {
             Some(tree) => match commit(tree, &self.message).await {
                 Ok(changes) => Some(changes),
-                failed => return Settled { changes: Some(failed), ..Settled::default() },
+                Err(GitError::Unfinished { operation, .. }) if self.claims_completion => {
+                    let why = format!(
+                        "Not complete, because a {operation} is half done in your worktree. Finish \
+                         it or abort it, as `git status` explains. Then report again."
+                    );
+                    return Settled { unreviewed: Some(why), ..Settled::default() };
+                }
+                Err(error) => {
+                    return Settled { changes: Some(Err(error.to_string())), ..Settled::default() };
+                }
             },
             None => None,
         };

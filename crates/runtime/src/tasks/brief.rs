@@ -81,7 +81,7 @@ fn worktree(definition: &TaskDefinition) -> String {
     let has_merges = sources.len() > 1 && definition.position == Some(Position::Worker);
     let markers = has_merges.then_some(" Where theirs conflicted, the files hold Git's conflict markers: look for those, and resolve them.");
     format!(
-        "Your folder is a Git worktree with a branch of its own. Volery commits it when you are done.{}{}",
+        "Your folder is a Git worktree with a branch of its own. You may commit, rebase and merge there. When you are done, Volery keeps your commits and commits the rest.{}{}",
         start.unwrap_or_default(),
         markers.unwrap_or_default()
     )

@@ -8,6 +8,7 @@ mod git;
 mod git_config;
 mod quarantine;
 mod record;
+mod swap;
 mod undo;
 
 use std::collections::HashMap;
@@ -26,6 +27,7 @@ use volery_spec::text::one_line;
 use self::git::{GitRole, Trace};
 use self::quarantine::Quarantine;
 use self::record::FolderRecord;
+use self::swap::PointerSwap;
 use self::undo::UndoResult;
 use crate::denied::Denied;
 use crate::isolation::Isolation;
@@ -110,6 +112,7 @@ impl Guard {
             // If that process has only just died, its commands are still being ended.
             std::thread::sleep(2 * CANCEL_GRACE);
         }
+        records.iter().flat_map(|it| &it.swap).for_each(PointerSwap::revert);
         let mut quarantine = self.quarantine();
         let outcomes = records.iter_mut().flat_map(|it| undo::undo(it, &mut quarantine)).collect();
         self.report(outcomes, &quarantine);
@@ -229,6 +232,11 @@ pub(crate) fn prepare(
     let guarded = guarded.filter(|_| isolation != Isolation::None);
     let folders = guarded.iter().flat_map(|it| &it.folders).flat_map(|it| given.locate(it));
     let mut roots: Vec<_> = folders.filter(|it| given.is_writable(it)).collect();
+    let beside: Vec<_> = roots.iter().flat_map(|root| nested_git_dirs(root, &given)).collect();
+    let swapped = given.substitutes.iter().filter(|_| isolation == Isolation::Landlock);
+    let swapped: Vec<_> =
+        swapped.filter(|it| roots.iter().any(|root| root.join(".git") == it.path)).collect();
+    roots.extend(swapped.iter().filter_map(|it| PointerSwap::of(it)?.git_dir()));
     roots.sort();
 
     let rules = given.rules.iter().filter(|rule| rule.access == Access::Protected);
@@ -282,6 +290,11 @@ pub(crate) fn prepare(
                 files: Vec::new(),
                 tolerated: Vec::new(),
                 git_dir: None,
+                guarded_beside: beside.clone(),
+                swap: swapped
+                    .iter()
+                    .find(|it| it.path == root.join(".git"))
+                    .and_then(|it| PointerSwap::of(it)),
                 deadline,
                 copies: records.join("copies"),
             };
@@ -320,6 +333,16 @@ fn extend(file: &Path, record: &mut FolderRecord, deadline: SystemTime) -> io::R
     fs::rename(draft, file)
 }
 
+/// The folders in a guarded `root` that a `.git` file in another guarded folder may name. Only in a
+/// folder named `.git` does the survey find every symlink, which could lead such a file elsewhere.
+fn nested_git_dirs(root: &Path, layout: &Layout) -> Vec<PathBuf> {
+    let mut below = layout.rules.iter().filter(|it| it.path != root && it.path.starts_with(root));
+    match root.ends_with(".git") && below.all(|rule| rule.access == Access::Protected) {
+        true => vec![root.join("modules"), root.join("worktrees")],
+        false => Vec::new(),
+    }
+}
+
 impl GuardedCall {
     fn join(
         &self,
@@ -338,6 +361,7 @@ impl GuardedCall {
             None => {
                 let (file, record) = take()?;
                 fs::write(&file, serde_json::to_vec(&record)?)?;
+                record.swap.iter().for_each(PointerSwap::apply);
                 watch.record = Some((file, record));
             }
         }
@@ -352,16 +376,18 @@ impl GuardedCall {
         let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
         for watch in watches {
             let mut watch = locked(&watch);
+            watch.calls -= 1;
+            let is_last = watch.calls == 0;
             if let Some((_, record)) = &mut watch.record {
                 // The command may have started late, after waiting for an image.
                 record.deadline = record.deadline.max(SystemTime::now() + LATEST_END);
+                record.swap.iter().filter(|_| is_last).for_each(PointerSwap::revert);
                 outcomes.extend(undo::undo(record, &mut quarantine));
+                record.swap.iter().filter(|_| !is_last).for_each(PointerSwap::apply);
             }
-            watch.calls -= 1;
-            if watch.calls == 0
-                && let Some((file, _)) = watch.record.take()
-            {
+            if let Some((file, record)) = watch.record.take_if(|_| is_last) {
                 let _ = fs::remove_file(file);
+                record.discard_copy_of_swapped();
             }
         }
         let report = self.guard.report(outcomes, &quarantine);

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use volery_fs::unlock;
 
 use super::git::{self, GitRole, Trace};
+use super::swap::PointerSwap;
 use crate::drafts::DraftFile;
 use crate::git_files;
 use crate::layout::Access;
@@ -41,6 +42,11 @@ pub(super) struct FolderRecord {
     pub tolerated: Vec<OsString>,
     /// The inode of the root's `.git`.
     pub git_dir: Option<u64>,
+    /// Where the other guarded `.git` folders keep submodules and worktrees.
+    #[serde(default)]
+    pub guarded_beside: Vec<PathBuf>,
+    #[serde(default)]
+    pub swap: Option<PointerSwap>,
     /// By then the command has ended.
     pub deadline: SystemTime,
     pub copies: PathBuf,
@@ -117,6 +123,14 @@ impl FolderRecord {
             return None;
         };
         Some(self.copies.join(format!("{device}-{inode}-{seconds}.{nanos}-{size}")))
+    }
+
+    /// Each swap gives the file a new stamp, so its copy is of no use to a later record.
+    pub fn discard_copy_of_swapped(&self) {
+        let is_swapped = |path: &OsString| self.swap.as_ref().is_some_and(|it| it.path == *path);
+        for (_, stamp) in self.files.iter().filter(|(path, _)| is_swapped(path)) {
+            let _ = self.copy_of(stamp).map(fs::remove_file);
+        }
     }
 
     /// Whether the file at `path`, which is `now`, does all that `before` did and no more.

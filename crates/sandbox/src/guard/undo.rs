@@ -98,6 +98,9 @@ impl Undo<'_> {
         if self.record.is_mounted(path) && role != GitRole::Config {
             return;
         }
+        if self.record.swap.as_ref().is_some_and(|swap| swap.is_applied_at(path)) {
+            return;
+        }
         let mut now = BTreeMap::new();
         list(path, role, &mut now);
         for (file, stamp) in &now {
@@ -199,7 +202,10 @@ impl Undo<'_> {
     fn is_inside(&self, path: &Path) -> bool {
         let climbs = path.components().any(|part| part == Component::ParentDir);
         !climbs && self.record.aliases.iter().any(|alias| path.starts_with(alias))
-            || Layout::default().locate(path).is_ok_and(|real| self.record.is_writable(&real))
+            || Layout::default().locate(path).is_ok_and(|real| {
+                self.record.is_writable(&real)
+                    || self.record.guarded_beside.iter().any(|folder| real.starts_with(folder))
+            })
     }
 
     fn act(&mut self, path: &Path, work: impl FnOnce(&mut Quarantine) -> io::Result<()>) {

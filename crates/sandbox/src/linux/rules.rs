@@ -65,6 +65,9 @@ pub(super) fn for_layout(
     let ruleset = ruleset.and_then(Ruleset::create).map_err(io::Error::other)?;
     let hidden = layout.rules.iter().filter(|rule| rule.access == Access::Hidden);
     let mut grants = Grants { ruleset, abi, hidden: hidden.map(|rule| &*rule.path).collect() };
+    for folder in &layout.listable {
+        grants.add(folder, AccessFs::ReadDir.into())?;
+    }
 
     for rule in &layout.rules {
         match (rule.access, layout.access(&rule.path)) {

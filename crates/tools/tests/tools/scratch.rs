@@ -118,6 +118,7 @@ pub fn context(root: &Path, sandbox: Sandbox) -> ToolContext {
         allow_hosts: Vec::new(),
         secrets: Arc::new(Secrets::new([SECRET.to_owned()])),
         sandbox,
+        git: Arc::default(),
     }
 }
 

@@ -11,6 +11,7 @@ use volery_testkit::{Image, docker, have};
 
 use crate::harness::*;
 use crate::sandbox::spawn_as;
+use crate::task_branches::git;
 
 const HOLD: &str = "echo once >> count; exec 3> beacon; echo up >&3; sleep 600";
 
@@ -220,12 +221,40 @@ fn git_works_in_a_worktree_from_its_top_and_from_below() {
         }
         project.commit_all();
         let mut run = project.command(&["run", "-m", "Go."]);
-        let _run = Process::spawn(run.current_dir(project.root().join(folder)));
-        let script = ": > new; git status --porcelain; git log -1 --format=tformat:found
+        let run = Process::spawn(run.current_dir(project.root().join(folder)));
+        let script = ": > new; git status --porcelain; git add -A; git commit -qm Mine
+            git branch -f main HEAD; git log -1 --format=tformat:found
             echo 2>&- >> $(git rev-parse --show-toplevel)/.git";
         project.server.next().calls([shell(script)]);
-        assert_eq!(project.server.next().last(), format!("{status}\nfound\n[exit code 1]"));
+        let result = project.server.next();
+        assert_eq!(result.last(), format!("{status}\nfound\n[exit code 1]"));
+        result.say("Done.");
+        run.exits(0);
+        let subject = |branch| git(&project, &["log", "-1", "--format=%s", branch]);
+        assert_eq!(subject("volery/team/solo"), "Mine\n");
+        assert_ne!(subject("HEAD"), "Mine\n");
     }
+}
+
+#[test]
+fn git_works_in_a_folder_below_the_top_of_the_checkout() {
+    let Some(image) = Image::debian() else { return };
+    let agent = "agents: { solo: { tools: [shell.exec], workspace: project } }";
+    let project = Project::new(&format!("{agent}\nbackend: {{ image: '{}' }}", image.0));
+    for name in ["volery.yaml", "base.yaml"] {
+        let text = fs::read_to_string(project.root().join(name)).unwrap();
+        project.write(&format!("below/{name}"), &text);
+    }
+    project.commit_all();
+    project.write("notes.txt", "private\n");
+    git(&project, &["remote", "add", "origin", "https://ann:dummy-pass@example.org/a.git"]);
+    let mut run = project.command(&["run", "--yes"]);
+    let _run = Process::spawn(run.current_dir(project.root().join("below")));
+    let script = ": > new; git add -A; git commit -qm Mine; cat ../notes.txt 2>&-
+        git remote get-url origin; git show --format=%s --name-only";
+    project.server.next().calls([shell(script)]);
+    let result = project.server.next();
+    assert_eq!(result.last(), "https://example.org/a.git\nMine\n\nbelow/new\n[exit code 0]");
 }
 
 #[test]

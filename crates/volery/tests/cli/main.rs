@@ -39,6 +39,7 @@ mod fork;
 mod fork_isolation;
 mod format;
 mod full_disk;
+mod git;
 mod guarded_paths;
 mod harness;
 mod hooks;

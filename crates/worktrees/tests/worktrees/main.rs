@@ -3,10 +3,13 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod checkouts;
 mod committing;
 mod creating;
 mod merging;
+mod sandboxed;
 mod scene;
+mod shell;
 
 use std::pin::Pin;
 
@@ -43,5 +46,18 @@ fn main() {
             Ok(())
         })
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+    let confined = [sandboxed::TESTS, checkouts::TESTS].into_iter().flatten();
+    let confined = confined.flat_map(|&(name, test)| {
+        shell::SANDBOXES.map(|kind| {
+            Trial::test(format!("{name}::{kind:?}"), move || {
+                if volery_testkit::program("git").is_some()
+                    && let Some(sandbox) = shell::open(kind)
+                {
+                    block_on(async { test(Scene { sandbox, ..Scene::new().await }).await });
+                }
+                Ok(())
+            })
+        })
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.chain(confined).collect()).exit();
 }

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
+use volery_sandbox::Sandbox;
 use volery_worktrees::{CreateOptions, Repo, Tree};
 
 /// A checkout with one commit, and no user name in its configuration.
@@ -10,6 +11,7 @@ pub struct Scene {
     pub root: TempDir,
     pub top: PathBuf,
     pub repo: Repo,
+    pub sandbox: Sandbox,
 }
 
 impl Scene {
@@ -22,7 +24,8 @@ impl Scene {
             "git init -qb main; mkdir src; echo a >a; echo b >b; echo lib >src/lib
              printf '.venv/\n*.log\nbuild/\n' >.gitignore; git add -A; git commit -qm first",
         );
-        Self { repo: Repo::open(&top.join("src")).await.unwrap(), root, top }
+        let repo = Repo::open(&top.join("src")).await.unwrap();
+        Self { repo, root, top, sandbox: Sandbox::unconfined() }
     }
 
     pub fn plan(&self, name: &str) -> CreateOptions {
