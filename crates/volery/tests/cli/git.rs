@@ -60,7 +60,9 @@ fn commands_get_the_users_identity_and_habits_but_no_credentials() {
 #[test]
 fn a_task_with_a_half_done_rebase_goes_back_and_its_stash_is_not_cleaned_up() {
     in_each_sandbox("worktree", |project| {
-        let id = project.column(&["task", "submit", "Go.", "--agent", "solo"], "task_id").remove(0);
+        let id = project
+            .column(&["task", "submit", "Go.", "--agent", "builtin", "--worktree"], "task_id")
+            .remove(0);
         let (id, first) = (id.as_str().unwrap(), project.server.next());
         project.write("birds.txt", "jay\n");
         git(project, &["commit", "-qam", "Jay"]);
