@@ -52,7 +52,8 @@ pub struct FileView {
 
 /// A file that commands see with the text of another, and cannot change. Both are real paths.
 ///
-/// It takes a mount. Landlock has none, and so gives only the `.git` of a guarded folder a substitute.
+/// It takes a mount. Landlock has none, and so gives only the `.git` of a guarded folder a substitute,
+/// which everyone then sees while commands run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Substitute {
     pub path: PathBuf,

@@ -114,7 +114,7 @@ impl GitAccess {
                 self.in_checkout(&mut grants, workspace, is_confined).await
             }
             GitPlace::Worktree { checkout, tree } => {
-                self.in_worktree(&mut grants, (checkout, tree), is_confined).await
+                self.in_worktree(&mut grants, (checkout, tree), isolation).await
             }
         };
         match outcome {
@@ -131,11 +131,11 @@ impl GitAccess {
         &self,
         grants: &mut GitGrants,
         (checkout, tree): (&Path, &Tree),
-        is_confined: bool,
+        isolation: Isolation,
     ) -> Result<(), Error> {
         let (repo, config) = tokio::try_join!(Repo::reopen(checkout), UserConfig::read(checkout))?;
         self.write_habits(grants, &config, Vec::new()).await?;
-        if !is_confined {
+        if isolation == Isolation::None {
             return Ok(());
         }
         let private = repo.refresh_private_dir(tree, &config).await?;
@@ -143,7 +143,11 @@ impl GitAccess {
         let top = tree.path.canonicalize().map_err(at(&tree.path))?;
         grants.guard(&top);
         grants.guard(&private.submodules());
-        grants.show(&private.git_dir(), true);
+        match isolation.has_mounts() {
+            true => grants.show(&private.git_dir(), true),
+            // The user's own Git is led there too, while a command runs.
+            false => grants.guard(&private.git_dir()),
+        }
         let from_setup = repo.registration(&tree.path).await?.map(|it| it.join("modules"));
         let stores = ["objects", "lfs/objects"].map(|name| repo.git_dir().join(name));
         stores.iter().chain(&from_setup).for_each(|folder| grants.show(folder, false));

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use volery_shell::{WordUse, mentions};
 
 use super::git_config;
+use super::swap::PointerSwap;
 use crate::git_files::{named_by, open, read};
 use crate::layout::{Access, Layout, resolve};
 use crate::path_search::is_program;
@@ -55,12 +56,14 @@ pub(super) enum GitRole {
 pub(super) struct Trace<V> {
     visitor: V,
     seen: HashSet<PathBuf>,
+    /// The trace goes where the user's Git will once these have ended.
+    pub swaps: Vec<PointerSwap>,
 }
 
 impl<V: FnMut(&Path, GitRole)> Trace<V> {
     /// The visitor gets real paths, but for their last part. They need not exist.
     pub fn new(visitor: V) -> Self {
-        Self { visitor, seen: HashSet::new() }
+        Self { visitor, seen: HashSet::new(), swaps: Vec::new() }
     }
 
     /// The repositories that `folder` lies in.
@@ -73,7 +76,8 @@ impl<V: FnMut(&Path, GitRole)> Trace<V> {
     pub fn work_tree(&mut self, top: &Path) {
         let Some(mut git_dir) = self.reach(&top.join(".git"), GitRole::Pointer) else { return };
         if !git_dir.is_dir() {
-            let named = read(&git_dir).and_then(|text| named_by(&text, "gitdir: ", top));
+            let own = |text| self.swaps.iter().fold(text, |text, it| it.unswapped(&git_dir, text));
+            let named = read(&git_dir).map(own).and_then(|text| named_by(&text, "gitdir: ", top));
             let Some(named) = named.and_then(|named| self.follow(&named)) else { return };
             if named.join("HEAD").symlink_metadata().is_err() {
                 return;

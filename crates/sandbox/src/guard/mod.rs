@@ -112,9 +112,9 @@ impl Guard {
             // If that process has only just died, its commands are still being ended.
             std::thread::sleep(2 * CANCEL_GRACE);
         }
-        records.iter().flat_map(|it| &it.swap).for_each(PointerSwap::revert);
         let mut quarantine = self.quarantine();
         let outcomes = records.iter_mut().flat_map(|it| undo::undo(it, &mut quarantine)).collect();
+        records.iter_mut().flat_map(|it| &mut it.swap).for_each(PointerSwap::end);
         self.report(outcomes, &quarantine);
         let _ = fs::remove_dir_all(folder);
     }
@@ -234,9 +234,7 @@ pub(crate) fn prepare(
     let mut roots: Vec<_> = folders.filter(|it| given.is_writable(it)).collect();
     let beside: Vec<_> = roots.iter().flat_map(|root| nested_git_dirs(root, &given)).collect();
     let swapped = given.substitutes.iter().filter(|_| isolation == Isolation::Landlock);
-    let swapped: Vec<_> =
-        swapped.filter(|it| roots.iter().any(|root| root.join(".git") == it.path)).collect();
-    roots.extend(swapped.iter().filter_map(|it| PointerSwap::of(it)?.git_dir()));
+    let swaps: Vec<_> = swapped.filter_map(PointerSwap::of).collect();
     roots.sort();
 
     let rules = given.rules.iter().filter(|rule| rule.access == Access::Protected);
@@ -252,6 +250,7 @@ pub(crate) fn prepare(
             protected.push((path.into(), role));
         }
     });
+    trace.swaps = swaps.clone();
     roots.iter().for_each(|root| trace.around(root));
 
     let mut closed = denied.close(&mut layout)?;
@@ -291,10 +290,7 @@ pub(crate) fn prepare(
                 tolerated: Vec::new(),
                 git_dir: None,
                 guarded_beside: beside.clone(),
-                swap: swapped
-                    .iter()
-                    .find(|it| it.path == root.join(".git"))
-                    .and_then(|it| PointerSwap::of(it)),
+                swap: swaps.iter().find(|it| it.path == root.join(".git")).cloned(),
                 deadline,
                 copies: records.join("copies"),
             };
@@ -359,9 +355,9 @@ impl GuardedCall {
         match &mut watch.record {
             Some((file, record)) => extend(file, record, deadline)?,
             None => {
-                let (file, record) = take()?;
+                let (file, mut record) = take()?;
                 fs::write(&file, serde_json::to_vec(&record)?)?;
-                record.swap.iter().for_each(PointerSwap::apply);
+                record.swap.iter_mut().try_for_each(PointerSwap::begin)?;
                 watch.record = Some((file, record));
             }
         }
@@ -376,16 +372,16 @@ impl GuardedCall {
         let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
         for watch in watches {
             let mut watch = locked(&watch);
-            watch.calls -= 1;
-            let is_last = watch.calls == 0;
             if let Some((_, record)) = &mut watch.record {
                 // The command may have started late, after waiting for an image.
                 record.deadline = record.deadline.max(SystemTime::now() + LATEST_END);
-                record.swap.iter().filter(|_| is_last).for_each(PointerSwap::revert);
                 outcomes.extend(undo::undo(record, &mut quarantine));
-                record.swap.iter().filter(|_| !is_last).for_each(PointerSwap::apply);
             }
-            if let Some((file, record)) = watch.record.take_if(|_| is_last) {
+            watch.calls -= 1;
+            if watch.calls == 0
+                && let Some((file, mut record)) = watch.record.take()
+            {
+                record.swap.iter_mut().for_each(PointerSwap::end);
                 let _ = fs::remove_file(file);
                 record.discard_copy_of_swapped();
             }

@@ -87,6 +87,7 @@ impl FolderRecord {
                 visitor(path, role);
             }
         });
+        trace.swaps.extend(self.swap.clone());
         for (path, role) in &self.protected {
             trace.reach(Path::new(path), *role);
         }

@@ -13,6 +13,7 @@ use super::git::GitRole;
 use super::git_config::{self, Setting};
 use super::quarantine::{Quarantine, put_file, put_link};
 use super::record::{FileStamp, FolderRecord, list};
+use super::swap::PointerSwap;
 use crate::git_files;
 use crate::layout::Layout;
 use crate::survey::{Find, Finds};
@@ -63,6 +64,7 @@ pub(super) fn undo(
             undo.act(path, |quarantine| quarantine.take(path));
         }
     }
+    record.swap.iter().for_each(PointerSwap::renew);
     undo.outcomes
 }
 
@@ -98,7 +100,7 @@ impl Undo<'_> {
         if self.record.is_mounted(path) && role != GitRole::Config {
             return;
         }
-        if self.record.swap.as_ref().is_some_and(|swap| swap.is_applied_at(path)) {
+        if self.record.swap.as_ref().is_some_and(|swap| swap.is_intact_at(path)) {
             return;
         }
         let mut now = BTreeMap::new();
