@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::guarded_paths::have_sandbox;
 use crate::harness::*;
 use crate::task_branches::git;
@@ -70,11 +72,11 @@ fn a_task_with_a_half_done_rebase_goes_back_and_its_stash_is_not_cleaned_up() {
             "echo owl > birds.txt; git stash -q; echo wren > birds.txt; git commit -qam Wren
              git rebase main",
         )]);
-        project.server.next().say("Done.");
+        project.server.next().calls([report()]);
         let sent_back = project.server.next();
         has(sent_back.last(), "a rebase is half done");
         sent_back.calls([shell("echo wren >birds.txt; git add -A; git rebase --continue")]);
-        project.server.next().say("Done.");
+        project.server.next().calls([report()]);
         project.exits(0, &["task", "wait", id]);
 
         git(project, &["merge", "--ff-only", &format!("volery/{id}")]);
