@@ -61,6 +61,7 @@ fn commands_get_the_users_identity_and_habits_but_no_credentials() {
 
 #[test]
 fn a_task_with_a_half_done_rebase_goes_back_and_its_stash_is_not_cleaned_up() {
+    let report = || ("report_task_event", json!({"type": "completed", "message": "Done."}));
     in_each_sandbox("worktree", |project| {
         let id = project
             .column(&["task", "submit", "Go.", "--agent", "builtin", "--worktree"], "task_id")
