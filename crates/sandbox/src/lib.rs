@@ -31,6 +31,7 @@ mod isolation;
 mod job;
 mod layout;
 mod local;
+mod lost_mounts;
 mod machine;
 mod masks;
 mod matcher;

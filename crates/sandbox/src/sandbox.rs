@@ -17,6 +17,7 @@ use crate::git_advice::GitAdvice;
 use crate::guard::{self, GuardedCall};
 use crate::isolation::Isolation;
 use crate::layout::Layout;
+use crate::lost_mounts::CoveredPaths;
 use crate::proxy_link::ProxyLink;
 use crate::streams::SpawnOptions;
 use crate::sync::blocking_io;
@@ -161,20 +162,30 @@ async fn run_guarded(
     let (isolation, timeout) = (spawner.isolation(), control.options.timeout);
     command.proxy.take_if(|_| command.network == Network::On || isolation == Isolation::None);
     command.view.visible.extend(command.proxy.iter().flat_map(ProxyLink::visible));
+    let watches_mounts = control.options.is_background && isolation.has_mounts();
     let prepare = move || {
         let Command { view, denied, guarded, .. } = &command;
         let (layout, call) = guard::prepare(view, denied, guarded.as_ref(), timeout, isolation)?;
         let advice = call.as_ref().and_then(|_| GitAdvice::before(&command, &layout));
         let temp = limits.zip(layout.temp()).and_then(|(limits, it)| TempWatch::start(limits, it));
-        Ok((command, layout, call, advice, temp))
+        let covered =
+            if watches_mounts { CoveredPaths::of(&layout) } else { CoveredPaths::default() };
+        Ok((command, layout, call, advice, temp, covered))
     };
-    let (command, layout, guarded, advice, temp) = blocking_io(prepare).await?;
+    let (command, layout, guarded, advice, temp, covered) = blocking_io(prepare).await?;
     let (stop, bounds) = (control.stop.clone(), limits.map(Bounds::of));
     let request = Request { command, layout, control, bounds, guarded: guarded.clone() };
+    let mut uncovered = None;
+    let stop_if_uncovered = async {
+        uncovered = Some(covered.replaced().await);
+        stop.request();
+        std::future::pending().await
+    };
     let running = async {
         tokio::select! {
             output = spawner.run(request) => output,
             never = guard::keep_open(guarded.as_ref().filter(|_| timeout.is_none())) => match never {},
+            never = stop_if_uncovered => never,
         }
     };
     let (output, full) = match temp {
@@ -183,11 +194,19 @@ async fn run_guarded(
     };
     let mut output = output?;
     output.exceeded = output.exceeded.or(full);
+    output.undone = uncovered.map(|path| {
+        format!(
+            "Volery stopped the command, because {} was replaced and its sandbox no longer covered \
+             that path. You can start it again.",
+            path.display()
+        )
+    });
     let Some(guarded) = guarded else { return Ok(output) };
     let closed = tokio::task::spawn_blocking(move || {
         let undone = guarded.close();
         let advice = advice.iter().flat_map(|it| it.after(&output));
-        output.undone = undone.into_iter().chain(advice).reduce(|all, it| all + "\n" + &it);
+        let notes = output.undone.clone().into_iter().chain(undone).chain(advice);
+        output.undone = notes.reduce(|all, it| all + "\n" + &it);
         output
     });
     closed.await.map_err(|panic| RunError::Lost(panic.to_string()))

@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::time::Duration;
 
-use volery_sandbox::{Command, ExitStatus, Temp};
+use volery_sandbox::{Command, ExitStatus, SpawnOptions, Temp};
 
-use crate::scene::{ALL, CONFINED, HOLD, Kind, Scene, block_on};
+use crate::scene::{ALL, CONFINED, HOLD, Kind, MOUNTING, Scene, block_on};
 
 crate::tests! {
     an_exit_code_and_a_signal_are_told_apart in ALL,
@@ -17,6 +17,7 @@ crate::tests! {
     the_tree_dies_with_a_host_that_is_killed in ALL,
     commands_run_after_the_executable_is_replaced in ALL,
     the_temporary_folder_lasts in ALL,
+    a_background_command_is_stopped_when_a_mount_falls_away in MOUNTING,
     a_command_cannot_kill_or_stop_its_supervisor in CONFINED,
     no_signal_to_the_supervisor_loses_a_call in CONFINED,
 }
@@ -101,6 +102,23 @@ fn commands_run_after_the_executable_is_replaced(scene: &Scene) {
     assert!(host.wait().unwrap().success());
     stdout.read_to_string(&mut said).unwrap();
     assert_eq!(said, "ready\nran\n");
+}
+
+fn a_background_command_is_stopped_when_a_mount_falls_away(scene: &Scene) {
+    let (key, config) = (scene.file("work/key", "old"), scene.file("work/.git/config", ""));
+    scene.file("work/.git/HEAD", "");
+    let mut command = scene.command("echo; sleep 600");
+    (command.view.protected, command.view.hidden) = (vec![config.clone()], vec![key.clone()]);
+    let finished = block_on(async {
+        let mut child = scene.sandbox.spawn(command, SpawnOptions::PIPED.in_background()).unwrap();
+        tokio::io::AsyncReadExt::read_u8(child.stdout.as_mut().unwrap()).await.unwrap();
+        for path in [config, key] {
+            std::fs::rename(scene.file("saved", "new"), path).unwrap();
+        }
+        child.wait_with_output().await.unwrap()
+    });
+    assert_eq!(finished.status, ExitStatus::Stopped);
+    assert!(finished.undone.unwrap().contains("work/key was replaced"));
 }
 
 fn the_temporary_folder_lasts(scene: &Scene) {

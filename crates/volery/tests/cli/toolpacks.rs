@@ -108,7 +108,7 @@ fn each_side_gets_its_context_and_sees_no_more_than_it_should() {
         project.write("p/.env", "PASSWORD=wren");
         let run = project.spawn(&["run"]);
         let first = project.server.next();
-        assert_eq!(first.tool_names(), ["shell_exec", "p_run", "p_sh"]);
+        assert_eq!(first.tool_names(), ["shell_exec", "shell_process", "p_run", "p_sh"]);
         let read = |path: &Path| format!("return fs.readFileSync({path:?}, 'latin1').length");
         let (journal, note) =
             (project.state("journal.sqlite"), project.workspace("solo").join("note"));
