@@ -114,6 +114,8 @@ impl CliProcess {
                 }
                 finished = self.child.finished(), if self.exit.is_none() => {
                     self.stderr = finished.map_or("", |output| output.stderr.end()).into();
+                    let exceeded = finished.ok().and_then(|output| output.exceeded);
+                    self.stderr.extend(exceeded.map(|bound| format!("\n{bound}\n")));
                     self.exit = Some(finished.map(|output| output.status).map_err(RunError::clone));
                 }
             }

@@ -122,6 +122,9 @@ impl StderrTail {
                 append(&buffer[..length]);
             }
             append(format!("\n{}\n", exit_note(&child.wait().await)).as_bytes());
+            if let Some(bound) = child.finished().await.ok().and_then(|output| output.exceeded) {
+                append(format!("{bound}\n").as_bytes());
+            }
         });
         Self(Some((draining, tail)))
     }
