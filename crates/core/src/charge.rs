@@ -1,10 +1,10 @@
-//! Spend that does not come with a reply: embeddings, and the partial output of a cancelled
-//! request.
+//! Spend that does not come with a reply: embeddings, a coding CLI's model calls, and the partial
+//! output of a cancelled request.
 
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentId;
 
-use crate::{InFlightRequest, RequestId, Usage};
+use crate::{InFlightRequest, RequestEstimate, RequestId, Timestamp, Usage};
 
 /// Usage to book, and whom to book it to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,39 @@ pub enum ChargeOp {
     Settle { id: String, usage: Usage },
     /// Books the output of the requests that a decision lists in `abandoned`.
     Book(Vec<Charge>),
+    /// Puts a coding CLI's model call in the queue. `Effect::AnswerCall` says when it may go.
+    QueueCall(CoderRequest),
+    /// Books what such a call cost, or takes it out of the queue. `met_cap` is set if the reply was
+    /// cut short by its output cap.
+    FinishCall { id: u64, usage: Usage, met_cap: bool },
+}
+
+/// A model call that a coding CLI wants to make.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CoderRequest {
+    /// The host chooses it.
+    pub id: u64,
+    pub agent: AgentId,
+    pub turn: RequestId,
+    /// As the request names it.
+    pub model: String,
+    /// Its cap is the one that the CLI asks for.
+    pub estimate: RequestEstimate,
+    /// A lower cap would change the request's thinking budget too.
+    pub min_cap: u32,
+}
+
+/// Such a call, waiting or in flight.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CoderCall {
+    pub request: CoderRequest,
+    /// For a sub-agent, the agent at the top of its tree.
+    pub top: Option<AgentId>,
+    /// The name under which its spend is listed.
+    pub label: String,
+    pub since: Timestamp,
+    /// Set once it is in flight.
+    pub cap: Option<u32>,
 }
 
 /// A request that was given up in flight. Only the host knows how much of its reply had arrived.

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use volery_spec::AgentKind;
 
-use crate::{ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Signal, SignalId, Timestamp};
+use crate::{
+    ApprovalId, CallFacts, CallId, ContentId, Fingerprint, Limit, RequestEstimate, Signal,
+    SignalId, Timestamp,
+};
 
 /// The state of an activation's coding CLI.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +27,18 @@ pub struct CoderState {
     /// Its process waits for its provider, or in a pane, for an answer or for other tasks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_waiting: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub curtailment: Option<Curtailment>,
+}
+
+/// How the budget has got in a turn's way. If the turn then fails, it is resumed.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Curtailment {
+    /// Its latest model call met a lowered cap, or the CLI gave up waiting for room.
+    Call,
+    /// This limit has refused a model call, which needed so much.
+    Held(Limit, RequestEstimate),
 }
 
 /// A signal that was handed to a coding CLI.
@@ -138,6 +153,7 @@ impl CoderState {
             crashes: 0,
             has_waited: false,
             is_waiting: false,
+            curtailment: None,
         }
     }
 

@@ -57,6 +57,11 @@ pub enum Effect {
         agent: AgentId,
         request: RequestId,
     },
+    /// Lets a coding CLI's model call go with this output cap, or with `None`, refuses it.
+    AnswerCall {
+        id: u64,
+        cap: Option<u32>,
+    },
     ClosePane(serde_json::Value),
     /// Makes or finds the agent's worktree, and a task's baseline.
     Prepare {

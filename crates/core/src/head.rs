@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, HostAccess};
 
 use crate::{
-    ActivationId, ApprovalId, BackgroundProcess, Charge, ContentId, Limit, MessageId, PlanId,
-    PlatformState, Rates, RefusedRequests, Route, ScheduleId, SignalId, TimerId, Timestamp,
+    ActivationId, ApprovalId, BackgroundProcess, Charge, CoderCall, ContentId, Limit, MessageId,
+    PlanId, PlatformState, Rates, RefusedRequests, Route, ScheduleId, SignalId, TimerId, Timestamp,
     UnattendedRun, Usage, Worktree,
 };
 
@@ -65,6 +65,9 @@ pub struct Head {
     /// The reservations of embedding calls in flight, by the ids that their callers chose.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reservations: BTreeMap<String, Charge>,
+    /// The model calls of coding CLIs that wait or are in flight, in the order that they came.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub coder_calls: Vec<CoderCall>,
     /// What the user's own commands have used, by model.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub user_usage: BTreeMap<String, Usage>,

@@ -50,9 +50,10 @@ pub use agenda::{
 };
 pub use agent::{Agent, AgentState, ContextUsage, CountedRequest, Requester, Role, SubagentOrigin};
 pub use approval::{Approval, Grant, GrantExtent, Subject, UnknownSender, Verdict};
-pub use charge::{AbandonedRequest, Charge, ChargeOp};
+pub use charge::{AbandonedRequest, Charge, ChargeOp, CoderCall, CoderRequest};
 pub use coding::{
-    CliSession, CoderEvent, CoderState, PermissionRequest, PermissionState, SignalDelivery, TurnEnd,
+    CliSession, CoderEvent, CoderState, Curtailment, PermissionRequest, PermissionState,
+    SignalDelivery, TurnEnd,
 };
 pub use content::{Attached, Body, Content, Digest, Image, Instruction, Native, Reply, ToolCall};
 pub use decision::{Decision, Effect};

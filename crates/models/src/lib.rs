@@ -4,6 +4,7 @@
 //! `script`. `stream` drives one HTTP exchange and decides what timeouts and cuts mean. Each of the
 //! `protocols` is an I/O-free `ProtocolAdapter`, which encodes a `conversation` and decodes stream events.
 //! `provider_error` classifies a provider's errors, and `workarounds` remembers how to avoid them.
+//! `reply_reader` uses the same decoders to meter a call that another program makes.
 
 mod adapter;
 mod completion;
@@ -24,6 +25,7 @@ mod provider_error;
 mod reading;
 mod remote;
 mod reply_builder;
+mod reply_reader;
 mod request;
 mod script;
 mod settings;
@@ -39,4 +41,5 @@ pub use meter::Meter;
 pub use model::{Model, PreparedRequest};
 pub use names::wire_names;
 pub use prices::{NoPrice, Pricing, Seller};
+pub use reply_reader::ReplyReader;
 pub use request::{AssistantTurn, HistoryTurn, ModelRequest, ToolResult, ToolSchema};

@@ -1,8 +1,10 @@
 //! Measures what has arrived of a reply, so that a request which ends without one can be billed.
 
+use std::sync::Arc;
+
 use volery_core::Usage;
 
-use crate::prices::ReportedUsage;
+use crate::prices::{Pricing, ReportedUsage};
 use crate::reading::{Reading, SharedReading};
 use crate::source::ModelSource;
 
@@ -13,14 +15,28 @@ const REASONING_TOKENS_A_SECOND: f64 = 200.0;
 /// The usage of one request so far. It can still be read after the request has been dropped.
 #[derive(Debug, Clone)]
 pub struct Meter {
-    model: ModelSource,
+    prices: MeterPrices,
     cap: u64,
     reading: SharedReading,
 }
 
+#[derive(Debug, Clone)]
+pub(crate) enum MeterPrices {
+    /// They are looked up only when they are needed.
+    Of(ModelSource),
+    Given(Arc<Pricing>),
+}
+
 impl Meter {
-    pub(crate) fn new(model: ModelSource, cap: u32) -> Self {
-        Self { model, cap: cap.into(), reading: SharedReading::default() }
+    pub(crate) fn new(prices: MeterPrices, cap: u32) -> Self {
+        Self { prices, cap: cap.into(), reading: SharedReading::default() }
+    }
+
+    pub(crate) fn pricing(&self) -> &Pricing {
+        match &self.prices {
+            MeterPrices::Of(model) => model.pricing(),
+            MeterPrices::Given(pricing) => pricing,
+        }
     }
 
     pub(crate) fn reading(&self) -> &SharedReading {
@@ -42,6 +58,6 @@ impl Meter {
         let mut counted = self.reading.lock().counted.clone().filter(is_known)?;
         let (usage, arrived) = (&mut counted.usage, self.output());
         (usage.estimated, usage.output) = (arrived > usage.output, usage.output.max(arrived));
-        Some(self.model.pricing().bill(counted))
+        Some(self.pricing().bill(counted))
     }
 }

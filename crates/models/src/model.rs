@@ -5,6 +5,7 @@ use std::sync::Arc;
 use volery_core::Rates;
 use volery_spec::{Preset, ScriptedReplies, Tuning};
 
+use crate::meter::MeterPrices;
 use crate::remote::{EncodedRequest, RemoteModel};
 use crate::script::ScriptedModel;
 use crate::source::ModelSource;
@@ -105,7 +106,8 @@ impl Model {
                 PreparedKind::Scripted { answer, delay_ms }
             }
         };
-        PreparedRequest { prepared, meter: Meter::new(self.0.clone(), request.output_cap) }
+        let meter = Meter::new(MeterPrices::Of(self.0.clone()), request.output_cap);
+        PreparedRequest { prepared, meter }
     }
 }
 

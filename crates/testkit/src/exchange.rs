@@ -17,6 +17,8 @@ pub struct Exchange {
     pub body: Value,
     /// The body as it came.
     pub bytes: Vec<u8>,
+    /// The output that an answer to a coding CLI counts.
+    pub output_tokens: u64,
     pub(crate) stream: TcpStream,
 }
 
@@ -40,6 +42,7 @@ impl Exchange {
             headers,
             body: serde_json::from_slice(&body).unwrap_or_default(),
             bytes: body,
+            output_tokens: 10,
             stream,
         })
     }

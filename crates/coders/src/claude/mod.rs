@@ -145,8 +145,8 @@ impl Driver for Claude {
                 self.meter.cost_so_far(line["response"]["response"]["text"].text(), turn);
             }
             // Ask for the cost now. For a model with no list price, it would otherwise be known
-            // only at the end of the turn.
-            ("stream_event", _) if line["event"]["type"] == "message_stop" => {
+            // only at the end of the turn. In a sandbox, the proxy meters it.
+            ("stream_event", _) if line["event"]["type"] == "message_stop" && !self.is_confined => {
                 let id = format!("cost-{}", uuid::Uuid::new_v4());
                 request(&id, json!({"subtype": "get_session_cost"}), turn);
             }

@@ -2,7 +2,8 @@
 //!
 //! Requests are admitted in the order that they came. One that does not fit waits for those in
 //! flight, whose reservations mostly come back unused. With none in flight its cap is lowered, down
-//! to a floor; below that, the work is held.
+//! to a floor; below that, the work is held. The calls of coding CLIs (`coder_calls`) are in the same
+//! queue.
 
 use volery_spec::{AgentId, Limits};
 
@@ -11,11 +12,22 @@ use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
 use crate::{
     AbandonedRequest, Agent, Amount, Charge, Effect, EventKind, InFlightRequest, Limit, LoopGuards,
-    ModelJob, Phase, RequestEstimate, TimerPurpose, Timestamp, Usage, Usd,
+    ModelJob, Phase, Rates, RequestEstimate, TimerPurpose, Timestamp, Usage, Usd,
 };
 
 /// A reply shorter than this is not worth asking for.
 const FLOOR: u32 = 1_024;
+
+/// What becomes of the request at the head of the queue.
+pub(super) enum Admission {
+    Wait,
+    /// It goes with this output cap.
+    Send(u32),
+    /// The project's limit pauses everyone.
+    Pause(Limit),
+    /// The agent's own limit holds it.
+    Hold(Limit),
+}
 
 impl RequestEstimate {
     /// The most that the request can come to.
@@ -58,6 +70,12 @@ impl InFlightRequest {
             ..self.estimate.usage(self.estimate.likely_input, output.min(self.cap.into()))
         }
     }
+
+    /// Nobody knows how much of a reply had arrived when its host died, so all that was reserved for
+    /// it counts as spent.
+    pub(super) fn written_off(&self) -> Usage {
+        Usage { estimated: true, ..self.estimate.usage(self.estimate.max_input, self.cap.into()) }
+    }
 }
 
 /// What is left under a limit, or `None` if it is 0, which is no limit.
@@ -83,8 +101,15 @@ impl Project {
     fn committed(&self, agent: Option<&AgentId>) -> Amount {
         let of_agent = |id: &AgentId| self.run_states.reserved_by.get(&id.base()).map(|it| it.1);
         let for_requests = agent.map_or(Some(self.run_states.reserved), of_agent);
-        (self.spent(agent, self.now).plus(for_requests.unwrap_or_default()))
-            .plus(self.reserved_for_charges(agent))
+        let others = [for_requests.unwrap_or_default(), self.reserved_for_charges(agent)];
+        self.reserved_for_calls(agent).chain(others).fold(self.spent(agent, self.now), Amount::plus)
+    }
+
+    /// Whether one configured agent or its instances, or with `None` anyone, has a request in flight.
+    fn has_in_flight(&self, agent: Option<&AgentId>) -> bool {
+        let of_agent = |id: &AgentId| self.run_states.reserved_by.get(&id.base()).map(|it| it.0);
+        agent.map_or(Some(self.run_states.in_flight), of_agent).is_some_and(|count| count > 0)
+            || self.reserved_for_calls(agent).next().is_some()
     }
 
     /// The key of a limit that this much more would pass.
@@ -139,38 +164,64 @@ impl Project {
         )
     }
 
+    /// The highest cap that all limits allow.
+    pub(super) fn room(&self, id: &AgentId, estimate: &RequestEstimate) -> u32 {
+        self.agent_room(id, estimate).0.min(self.project_room(estimate).0)
+    }
+
+    /// `floor` is the lowest cap with which the request is worth sending.
+    pub(super) fn admission(
+        &mut self,
+        id: &AgentId,
+        estimate: &RequestEstimate,
+        floor: u32,
+    ) -> Admission {
+        self.spending.expire(self.now, self.spec.limits.window);
+        let ((own, own_limit), (shared, shared_limit)) =
+            (self.agent_room(id, estimate), self.project_room(estimate));
+        match self.head.limit {
+            _ if own < estimate.cap && self.has_in_flight(Some(id)) => Admission::Wait,
+            _ if own >= floor && shared < own && self.has_in_flight(None) => Admission::Wait,
+            Some(limit) => Admission::Pause(limit),
+            None if own < floor => Admission::Hold(own_limit),
+            None if shared < floor => Admission::Pause(shared_limit),
+            None => Admission::Send(own.min(shared)),
+        }
+    }
+
     /// Sends or holds the request that has waited longest. Returns false if it must keep waiting.
     pub(super) fn admit_next_request(&mut self) -> bool {
-        let Some((_, id)) = self.run_states.awaiting_budget.first().cloned() else { return false };
         // The reservation of an abandoned request is not free until its output has been booked.
         if !self.decision.abandoned.is_empty() {
             return false;
         }
+        let first = self.run_states.awaiting_budget.first().cloned();
+        if let Some(call) = self.next_call()
+            && first.as_ref().is_none_or(|(since, _)| call.since < *since)
+        {
+            return self.admit_call(&call.request.clone());
+        }
+        let Some((_, id)) = first else { return false };
         let phase =
             self.agents.get(&id).and_then(Agent::activation).map(|activation| &activation.phase);
         let Some(&Phase::Queued { estimate, .. }) = phase else { return false };
-        self.spending.expire(self.now, self.spec.limits.window);
         // A summary that was cut short would lose part of the conversation for good.
         let floor =
             if estimate.job == ModelJob::Summary { estimate.cap } else { FLOOR.min(estimate.cap) };
-        let ((own, own_limit), (shared, shared_limit)) =
-            (self.agent_room(&id, &estimate), self.project_room(&estimate));
-        let has_sibling_in_flight =
-            self.run_states.reserved_by.get(&id.base()).is_some_and(|(count, _)| *count > 0);
-        if own < estimate.cap && has_sibling_in_flight
-            || own >= floor && shared < own && self.run_states.in_flight > 0
-        {
+        let admission = self.admission(&id, &estimate, floor);
+        if matches!(admission, Admission::Wait) {
             return false;
         }
         let Some(mut running) = self.check_out(&id) else { return false };
-        if running.project.head.limit.is_some() || own >= floor && shared < floor {
-            running.project.pause_for(shared_limit, Some((estimate, floor)));
-            running.activation.phase = Phase::Ready;
-            running.activation.has_slot = false;
-        } else if own < floor {
-            running.hold_for(own_limit, Some((estimate, floor)));
-        } else {
-            running.launch(InFlightRequest { estimate, cap: own.min(shared) });
+        match admission {
+            Admission::Wait => {}
+            Admission::Send(cap) => running.launch(InFlightRequest { estimate, cap }),
+            Admission::Hold(limit) => running.hold_for(limit, Some((estimate, floor))),
+            Admission::Pause(limit) => {
+                running.project.pause_for(limit, Some((estimate, floor)));
+                running.activation.phase = Phase::Ready;
+                running.activation.has_slot = false;
+            }
         }
         running.check_in();
         true
@@ -187,8 +238,8 @@ impl Project {
         self.spending.book(&id.base(), usage.into(), self.now, self.spec.limits.window);
     }
 
-    /// Pauses the project if its budget is used up. A coding CLI reserves nothing, so this is how
-    /// the budget limits it.
+    /// Pauses the project if its budget is used up. This is how the budget limits a coding CLI whose
+    /// calls do not pass the proxy, and so reserve nothing.
     pub(super) fn pause_if_spent(&mut self) {
         let (used, limits) = (self.spent(None, self.now), &self.spec.limits);
         let tokens = match limits.tokens {
@@ -201,6 +252,25 @@ impl Project {
             _ => return,
         };
         self.pause_for(reached, None);
+    }
+
+    /// The estimate, with rates that cover what the model's provider has charged before.
+    pub(super) fn at_stated_rates(
+        &self,
+        model: &str,
+        estimate: RequestEstimate,
+    ) -> RequestEstimate {
+        let stated = self.head.stated_rates.get(model).copied();
+        let rates = estimate.rates.into_iter().chain(stated).reduce(Rates::or_higher);
+        RequestEstimate { rates, ..estimate }
+    }
+
+    /// Raises the model's rates if a request cost more than they allowed for.
+    pub(super) fn learn_rates(&mut self, model: &str, estimate: &RequestEstimate, usage: Usage) {
+        if let Some(raised) = estimate.rates.unwrap_or_default().raised_to_cover(usage) {
+            let known = self.head.stated_rates.entry(model.into());
+            known.and_modify(|rates| *rates = rates.or_higher(raised)).or_insert(raised);
+        }
     }
 
     /// The agent's own limit, if it is used up.
@@ -259,10 +329,7 @@ impl RunningAgent<'_> {
     /// Books a request. If it cost more than its rates allowed for, the model's rates are raised.
     pub fn spend_on(&mut self, flight: InFlightRequest, usage: Usage) {
         self.spend(usage);
-        if let Some(raised) = flight.estimate.rates.unwrap_or_default().raised_to_cover(usage) {
-            let known = self.project.head.stated_rates.entry(self.activation.model().into());
-            known.and_modify(|rates| *rates = rates.or_higher(raised)).or_insert(raised);
-        }
+        self.project.learn_rates(self.activation.model(), &flight.estimate, usage);
     }
 
     /// Books the input of a request that is given up, and leaves its output to the host.
@@ -275,11 +342,9 @@ impl RunningAgent<'_> {
         self.project.decision.abandoned.push(AbandonedRequest { request, flight, booked });
     }
 
-    /// Nobody knows how much of a reply had arrived when its host died, so all that was reserved for
-    /// it counts as spent.
     pub fn write_off_request(mut self) {
-        if let Phase::Thinking(InFlightRequest { estimate, cap }) = self.activation.phase {
-            let usage = Usage { estimated: true, ..estimate.usage(estimate.max_input, cap.into()) };
+        if let Phase::Thinking(flight) = self.activation.phase {
+            let usage = flight.written_off();
             self.spend(usage);
             self.emit(EventKind::ModelAbandoned { usage });
             self.activation.phase = Phase::Ready;

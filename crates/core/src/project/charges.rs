@@ -21,6 +21,8 @@ impl Project {
                 self.charge(Charge { usage, ..reserved });
             }
             ChargeOp::Book(charges) => charges.into_iter().for_each(|charge| self.charge(charge)),
+            ChargeOp::QueueCall(request) => self.queue_call(request)?,
+            ChargeOp::FinishCall { id, usage, met_cap } => self.finish_call(id, usage, met_cap)?,
         }
         Ok(())
     }

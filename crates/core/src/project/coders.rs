@@ -7,9 +7,9 @@ use super::activation::RunningAgent;
 use super::requests::ERROR_CHARS;
 use super::{Project, Refusal};
 use crate::{
-    Agent, AgentState, Cause, CliSession, CoderEvent, CoderState, ContentId, Effect, EventKind,
-    Finish, ModelCandidate, Need, Phase, RequestId, Requester, Role, Signal, SignalDelivery, Task,
-    ToolOutcome, TurnEnd, Usage,
+    Agent, AgentState, Cause, Charge, CliSession, CoderEvent, CoderState, ContentId, Effect,
+    EventKind, Finish, ModelCandidate, Need, Phase, RequestId, Requester, Role, Signal,
+    SignalDelivery, Task, ToolOutcome, TurnEnd, Usage,
 };
 
 const MAX_CRASHES: u32 = 3;
@@ -57,7 +57,7 @@ impl Project {
         turns.any(|(_, coding)| !self.can_resume(coding))
     }
 
-    fn can_resume(&self, coding: &CoderState) -> bool {
+    pub(super) fn can_resume(&self, coding: &CoderState) -> bool {
         coding.in_pane || self.spec.adapter(&coding.kind).protocol != Some(AdapterProtocol::Command)
     }
 
@@ -90,19 +90,24 @@ impl Project {
         Ok(())
     }
 
-    /// Books a CLI's spend. Past a limit, turns are asked to end, though one that already has its
-    /// answer still gives it.
-    pub(super) fn coder_spent(&mut self, id: &AgentId, model: &str, usage: Usage) {
-        let top = self.agents.get(id).and_then(|agent| agent.ancestors().first().cloned());
+    pub(super) fn book_coder(&mut self, Charge { agent, top, model, usage }: Charge) {
+        let Some(id) = &agent else { return };
         if let Some(agent) = self.agents.get_mut(id) {
-            *agent.usage.entry(model.into()).or_default() += usage;
+            *agent.usage.entry(model.clone()).or_default() += usage;
             if let AgentState::Running(activation) = &mut agent.state {
                 activation.totals.usage += usage;
             }
             self.unsaved_agents.insert(id.clone());
         }
-        self.book(id, top, model, usage);
-        self.emit(Some(id), EventKind::CoderSpent { model: model.into(), usage });
+        self.book(id, top, &model, usage);
+        self.emit(Some(id), EventKind::CoderSpent { model, usage });
+    }
+
+    /// Books spend that a CLI reports, and for which nothing was reserved. Past a limit, turns are
+    /// asked to end, though one that already has its answer still gives it.
+    pub(super) fn coder_spent(&mut self, id: &AgentId, model: &str, usage: Usage) {
+        let top = self.agents.get(id).and_then(|agent| agent.ancestors().first().cloned());
+        self.book_coder(Charge { agent: Some(id.clone()), top, model: model.into(), usage });
         self.pause_if_spent();
         let halted = match self.head.limit {
             Some(_) => self.active_agents(),
@@ -144,6 +149,9 @@ impl RunningAgent<'_> {
             if !signals.is_empty() {
                 self.join(signals);
             }
+        }
+        if self.hold_if_curtailed() {
+            return self.check_in();
         }
         if let Some(limit) = self.project.own_limit_spent(&self.id).or_else(|| self.check_guards())
         {
@@ -251,6 +259,11 @@ impl RunningAgent<'_> {
     fn turn_ended(mut self, how: &TurnEnd) {
         self.activation.waits_for_tasks = false;
         let Some(coding) = &mut self.activation.coding else { return self.check_in() };
+        let is_our_doing = coding.curtailment.is_some() && self.project.can_resume(coding);
+        let how = match how {
+            TurnEnd::Failed(_) if is_our_doing && !coding.in_pane => &TurnEnd::Interrupted,
+            other => other,
+        };
         coding.crashes += u32::from(matches!(how, TurnEnd::Crashed(_)));
         let goes_on = coding.unacked().next().is_some();
         let finish = if coding.has_waited { Finish::Waiting } else { Finish::Replied };

@@ -200,6 +200,7 @@ impl Project {
         (self.head.hosted, self.head.only_tasks) = (true, only_tasks);
         self.settle_again();
         self.forfeit_reservations(|_| true);
+        self.write_off_calls();
         self.head.guessed_windows.clear();
         self.emit(None, EventKind::HostStarted);
         self.resume_platform_chats();
@@ -217,6 +218,9 @@ impl Project {
             if how == EventKind::HostStopped { ProcessEnd::Stopped } else { ProcessEnd::Lost };
         self.emit(None, how);
         self.forget_processes(&end);
+        if is_lost {
+            self.write_off_calls();
+        }
         for id in self.active_agents().into_iter().filter(|_| is_lost) {
             if let Some(running) = self.check_out(&id) {
                 running.write_off_request();

@@ -8,6 +8,7 @@ mod budget;
 mod budget_timers;
 mod charges;
 mod chats;
+mod coder_calls;
 mod coder_tools;
 mod coders;
 mod deferred;
@@ -272,7 +273,7 @@ impl Project {
             | Effect::Halt { agent, request } => self.is_in_turn(agent, *request),
             Effect::Prepare { agent, activation } => self.is_preparing(agent, *activation),
             Effect::Settle { task, settlement } => self.is_settling(task, *settlement),
-            Effect::StopProcess { .. } => true,
+            Effect::StopProcess { .. } | Effect::AnswerCall { .. } => true,
             Effect::Abort { .. } | Effect::ClosePane(_) | Effect::Commit { .. } => true,
         }
     }

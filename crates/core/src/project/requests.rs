@@ -12,8 +12,8 @@ use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
     ContentId, ContextUsage, CountedRequest, EventKind, Finish, InFlightRequest, ModelCandidate,
-    ModelJob, OverflowState, Phase, Rates, Recovery, Remedy, ReplyMeta, RequestEstimate, RequestId,
-    Role, TimerPurpose, Timestamp, Usage,
+    ModelJob, OverflowState, Phase, Recovery, Remedy, ReplyMeta, RequestEstimate, RequestId, Role,
+    TimerPurpose, Timestamp, Usage,
 };
 
 const FIRST_RETRY_MS: u64 = 1_000;
@@ -157,9 +157,8 @@ impl RunningAgent<'_> {
                 self.complete(Finish::Compacted)
             }
             Ok(estimate) => {
-                let stated = self.project.head.stated_rates.get(self.activation.model()).copied();
-                let rates = estimate.rates.into_iter().chain(stated).reduce(Rates::or_higher);
-                let (estimate, since) = (RequestEstimate { rates, ..*estimate }, self.project.now);
+                let estimate = self.project.at_stated_rates(self.activation.model(), *estimate);
+                let since = self.project.now;
                 self.activation.phase = Phase::Queued { estimate, since };
                 self.check_in();
             }

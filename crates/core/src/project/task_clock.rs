@@ -97,6 +97,7 @@ impl Project {
         let need = self.task_of(id).and_then(|task| task.progress.need);
         let is_held_up = self.waits_for_host(id, open)
             || matches!(open.phase, Phase::Queued { .. })
+            || self.waits_for_room(id)
             || matches!(need, Some(Need::Dialog(_)))
             || open.coding.as_ref().is_some_and(|coding| coding.is_waiting);
         // A pane works on with no slot, and with no host.

@@ -4,6 +4,7 @@ mod agenda_harness;
 mod approvals;
 mod budget;
 mod chats;
+mod coder_calls;
 mod coders;
 mod grants;
 mod guards;

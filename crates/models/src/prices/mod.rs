@@ -69,6 +69,12 @@ impl Pricing {
         Self::of(&Seller::of_vendor(vendor), &preset)
     }
 
+    /// Finds the prices for a request that another program has made. `options` are its fields that
+    /// may change the price, such as `service_tier`.
+    pub fn of_request(seller: &Seller, model: &str, options: &Fields) -> Self {
+        Self::find(seller, &Preset { model: Some(model.into()), ..Preset::default() }, options)
+    }
+
     pub fn written(price: Price) -> Self {
         Self { source: PriceSource::Written(price), fee: 0.0, may_be_free: false }
     }

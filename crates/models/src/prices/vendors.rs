@@ -60,6 +60,11 @@ impl Seller {
         Self { vendor, url: None }
     }
 
+    /// Describes a server that another program calls. `vendor` is the one that it stands in for.
+    pub fn at(url: Url, vendor: Option<&'static Vendor>) -> Self {
+        Self { vendor, url: Some(url) }
+    }
+
     pub(crate) fn is_openrouter(&self) -> bool {
         self.vendor.is_some_and(|it| it.name == "openrouter")
             || self.url.as_ref().and_then(Url::host_str) == Some("openrouter.ai")

@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use volery_coders::{CliHome, CliSandbox, Installation, Launch};
-use volery_core::RequestId;
 use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
 use volery_sandbox::{Command, Guard, Guarded, Owner, Program, TerminalJob, Visible};
 use volery_spec::{AgentId, Network};
 use volery_tools::ToolContext;
 
 use super::launch::LaunchPlan;
-use super::{gateway, tool_server};
+use super::{TurnEvent, gateway, tool_server};
 use crate::agent::Resources;
 
 const BRIEFING: &str = "You run in a sandbox, and reach the network only through the proxy that \
@@ -44,9 +43,10 @@ pub(super) struct Confined {
 /// what the user must do.
 pub(super) async fn confine(
     resources: Arc<Resources>,
-    turn: (AgentId, RequestId),
+    agent: AgentId,
     LaunchPlan { mut launch, folders, context, written_env }: LaunchPlan,
     is_new: bool,
+    emit: impl Fn(TurnEvent) + Clone + Send + Sync + 'static,
 ) -> Result<(Launch, Confined), String> {
     launch.rules = resources.spec.permissions.clone();
     let context = Arc::new(ToolContext { proxy: None, ..ToolContext::clone(&context) });
@@ -55,8 +55,8 @@ pub(super) async fn confine(
         let mut home = CliHome::gather(&launch, &written_env, &resources.project)?;
         let mut rules = NetworkRules::clone(&context.network_rules);
         rules.intercepted.extend(tool_server::intercept(&launch));
-        rules.intercepted.extend(gateway::intercept(&resources, &turn, &launch, &mut home)?);
-        let proxy = resources.proxies.for_agent(&turn.0, rules);
+        rules.intercepted.extend(gateway::intercept(&resources, &mut launch, &mut home, emit)?);
+        let proxy = resources.proxies.for_agent(&agent, rules);
         let proxy = Arc::new(proxy.in_folder(launch.scratch.join("proxy")));
         let link = proxy.link().map_err(|error| format!("the proxy did not start: {error}"))?;
         if is_new {

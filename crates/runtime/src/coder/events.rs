@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use volery_coders::{CliEvent, TurnOutcome};
 use volery_core::RequestId;
+use volery_gateway::BudgetMessage;
 use volery_spec::AgentId;
 
 pub(crate) enum TurnEvent {
@@ -14,6 +15,13 @@ pub(crate) enum TurnEvent {
     Dialog(Option<String>),
     /// A pane has drawn nothing for a minute, or draws again.
     Idle(Option<String>),
+    /// Its gateway is set up. See `volery_gateway::Gateway`.
+    Gateway {
+        meters_all: bool,
+        advice: Option<String>,
+    },
+    /// One of its model calls starts or ends.
+    Budget(BudgetMessage),
     Ended(TurnOutcome),
 }
 

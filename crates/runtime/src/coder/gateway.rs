@@ -1,37 +1,55 @@
 //! Where a confined CLI's model calls go.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use volery_coders::{CliHome, Launch};
-use volery_core::RequestId;
-use volery_http::Addresses;
-use volery_proxy::{Destination, Handler, Upstream};
-use volery_spec::AgentId;
+use volery_gateway::{CliSetup, Gateway, GatewayContext, WebAccess};
+use volery_proxy::{Destination, Handler};
+use volery_spec::{Network, NetworkSetting, Spec};
 
+use super::TurnEvent;
 use crate::agent::Resources;
-
-type Intercepted = (Destination, Arc<dyn Handler>);
 
 /// Returns the servers that the CLI's proxy takes over, each with its handler.
 ///
-/// It may change the variables and files in `home`, which are written afterwards. A pane that runs
-/// already keeps those that it was started with. `launch` still has the user's environment. This
-/// runs on a blocking thread, and an error says what the user must do.
+/// It leaves placeholders in `home`, which is written afterwards, and in the arguments of `launch`,
+/// which still has the user's environment. It blocks, and an error says what the user must do.
 pub(super) fn intercept(
-    _resources: &Arc<Resources>,
-    _turn: &(AgentId, RequestId),
-    launch: &Launch,
+    resources: &Resources,
+    launch: &mut Launch,
     home: &mut CliHome,
-) -> Result<Vec<Intercepted>, String> {
-    let vendor = volery_coders::own_vendor(&launch.kind, launch.model.as_deref());
-    let Some(vendor) = vendor else { return Ok(Vec::new()) };
-    let config = home.files.get(Path::new(".codex/config.toml"));
-    let of_provider = config.into_iter().flat_map(|text| text.lines());
-    let of_provider = of_provider.filter_map(|line| line.strip_prefix("base_url = "));
-    let of_variable = vendor.url_variables.iter().filter_map(|name| home.env.get(*name));
-    let urls = of_provider.map(|url| url.trim_matches('"')).chain(of_variable.map(String::as_str));
-    let servers = urls.chain([vendor.url]).filter_map(|url| Destination::of(&url.parse().ok()?));
-    let upstream: Arc<dyn Handler> = Arc::new(Upstream(Addresses::Any));
-    Ok(servers.map(|server| (server, upstream.clone())).collect())
+    emit: impl Fn(TurnEvent) + Clone + Send + Sync + 'static,
+) -> Result<Vec<(Destination, Arc<dyn Handler>)>, String> {
+    let cli = CliSetup {
+        kind: launch.kind.as_str(),
+        vendor: volery_coders::own_vendor(&launch.kind, launch.model.as_deref()),
+        args: &mut launch.adapter.args,
+        env: &mut home.env,
+        written: launch.adapter.env.keys().map(String::as_str).collect(),
+        files: &mut home.files,
+        user_folder: &home.user_folder,
+        user_env: &launch.env,
+        workspaces: vec![&launch.cwd, &resources.project],
+    };
+    let (presets, to_host) = (resources.spec.backend.runner.models.presets.values(), emit.clone());
+    let context = GatewayContext {
+        secrets: resources.secrets.clone(),
+        budget: Arc::new(move |message| to_host(TurnEvent::Budget(message))),
+        prices: presets.filter_map(|it| Some((it.api_id().into(), it.price?))).collect(),
+        web: web_access(&resources.spec),
+    };
+    let Gateway { handlers, meters_all, advice } = Gateway::set_up(cli, context)?;
+    // A pane does not fail. It waits for a sign-in.
+    home.notices.extend(advice.clone().filter(|_| launch.in_pane));
+    emit(TurnEvent::Gateway { meters_all, advice });
+    Ok(handlers)
+}
+
+fn web_access(spec: &Spec) -> WebAccess {
+    let denies_hosts = spec.permissions.denied_hosts().next().is_some();
+    match spec.backend.network {
+        NetworkSetting::Switch(Network::Off) => WebAccess::None,
+        NetworkSetting::Switch(Network::On) if !denies_hosts => WebAccess::Open,
+        _ => WebAccess::Search,
+    }
 }

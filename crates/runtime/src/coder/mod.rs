@@ -7,6 +7,7 @@ mod gateway;
 mod launch;
 mod pane;
 mod paths;
+mod proxied_calls;
 mod recap;
 mod settings;
 mod tool_client;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc::UnboundedSender;
-use volery_coders::{CliEvent, Tokens, TurnCommand, TurnOutcome};
+use volery_coders::{CliAction, CliEvent, PermissionAnswer, Tokens, TurnCommand, TurnOutcome};
 use volery_core::{
     Amount, CallId, CoderEvent, Content, Fingerprint, Input, Reply, SignalId, Timestamp, ToolCall,
     TurnEnd, Usage, Usd,
@@ -30,6 +30,11 @@ const MOST_GUESSED_USD: Usd = Usd(1_000_000_000);
 /// How much is kept of each end of a tool's output. The CLI keeps all of it.
 const KEPT_BYTES: usize = 32 << 10;
 
+/// The CLI's tools would write the mask over the secret.
+const MASK_ADVICE: &str = "The call did not run. It has `[secret]`, which only stands for a secret \
+    that is hidden from you. Edit around such a line, and have a command read a secret from its \
+    file. To mean those very characters, split them in a command: '[sec''ret]'";
+
 pub(super) struct OpenTurn {
     /// Dropping it interrupts the turn.
     pub commands: Option<UnboundedSender<TurnCommand>>,
@@ -50,6 +55,11 @@ pub(super) struct OpenTurn {
     /// The open calls, by the CLI's id. Calls of Volery's own tools have no fingerprint, since they
     /// do not count as progress.
     pub calls: HashMap<String, (CallId, Option<Fingerprint>)>,
+    /// The proxy meters its model calls and masks what they hold, so its own reports of usage do not
+    /// count.
+    pub is_proxied: bool,
+    /// What the user should hear if it fails.
+    pub advice: Option<String>,
     pub booked: Usd,
     pub reports_cost: bool,
     /// The guessed cost of tokens with no list price. It is not booked yet, as the CLI may still
@@ -162,6 +172,15 @@ impl OpenTurn {
             }
             TurnEvent::Cli(CliEvent::PermissionRequested { question, call, action }) => {
                 let (workspace, context) = self.place.as_ref()?;
+                let only_reads = matches!(action, CliAction::Read { .. } | CliAction::Fetch { .. });
+                if self.is_proxied
+                    && !only_reads
+                    && context.objection_to_mask(&call.arguments.to_string()).is_some()
+                {
+                    let answer = PermissionAnswer::Deny(MASK_ADVICE.into());
+                    self.command(TurnCommand::Answer { question, answer });
+                    return None;
+                }
                 let (stored, fingerprint) = keep_call(committer, "", &call);
                 self.questions.insert(stored, (question, actions::fetched(&action)));
                 CoderEvent::PermissionRequested {
@@ -175,7 +194,9 @@ impl OpenTurn {
                 | CliEvent::Bookmark(_)
                 | CliEvent::Used { .. }
                 | CliEvent::Cost(_),
-            ) => return None,
+            )
+            | TurnEvent::Gateway { .. }
+            | TurnEvent::Budget(_) => return None,
             TurnEvent::NotDelivered(prompt, why) => {
                 CoderEvent::NotAcked { signals: self.signals_of(prompt), why }
             }
@@ -194,7 +215,10 @@ impl OpenTurn {
                     TurnOutcome::Answered(text) => TurnEnd::Answered(Some(
                         committer.keep(Content::Text(committer.masked(text))),
                     )),
-                    TurnOutcome::Failed(error) => TurnEnd::Failed(committer.masked(error)),
+                    TurnOutcome::Failed(error) => {
+                        let advice = self.advice.iter().map(|advice| format!("{advice}. "));
+                        TurnEnd::Failed(advice.chain([committer.masked(error)]).collect())
+                    }
                     TurnOutcome::Crashed(error) => TurnEnd::Crashed(committer.masked(error)),
                     TurnOutcome::Limited { why, resets_at } => TurnEnd::Limited {
                         why: committer.masked(why),

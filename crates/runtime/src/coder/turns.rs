@@ -20,6 +20,7 @@ use volery_spec::{AdapterProtocol, AgentId, Workspace};
 use super::confinement::{self, Confined};
 use super::launch::{Launcher, has_objective, is_confined};
 use super::pane::PaneTurn;
+use super::proxied_calls::ProxiedCalls;
 use super::turn::OpenTurn;
 use super::{TurnEvent, TurnReport, WorkspaceLock, settings};
 use crate::agent::Resources;
@@ -31,12 +32,18 @@ pub(crate) struct Turns {
     reports: Sink<TurnReport>,
     /// A turn stays until it has ended, even if the core no longer waits for it.
     open: HashMap<(AgentId, RequestId), OpenTurn>,
+    pub calls: ProxiedCalls,
     tasks: JoinSet<()>,
 }
 
 impl Turns {
     pub fn new(reports: Sink<TurnReport>) -> Self {
-        Self { reports, open: HashMap::new(), tasks: JoinSet::new() }
+        Self {
+            reports,
+            open: HashMap::new(),
+            calls: ProxiedCalls::default(),
+            tasks: JoinSet::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -69,8 +76,7 @@ impl Turns {
         let plan = launcher.plan();
         let place = plan.as_ref().ok().map(|plan| (plan.folders.kind, plan.context.clone()));
         let proxy = Arc::new(OnceLock::new());
-        let (own_resources, own_key, own_proxy) =
-            (resources.clone(), (id.clone(), agent.last_request), proxy.clone());
+        let (own_resources, own_id, own_proxy) = (resources.clone(), id.clone(), proxy.clone());
         let pane = project.task_of(id).and_then(|task| task.definition.pane.clone());
         let (commands, mut inbox) = mpsc::unbounded_channel();
         let own_commands = commands.downgrade();
@@ -111,7 +117,8 @@ impl Turns {
                 }
                 let (mut launch, confined) = match is_confined {
                     true => {
-                        let confining = confinement::confine(own_resources, own_key, plan, is_new);
+                        let confining =
+                            confinement::confine(own_resources, own_id, plan, is_new, emit.clone());
                         confining.await.map(|(launch, confined)| (launch, Some(confined)))?
                     }
                     false => (plan.launch, None),
@@ -162,6 +169,8 @@ impl Turns {
             is_first_acked: false,
             questions: HashMap::new(),
             calls: HashMap::new(),
+            is_proxied: false,
+            advice: None,
             booked: Usd::default(),
             reports_cost: false,
             unbooked_guess: Amount::default(),
@@ -228,6 +237,11 @@ impl Turns {
         event: TurnEvent,
     ) -> bool {
         let key = (agent.clone(), request);
+        if let TurnEvent::Budget(message) = event {
+            self.open.entry(key).and_modify(|turn| turn.is_proxied = true);
+            self.calls.hear(committer, agent, message);
+            return false;
+        }
         let Some(turn) = self.open.get_mut(&key) else { return false };
         let is_over = matches!(event, TurnEvent::Ended(_));
         // An answer proves that the CLI received its first prompt.
@@ -246,6 +260,11 @@ impl Turns {
                 agent,
                 cli_session: CliSession { kind: turn.kind.clone(), data },
             }),
+            TurnEvent::Gateway { meters_all, advice } => {
+                (turn.is_proxied, turn.advice) = (meters_all, advice);
+                None
+            }
+            TurnEvent::Cli(CliEvent::Used { .. } | CliEvent::Cost(_)) if turn.is_proxied => None,
             TurnEvent::Cli(CliEvent::Used { model, tokens }) => {
                 let model = model.or(turn.model.clone()).unwrap_or(turn.label.clone());
                 let pricing = turn.pricing(&model);

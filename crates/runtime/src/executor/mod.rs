@@ -371,6 +371,7 @@ impl Executor {
                 Effect::Reply { agent, request, call, denial } => {
                     self.turns.reply(agent, *request, *call, denial.clone())
                 }
+                Effect::AnswerCall { id, cap } => self.turns.calls.answer(*id, *cap),
                 Effect::Halt { agent, .. } => self.turns.interrupt(agent),
                 Effect::Prepare { agent, activation } => {
                     self.make_worktree(agent, *activation, committer.project())

@@ -193,8 +193,9 @@ impl Host {
             executor.reloader.reload(&mut self.committer)?;
         }
         is_closing |= self.is_idle() && self.leaves_at.is_some_and(|due| due <= now());
-        if is_closing && self.live.is_some() {
+        if let Some((executor, _)) = self.live.as_mut().filter(|_| is_closing) {
             self.committer.decide(Input::HostStopped)?;
+            executor.turns.calls.book_all(&mut self.committer);
         }
         // Refused unless a timer is due.
         let _ = self.committer.decide(Input::Tick);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Cli;
 use crate::{Exchange, ModelServer};
 
-/// A CLI's request to its model. Every answer counts 100 tokens in and 10 out.
+/// A CLI's request to its model. Every answer counts 100 tokens in and, unless told otherwise, 10 out.
 pub struct Request(pub Exchange);
 
 impl Request {
@@ -109,7 +109,7 @@ impl Request {
     }
 
     fn answer(mut self, mut item: Value) {
-        let id = fresh_id();
+        let (id, output) = (fresh_id(), self.0.output_tokens);
         let events = if self.is_claude() {
             let (delta, stop) = match item["type"] == "text" {
                 true => (
@@ -130,11 +130,12 @@ impl Request {
                 json!({"type": "content_block_start", "index": 0, "content_block": item}),
                 json!({"type": "content_block_delta", "index": 0, "delta": delta}),
                 json!({"type": "content_block_stop", "index": 0}),
-                json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 10}}),
+                json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}}),
                 json!({"type": "message_stop"}),
             ]
         } else {
-            let usage = json!({"input_tokens": 100, "output_tokens": 10, "total_tokens": 110});
+            let usage =
+                json!({"input_tokens": 100, "output_tokens": output, "total_tokens": 100 + output});
             let response = json!({"id": format!("resp_{id}"), "usage": usage});
             vec![
                 json!({"type": "response.created", "response": {"id": response["id"]}}),

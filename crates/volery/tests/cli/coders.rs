@@ -22,6 +22,7 @@ macro_rules! for_both {
         }
     )*};
 }
+pub(crate) use for_both;
 
 for_both!(
     a_person_allows_one_call_and_denies_another,
@@ -160,10 +161,12 @@ fn outside_the_sandbox_edits_are_free_only_within_the_worktree(cli: Cli) {
     assert_eq!(project.file("birds.txt").as_deref(), Some("wren\n"));
 }
 
-/// Claude's model has a list price. Codex's has none and it reports no cost, so OpenAI's dearest rate
-/// applies.
+/// Outside the sandbox, a CLI's own reports count. Claude's model has a list price. Codex's has none and
+/// it reports no cost, so OpenAI's dearest rate applies.
 fn pitfall_18_spend_stops_a_turn_that_is_still_running(cli: Cli) {
-    let rules = "permissions: { allow: [{ command: touch, unsandboxed: true }] }";
+    let rules = &format!(
+        "{UNCONFINED}\npermissions: {{ allow: [{{ command: touch, unsandboxed: true }}] }}"
+    );
     let Some(project) = Project::with_clis(&format!("{rules}\nlimits: {{ usd: 0.0001 }}")) else {
         return;
     };
@@ -184,7 +187,9 @@ fn pitfall_18_spend_stops_a_turn_that_is_still_running(cli: Cli) {
 fn a_preset_gives_a_price_to_a_clis_model_that_has_none() {
     let preset = "codex: { provider: openai, model: mock, price: { input: 0, output: 0 } }";
     for (presets, is_free) in [("", false), (preset, true)] {
-        let yaml = format!("backend: {{ runner: {{ models: {{ presets: {{ {presets} }} }} }} }}");
+        let yaml = format!(
+            "{UNCONFINED}\nbackend: {{ runner: {{ models: {{ presets: {{ {presets} }} }} }} }}"
+        );
         let Some(project) = Project::with_clis(&yaml) else { return };
         let cli = Codex;
         let task = project.hand_over("Count.", &["--agent", cli.kind()]);

@@ -39,6 +39,7 @@ mod fork;
 mod fork_isolation;
 mod format;
 mod full_disk;
+mod gateway;
 mod git;
 mod guarded_paths;
 mod harness;

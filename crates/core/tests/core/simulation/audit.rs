@@ -42,6 +42,10 @@ impl Audit {
             Input::CoderActs { intent: Intent::Send(_), .. } => self.sends_confirmed += 1,
             Input::Task { by: Some(_), op: TaskOp::Steer { .. } } => self.sends_confirmed += 1,
             Input::CoderSpent { .. } => self.is_metered = true,
+            _ if events.iter().any(|it| matches!(it.kind, EventKind::CoderSpent { .. })) => {
+                let is_lost = events[0].kind == EventKind::HostLost;
+                self.seen.insert(if is_lost { "CallsLost" } else { "CallFinished" }.into());
+            }
             _ => {}
         }
         for Event { agent, kind } in events {

@@ -31,6 +31,8 @@ struct Setup {
     slots: usize,
     /// With tasks, teams, worktrees and coding CLIs.
     has_tasks: bool,
+    /// The CLIs' model calls pass the proxy, and so the budget binds them.
+    is_proxied: bool,
 }
 
 impl Setup {
@@ -118,7 +120,7 @@ fn simulate_all(seeds: u64, setup: impl Fn(u64) -> Setup) -> BTreeSet<String> {
 
 #[test]
 fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
-    let seen = simulate_all(24, |_| Setup { slots: 2, has_tasks: false });
+    let seen = simulate_all(24, |_| Setup { slots: 2, has_tasks: false, is_proxied: false });
     let expected = [
         "Denied",
         "Done",
@@ -140,9 +142,22 @@ fn a_kill_at_any_commit_loses_nothing_and_repeats_nothing() {
 
 #[test]
 fn after_a_kill_at_any_commit_every_task_ends_once_or_needs_a_person() {
-    let seen = simulate_all(15, |seed| Setup { slots: 1 + seed as usize % 3, has_tasks: true });
+    let seen = simulate_all(15, |seed| Setup {
+        slots: 1 + seed as usize % 3,
+        has_tasks: true,
+        is_proxied: false,
+    });
     let expected = "Checked(false) Checked(true) Crashed Forgotten Limited NotHeard Ruled TaskBlocked \
                     TaskCancelled TaskCompleted TaskFailed TaskTimedOut TeamCompleted Usd";
     let missed: Vec<&str> = expected.split(' ').filter(|kind| !seen.contains(*kind)).collect();
     assert_eq!(missed, [""; 0]);
+}
+
+#[test]
+fn clis_behind_the_proxy_never_pass_the_budget_whenever_the_host_is_killed() {
+    let slots = |seed| 2 + seed as usize % 3;
+    let seen =
+        simulate_all(8, |seed| Setup { slots: slots(seed), has_tasks: true, is_proxied: true });
+    let expected = ["CallFinished", "CallsLost", "TaskCompleted", "Usd"];
+    assert_eq!(Vec::from_iter(expected.into_iter().filter(|kind| !seen.contains(*kind))), [""; 0]);
 }

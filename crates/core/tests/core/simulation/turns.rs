@@ -65,7 +65,10 @@ impl Host {
                 turn.asking.remove(place.expect("an answer to nothing, or a second one"));
             }
             _ => {
-                assert!(!turn.in_pane, "a pane cannot be halted");
+                assert!(
+                    !turn.in_pane || coding.curtailment.is_some(),
+                    "a pane spends on if halted"
+                );
                 turn.is_halted = true;
             }
         }
@@ -91,6 +94,9 @@ impl Host {
     }
 
     fn turn_step(&mut self, id: &AgentId, request: RequestId, is_tame: bool) -> Input {
+        if !is_tame && self.world.setup.is_proxied && self.world.rng.bool() {
+            return Input::Charge(self.call_step(id, request).into());
+        }
         let (agent, intent) = (id.clone(), self.intent());
         let turn = self.turns.get_mut(&(id.clone(), request)).unwrap();
         let (rng, is_open) = (&mut self.world.rng, self.project.is_in_turn(id, request));
@@ -105,7 +111,7 @@ impl Host {
                 ended(TurnEnd::Limited { why: "later".into(), resets_at })
             }
             4 => ended(TurnEnd::Failed("exited".into())),
-            5..15 if !turn.in_pane => {
+            5..15 if !turn.in_pane && !self.world.setup.is_proxied => {
                 let usage = Usage { input: rng.u64(..8000), ..Usage::default() };
                 let price = QUOTE.rates.filter(|_| rng.u8(..4) > 0);
                 let usage = usage.priced(price.map(|rates| rates.cost(usage.input, 0)));
@@ -160,6 +166,26 @@ impl Host {
             _ => ended(TurnEnd::Answered((roll > 65).then_some(TEXT))),
         };
         Input::Coder { agent, request, event }
+    }
+
+    /// Starts another model call, or ends anyone's, at times with all that was reserved for it.
+    fn call_step(&mut self, id: &AgentId, turn: RequestId) -> ChargeOp {
+        let (calls, rng) = (&self.project.head().coder_calls, &mut self.world.rng);
+        let Some(call) = calls.get(rng.usize(..calls.len() + 1)) else {
+            let (agent, model) = (id.clone(), "cli".into());
+            let request =
+                CoderRequest { id: rng.u64(..), agent, turn, model, estimate: QUOTE, min_cap: 0 };
+            return ChargeOp::QueueCall(request);
+        };
+        let met_cap = rng.bool();
+        let (input, output) = match call.cap {
+            Some(cap) if met_cap => (QUOTE.max_input, cap.into()),
+            Some(_) => (100, 1),
+            None => (0, 0),
+        };
+        let usage = Usage { input, output, ..Usage::default() };
+        let usage = usage.priced(QUOTE.rates.map(|rates| rates.cost(input, output)));
+        ChargeOp::FinishCall { id: call.request.id, usage, met_cap }
     }
 
     fn has_waited(&self, id: &AgentId) -> bool {

@@ -30,7 +30,9 @@ impl Decoder for EventDecoder {
             "reasoning_text.delta" | "reasoning_summary_text.delta" => {
                 builder.show(Delta::Reasoning(delta))
             }
-            "function_call_arguments.delta" => builder.show(Delta::Arguments(delta)),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                builder.show(Delta::Arguments(delta))
+            }
             "output_item.added" => {
                 builder.has_output = true;
                 if event["item"]["type"] == "reasoning" {

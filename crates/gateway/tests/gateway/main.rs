@@ -1,0 +1,7 @@
+#![allow(clippy::unwrap_used)]
+
+mod credentials;
+mod metering;
+mod requests;
+mod scene;
+mod sign_in;
