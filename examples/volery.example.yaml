@@ -23,6 +23,8 @@ submit:
   timeout_ms: 1800000
   # low, normal or high. Decides which queued task starts first.
   priority: normal
+  # Refuses whatever would wait for you, and lists it in the result.
+  unattended: false
 
 # Roles for tasks, merged field by field over the built-in ones and the profile files. An entry
 # takes every key of an agent.

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::net::unix::pipe::Receiver;
 use volery_core::{ApprovalId, GrantExtent, Refusal, Verdict};
-use volery_project::{ApprovalView, Command, Error};
+use volery_project::{ApprovalView, Command, Error, Time};
 use volery_runtime::Client;
 use volery_spec::text::printable;
 
@@ -28,6 +28,7 @@ pub struct ApprovalPrompt {
 struct OpenQuestion {
     id: ApprovalId,
     offers: Vec<GrantExtent>,
+    refused_at: Option<Time>,
 }
 
 impl ApprovalPrompt {
@@ -68,18 +69,20 @@ impl ApprovalPrompt {
         }
         let _ = io::stderr().write_all(text.as_bytes());
         self.open
-            .insert(OpenQuestion { id: approval.id, offers: approval.offers.clone() })
+            .insert(OpenQuestion {
+                id: approval.id,
+                offers: approval.offers.clone(),
+                refused_at: approval.refused_at,
+            })
             .print_choices();
     }
 
     /// Withdraws the open question unless it is about one of these approvals.
     pub fn keep_only(&mut self, approvals: &[&ApprovalView]) {
-        if self
-            .open
-            .take_if(|open| approvals.iter().all(|approval| approval.id != open.id))
-            .is_some()
-        {
-            note("(answered elsewhere)");
+        let is_closed = |open: &mut OpenQuestion| approvals.iter().all(|it| it.id != open.id);
+        if let Some(closed) = self.open.take_if(is_closed) {
+            let is_late = closed.refused_at.is_some_and(|at| at.0 <= volery_project::now());
+            note(if is_late { "(not answered in time)" } else { "(answered elsewhere)" });
         }
     }
 

@@ -280,7 +280,9 @@ impl Codex {
             }
             ("error", _) if params["willRetry"] == true => {
                 let error = &params["error"];
-                turn.retrying(error["message"].text(), limits::codex_error_will_pass(error));
+                // The message only counts the tries.
+                let why = error["additionalDetails"].as_str().unwrap_or(error["message"].text());
+                turn.retrying(why, limits::codex_error_will_pass(error));
             }
             ("account/rateLimits/updated", _) => {
                 self.resets_at = limits::codex_reset(&params["rateLimits"])

@@ -97,6 +97,17 @@ fn a_run_and_a_wait_outlast_answer_within() {
 }
 
 #[test]
+fn a_question_at_the_terminal_is_taken_back_when_its_time_is_up() {
+    let project = Project::new(&format!("{IN_CHECKOUT}\npermissions: {{ answer_within: 2s }}"));
+    let (mut run, _keys) = Process::on_terminal(project.command(&["run"]));
+    project.server.next().calls([write("a.txt")]);
+    run.stderr.wait_for("With no answer, it is refused at");
+    run.stderr.wait_for("(not answered in time)");
+    project.server.next().say("Left out.");
+    run.exits(0);
+}
+
+#[test]
 fn a_teams_members_are_unattended_whatever_their_coordinator_asks_for() {
     let project = Project::new("strategies: { fix: { intent: Fix it. } }");
     let start = [&["team", "start", "fix", "Fix.", "--unattended"][..], &BUILT_IN].concat();
