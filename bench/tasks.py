@@ -124,7 +124,7 @@ def main() -> int:
         root, state = scratch / "root", scratch / "state"
         root.mkdir()
         arguments = [str(Path(__file__).resolve()), "--child", "--volery", volery]
-        child = {"protocol": "command", "command": sys.executable, "args": arguments}
+        child = {"protocol": "command", "command": sys.executable, "args": arguments, "sandbox": False}
         (root / "volery.yaml").write_text(json.dumps({"name": "bench", "adapters": {"child": child}}))
         # A socket's whole path may be too long.
         os.chdir(root)

@@ -1,6 +1,6 @@
 # Every setting for tasks, teams, coding CLIs and hooks. All are optional.
 # Copy this file to `volery.yaml` at the root of your repository, delete what you do not need, and
-# run `volery check`. As it stands, every CLI asks before it acts.
+# run `volery check`. As it stands, every CLI asks before it changes your checkout.
 
 project:
   # ASCII letters, digits, `.`, `_` and `-`. The project's name is this plus a hash of its folder,
@@ -66,8 +66,10 @@ agents:
 # Coding CLIs, by `agent_kind`. The six known ones work without an entry.
 adapters:
   claude-code:
-    # `prompt` asks before it acts. `bypass` runs anything as you, and never asks.
+    # `prompt` asks before it acts. `bypass` never asks.
     permissions: prompt
+    # With `false`, it runs outside the sandbox, with your rights.
+    sandbox: true
     # The program, if it has another name: a name on PATH, or a path from this file.
     command: claude
   # Any other CLI needs `protocol` and `command`.

@@ -8,7 +8,6 @@ strategies:
       reviewer: { position: reviewer, role: reviewer, agent: codex }
     guardrails:
       - Never weaken or skip a test.
-      - Read with ls, cat, head and grep. Any other command waits for a person.
       - If the reviewer's verdict is request_changes, give its findings to a new worker, and have that reviewed too.
     success_criteria:
       - A new test fails without the fix, and passes with it.
@@ -19,15 +18,12 @@ strategies:
       require_reviewer: true
 
 permissions:
-  # The CLIs run these without asking, outside the sandbox. They can read any file of yours, but
-  # have no option that writes or runs anything. `git`, `sed` and `rg` do, so they are not here.
+  # The coordinator works in your checkout, where any other command asks you.
   allow:
-    - { command: ls, unsandboxed: true }
-    - { command: cat, unsandboxed: true }
-    - { command: head, unsandboxed: true }
-    - { command: grep, unsandboxed: true }
-    # The CLIs write the tests, so this would let them run anything with your rights:
-    # - { command: python3 -m pytest, unsandboxed: true }
+    - { command: ls }
+    - { command: cat }
+    - { command: head }
+    - { command: grep }
   deny:
     - { command: git push }
 

@@ -40,6 +40,8 @@ impl CliSandbox {
                 lines.push(format!("export {name}={quiet}"));
                 undoing += &format!("[ \"${name}\" != {quiet} ] || export {name}={value}\n");
             }
+            // Git would first try without the account, which is what marks the address.
+            lines.push("export GIT_HTTP_PROXY_AUTHMETHOD=basic".into());
             let file = quote(&launch.write("commands.sh", &undoing)?)?;
             lines.extend(match kind {
                 CliKind::Claude => {

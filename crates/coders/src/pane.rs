@@ -83,8 +83,12 @@ fn codex_pane(launch: &Launch) -> Program {
     let mut program = codex::program(launch);
     // Its shared daemon would not have this launch's environment.
     program.args.push("--no-daemon".into());
+    let has_ask_rules = launch.rules.written_ask().iter().any(|rule| rule.command().is_some());
     let rights: &[&str] = match launch.bypass {
         true => &["--dangerously-bypass-approvals-and-sandbox"],
+        false if launch.sandbox.is_some() && launch.is_free_in_pane() && !has_ask_rules => {
+            &["-s", "danger-full-access", "-a", "never"]
+        }
         // Whether it asks follows from its trust in the folder, which its private settings give.
         false if launch.sandbox.is_some() => {
             &["-s", "danger-full-access", "-c", "approvals_reviewer=\"user\""]

@@ -36,6 +36,10 @@ pub(crate) fn server(launch: &Launch) -> Value {
 /// The command line that a pane and a headless turn share.
 pub(crate) fn program(launch: &Launch) -> Program {
     let mut program = launch.program();
+    if launch.sandbox.is_some() {
+        // The system's profile would replace the sandbox's `PATH`.
+        set(&mut program, "allow_login_shell", &json!(false));
+    }
     // Its commands would otherwise get the quiet address, or whatever the user's policy leaves.
     for (name, value) in launch.sandbox.iter().flat_map(CliSandbox::proxy_variables) {
         set(&mut program, &format!("shell_environment_policy.set.{name}"), &json!(value));

@@ -77,7 +77,7 @@ fn share_named_files(config: &mut Value, home: &mut CliHome) {
                 };
                 if let Some(real) = file.canonicalize().ok().filter(|real| real.is_file()) {
                     *name = real.to_string_lossy().into();
-                    home.shared.push(real);
+                    home.shared.push(file);
                 }
             }
             _ if key == "mcp_servers" => {}

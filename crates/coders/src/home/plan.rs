@@ -35,10 +35,8 @@ impl CliHome {
         let real_whole = whole.as_ref().and_then(|folder| folder.canonicalize().ok());
         for name in found {
             let Ok(real) = from.join(&name).canonicalize() else { continue };
-            if whole.is_none() {
+            if !real_whole.as_ref().is_some_and(|folder| real.starts_with(folder)) {
                 self.shared.push(from.join(&name));
-            } else if !real_whole.as_ref().is_some_and(|folder| real.starts_with(folder)) {
-                self.shared.push(real.clone());
             }
             self.links.insert(to.join(name), real);
         }

@@ -41,9 +41,10 @@ const CLAUDE: HomeLayout = HomeLayout {
     folder: ".claude",
     moved_by: "CLAUDE_CONFIG_DIR",
     shared: &[
+        "*.js",
         "*.md",
-        "*.sh",
         "*.py",
+        "*.sh",
         "agents/*",
         "commands/*",
         "hooks",

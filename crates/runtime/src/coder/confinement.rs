@@ -1,7 +1,7 @@
 //! Puts a coding CLI in its agent's sandbox, with a private home and a proxy of its own.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -65,7 +65,9 @@ pub(super) async fn confine(
 
         let installation = Installation::of(&launch);
         let own = [launch.scratch.clone(), launch.server.command.clone()];
-        show(&mut command, home.shared.iter().chain(&installation.paths).chain(&own));
+        let checkout = resources.project.canonicalize().unwrap_or(resources.project.clone());
+        let users = home.shared.iter().chain(&installation.paths);
+        show(&mut command, users.filter(|path| !is_led_out_of(&checkout, path)).chain(&own));
         command.view.hidden.extend(home.private);
         // A CLI names its files by the folder that it starts in.
         command.cwd = launch.cwd.clone();
@@ -115,6 +117,17 @@ fn show<'a>(command: &mut Command, paths: impl Iterator<Item = &'a PathBuf>) {
             command.view.visible.push(Visible { path: path.clone(), alias: None, writable: false });
         }
     }
+}
+
+/// Whether the path leaves the checkout by a link in it, which an agent could have made.
+fn is_led_out_of(checkout: &Path, path: &Path) -> bool {
+    let passes_link = |step: &Path| {
+        let Ok(target) = step.read_link() else { return false };
+        let Some(Ok(folder)) = step.parent().map(Path::canonicalize) else { return false };
+        folder.starts_with(checkout) || is_led_out_of(checkout, &folder.join(target))
+    };
+    let leaves = |step: &Path| step.canonicalize().is_ok_and(|real| !real.starts_with(checkout));
+    leaves(path) && path.ancestors().any(passes_link)
 }
 
 /// To the guard, a turn is one long command. This has it look after each tool call as well.

@@ -243,15 +243,7 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     let [name, worker] = ["session_id", "task_id"].map(|key| worker[key].as_str().unwrap());
     let tree = project.scratch.path().join(format!("state/projects/{name}/worktrees/{worker}"));
     request.write(&tree.join("test_stats.py"), TEST);
-    let id = project.column(&["task", "list"], "team_id").remove(0);
-    let answer = |team: Process, verdict, approval, command| {
-        team.exits(3);
-        has(&project.json(&["approvals"])[0]["arguments"].to_string(), command);
-        project.exits(0, &["approvals", verdict, approval]);
-        project.spawn(&["team", "wait", id.as_str().unwrap()])
-    };
     fixer().shell("python3 -m pytest");
-    let team = answer(team, "allow", "1", "pytest");
     let request = fixer();
     has(&request.new_messages(), "ZeroDivisionError");
     request.call("Read", json!({"file_path": tree.join("stats.py")}));
@@ -266,9 +258,8 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     has(&request.new_messages(), "reviewer");
     request.volery("submit_team_tasks", hand_out("Review the fix.", "reviewer"));
     lead().volery("wait", json!({"kind": "team", "timeout_ms": null}));
-    project.server.next_about(Codex, "Review the fix.").shell("sed -n -i 1p stats.py");
-    let team = answer(team, "deny", "2", "sed -n -i");
-    project.server.next_of(Codex).shell("cat stats.py");
+    project.server.next_about(Codex, "Review the fix.").shell("git push");
+    project.server.next_about(Codex, "denied").shell("cat stats.py");
     let request = project.server.next_of(Codex);
     has(&request.new_messages(), "if xs else 0");
     let approval = json!({"type": "completed", "message": "Approved.", "verdict": "approve"});

@@ -22,6 +22,7 @@ mod coding;
 mod collector;
 mod commands;
 mod compaction;
+mod confined_coders;
 mod control_room;
 mod crash;
 mod delegating;
