@@ -1,4 +1,5 @@
-//! The environment of what the host runs outside the sandbox: coding CLIs, hooks and setup commands.
+//! The environment of what the host runs outside the sandbox: hooks, setup commands, and coding CLIs
+//! that have none. A confined CLI gets only its own variables from it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -77,7 +77,7 @@ pub(crate) fn attach(
         is_coder || [Tool::FileRead, Tool::Shell].iter().any(|it| spec.grants(agent, *it));
     let artifacts = dir.artifacts();
     let backend = volery_sandbox::backend(spec.backend.kind);
-    // A coding CLI runs outside the sandbox.
+    // A coding CLI knows its folders by their real paths.
     let top = if is_coder {
         &artifacts
     } else {

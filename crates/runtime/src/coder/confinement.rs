@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use volery_coders::{CliHome, CliSandbox, Installation, Launch};
 use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
 use volery_sandbox::{Command, Guard, Guarded, Owner, Program, TerminalJob, Visible};
-use volery_spec::{AgentId, Network};
+use volery_spec::{AdapterProtocol, AgentId, Network};
 use volery_tools::ToolContext;
 
 use super::launch::LaunchPlan;
@@ -76,7 +76,11 @@ pub(super) async fn confine(
         let user_env = std::mem::replace(&mut launch.env, home.env);
         tool_server::point_at(&mut launch);
         launch.env.insert("HOME".into(), context.home.to_string_lossy().into());
-        launch.instructions = format!("{}\n\n{BRIEFING}", launch.instructions.trim_end());
+        // A plain command may be no model, and its input must stay the prompt.
+        if launch.adapter.protocol != Some(AdapterProtocol::Command) {
+            let own = launch.instructions.trim_end();
+            launch.instructions = format!("{own}\n\n{BRIEFING}").trim_start().into();
+        }
         let (tool_returned, mut checks) = (Arc::new(Notify::new()), JoinSet::new());
         if let Some(guarded) = command.guarded.clone() {
             checks.spawn(keep_checking(guarded, tool_returned.clone()));

@@ -152,7 +152,8 @@ impl Launcher<'_> {
         let has_lost_conversation =
             self.coding.is_cut_off && self.agent.cli_session.is_none() && !self.coding.in_pane;
         if self.agent.needs_recap || has_lost_conversation {
-            parts.splice(..0, super::recap::of(self.id, journal)?);
+            let recap = super::recap::of(self.id, journal)?;
+            parts.splice(..0, (self.agent.needs_recap || recap.has_begun).then_some(recap.text));
         }
         if self.coding.in_pane {
             return Ok(parts.join("\n\n"));

@@ -10,8 +10,13 @@ use crate::agent::trim;
 const MOST_BYTES: usize = 200 << 10;
 const RESULT_BYTES: usize = 4 << 10;
 
-/// `None` if the CLI has neither said nor done anything yet.
-pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<Option<String>> {
+pub(super) struct Recap {
+    pub text: String,
+    /// Whether the journal has anything that the CLI said or did.
+    pub has_begun: bool,
+}
+
+pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<Recap> {
     let (mut parts, mut has_begun) = (Vec::new(), false);
     for record in journal.events(Some(agent), Window::ALL)? {
         match &record.kind {
@@ -38,9 +43,10 @@ pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<Option<String>> {
     }
     let mut record = parts.join("\n\n");
     trim(&mut record, MOST_BYTES);
-    Ok(has_begun.then(|| format!(
+    let text = format!(
         "You carry on from an earlier conversation, of which this is the record. Your files may be \
          further on than it shows, so check before you repeat anything.\n{}",
         wording::enclose("conversation", "", &record)
-    )))
+    );
+    Ok(Recap { text, has_begun })
 }

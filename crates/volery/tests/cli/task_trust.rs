@@ -78,7 +78,7 @@ fn a_worktrees_own_configuration_is_never_adopted() {
 fn a_bypass_ends_as_soon_as_the_files_take_it_back() {
     let adapter = |permissions| {
         format!(
-            "adapters: {{ sh: {{ protocol: command, command: ./engine, permissions: {permissions} }} }}"
+            "adapters: {{ sh: {{ protocol: command, command: ./engine, sandbox: false, permissions: {permissions} }} }}"
         )
     };
     let project = with_engine(&adapter("bypass"));
