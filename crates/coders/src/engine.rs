@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use volery_sandbox::{Program, find_program, is_program};
 use volery_spec::{Adapter, AdapterProtocol, AgentKind, Tool, Vendor};
 
-use crate::Launch;
+use crate::{Installation, Launch};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CliKind {
@@ -105,6 +105,11 @@ impl Launch {
             cwd: self.cwd.clone(),
             env: self.env.clone(),
         }
+    }
+
+    /// What its program needs, as found in the user's environment, which `env` must still be. Blocks.
+    pub fn installation(&self) -> Installation {
+        Installation::of(&self.program())
     }
 
     /// Whether its permission requests come to Volery. In a pane they go to whoever watches.

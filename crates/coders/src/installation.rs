@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use volery_sandbox::find_program;
-
-use crate::Launch;
+use volery_sandbox::{Program, find_program};
 
 /// Linux reads no more of a script's first line.
 const SHEBANG_BYTES: u64 = 256;
@@ -25,10 +23,8 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// `launch` still has the user's environment. Blocks.
-    pub fn of(launch: &Launch) -> Self {
-        let variable = |name: &str| launch.env.get(name).map_or("", String::as_str);
-        let program = launch.program();
+    pub(crate) fn of(program: &Program) -> Self {
+        let variable = |name: &str| program.env.get(name).map_or("", String::as_str);
         let mut found = Self::of_program(program.name.as_ref(), variable("PATH").as_ref());
         // A script or a file of settings that the adapter's arguments name.
         let values = program.args.iter().filter_map(|arg| arg.rsplit('=').next()).map(Path::new);
@@ -80,35 +76,5 @@ fn interpreter(script: &Path, path: &OsStr) -> Option<PathBuf> {
             find_program(words.find(|word| !word.starts_with('-') && !word.contains('='))?, path)
         }
         first => Some(first.into()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
-    use super::*;
-
-    #[test]
-    fn a_package_comes_with_its_dependencies_and_its_interpreter() {
-        let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap();
-        let script = top.join("npm/lib/node_modules/@maker/cli/bin/cli.js");
-        for (file, text) in
-            [(&script, "#!/usr/bin/env -S node --flag\r\n"), (&top.join("node/bin/node"), "")]
-        {
-            fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(file, text).unwrap();
-            fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
-        }
-        symlink(&script, top.join("cli")).unwrap();
-
-        let found = Installation::of_program(&top.join("cli"), top.join("node/bin").as_ref());
-        assert_eq!((found.real, found.programs), (script, vec![top.join("node/bin")]));
-        for needed in ["npm/lib/node_modules", "node/bin", "node/lib"] {
-            assert!(found.paths.contains(&top.join(needed)), "{needed}");
-        }
-        assert!(found.paths.iter().all(|path| !top.join("npm/etc").starts_with(path)));
     }
 }

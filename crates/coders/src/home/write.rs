@@ -57,29 +57,3 @@ fn enter(above: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
         open()
     })?)
 }
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::os::unix::fs::symlink;
-
-    use super::*;
-
-    #[test]
-    fn nothing_that_an_agent_leaves_in_the_home_leads_a_write_elsewhere() {
-        let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap();
-        let (home, outside) = (top.join("home"), top.join("outside"));
-        fs::create_dir_all(home.join("folder.json/inner")).unwrap();
-        fs::create_dir(&outside).unwrap();
-        fs::write(outside.join("settings.json"), "theirs").unwrap();
-        symlink(&outside, home.join(".cli")).unwrap();
-        symlink(outside.join("settings.json"), home.join("state.json")).unwrap();
-
-        for path in [".cli/settings.json", "state.json", "folder.json"] {
-            put(&home, path.as_ref(), &Entry::File("ours")).unwrap();
-            assert_eq!(fs::read_to_string(home.join(path)).unwrap(), "ours");
-        }
-        assert_eq!(fs::read_to_string(outside.join("settings.json")).unwrap(), "theirs");
-    }
-}

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod homes;
 mod launches;
 mod player;
 mod quirks;
@@ -65,6 +66,9 @@ fn main() {
         replays::codex_answers_a_steer_that_it_took_as_its_turn_ended,
         replays::an_edit_names_every_path,
         replays::other_acp_agents_get_instructions_and_a_model: ["antigravity", "custom"],
+        homes::a_package_comes_with_its_dependencies_and_its_interpreter,
+        homes::nothing_that_an_agent_leaves_in_the_home_leads_a_write_elsewhere,
+        homes::settings_that_cannot_be_read_are_named,
         launches::a_command_reads_its_prompt_and_prints_its_result,
         launches::no_process_outlives_its_turn: ["dropped", "closed", "deaf"],
         launches::an_exit_without_a_result_is_no_answer: ["claude-code", "codex", "gemini", "pi"],

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use volery_coders::{CliHome, CliSandbox, Installation, Launch};
+use volery_coders::{CliHome, CliSandbox, Launch};
 use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
 use volery_sandbox::{Command, Guard, Guarded, Owner, Program, TerminalJob, Visible};
 use volery_spec::{AdapterProtocol, AgentId, Network};
@@ -63,7 +63,7 @@ pub(super) async fn confine(
             home.write(&context.home)?;
         }
 
-        let installation = Installation::of(&launch);
+        let installation = launch.installation();
         let own = [launch.scratch.clone(), launch.server.command.clone()];
         let checkout = resources.project.canonicalize().unwrap_or(resources.project.clone());
         let users = home.shared.iter().chain(&installation.paths);
