@@ -9,6 +9,7 @@ mod coders;
 mod grants;
 mod guards;
 mod harness;
+mod hosts;
 mod lifecycle;
 mod mail;
 mod nudges;

@@ -59,6 +59,7 @@ mod mcp_confined;
 mod mcp_server;
 mod network;
 mod network_tools;
+mod night;
 mod pages;
 mod panes;
 mod pitfalls;
