@@ -117,7 +117,14 @@ impl Toolchains {
                     }
                 }
                 GO => found.go_downloads = text("pkg/mod/cache/download"),
-                UV => found.uv_pythons = text("python"),
+                UV => {
+                    found.uv_pythons = text("python");
+                    // Online, uv installs in the command's own home, and finds these on `PATH`.
+                    let pythons = root.join("python").read_dir().into_iter().flatten().flatten();
+                    let mut programs: Vec<_> = pythons.map(|it| it.path().join("bin")).collect();
+                    programs.sort();
+                    found.programs.extend(programs);
+                }
                 _ => {}
             }
         }

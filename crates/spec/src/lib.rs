@@ -54,12 +54,12 @@ pub use names::{
     AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
 };
 pub use network::{
-    CERTIFICATE_VARIABLES, HostAccess, HostEntry, HostHeaders, HostLists, Network, NetworkSetting,
+    CERTIFICATE_VARIABLES, HostAccess, HostEntry, HostHeaders, HostLists, HostPattern, Network,
+    NetworkSetting,
 };
 pub use permissions::{
     CallFacts, CommandLine, CommandPrefix, CommandWords, Conditions, Escape, Exposure, GrantScope,
-    HostPattern, PathGlob, PathNames, Permissions, Redirect, Rule, Ruling, Targets, UNKNOWN_VALUE,
-    is_stream,
+    PathGlob, PathNames, Permissions, Redirect, Rule, Ruling, Targets, UNKNOWN_VALUE, is_stream,
 };
 pub use platforms::{
     ChatType, Domain, GroupMessageMode, Http, Inbound, Observability, OutboundSpec, PlatformKind,

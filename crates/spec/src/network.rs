@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Deferred, HostPattern};
+use crate::Deferred;
 
 /// Each names a file of certificate authorities, for some program.
 pub const CERTIFICATE_VARIABLES: [&str; 10] = [
@@ -114,6 +114,43 @@ impl HostEntry {
     pub fn headers(&self) -> impl Iterator<Item = (&String, &Deferred)> {
         let headers = if let Self::WithHeaders(it) = self { Some(&it.headers) } else { None };
         headers.into_iter().flatten()
+    }
+}
+
+/// `host`, `*.domain` or `*`, perhaps with `:port`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostPattern(pub String);
+
+impl HostPattern {
+    /// Takes the host as a parsed URL spells it.
+    pub fn matches(&self, host: &str, port: u16) -> bool {
+        let plain = |name: &str| name.trim_end_matches('.').to_ascii_lowercase();
+        let (own, host) = (plain(self.parts().0), plain(host));
+        self.port().is_none_or(|own| own == port)
+            && own.strip_prefix('*').map_or(own == host, |ending| host.ends_with(ending))
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.parts().1
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let name = self.parts().0;
+        if let Some(address) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            return address.parse::<std::net::Ipv6Addr>().is_ok_and(|it| it.to_string() == address);
+        }
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        };
+        let domain = name.strip_prefix("*.").unwrap_or(name);
+        name == "*" || domain.trim_end_matches('.').split('.').all(is_label)
+    }
+
+    fn parts(&self) -> (&str, Option<u16>) {
+        let split = self.0.rsplit_once(':');
+        let with_port = split.and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+        with_port.unwrap_or((&self.0, None))
     }
 }
 

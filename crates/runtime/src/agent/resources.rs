@@ -364,7 +364,9 @@ impl Resources {
         let packs =
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
         let network_rules = self.network_rules.clone()?;
-        let is_proxied = abilities.runs_commands && network_rules.unlisted == Unlisted::Gated && self.is_confined();
+        let is_proxied = abilities.runs_commands
+            && network_rules.unlisted == Unlisted::Gated
+            && self.is_confined();
         let proxy = || Arc::new(self.proxies.for_agent(id, NetworkRules::clone(&network_rules)));
         Ok(ToolContext {
             workspace: folders.workspace.clone(),

@@ -12,7 +12,6 @@ use volery_proxy::{NetworkRules, Unlisted};
 use volery_spec::{AgentId, Network, NetworkSetting};
 use volery_tools::{Shell, ToolContext};
 
-use super::preparation::off_thread;
 use crate::agent::{Abilities, AgentFolders, Resources};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
@@ -42,9 +41,8 @@ impl Setup {
     pub async fn run(&self, folders: &AgentFolders) -> Result<(), String> {
         let abilities = Abilities { runs_commands: true, ..Abilities::default() };
         let mut context = self.resources.context(&self.agent, folders, abilities)?;
-        let (home, untouched) = (context.home.clone(), folders.folder.join(UNTOUCHED));
-        let marker = untouched.clone();
-        if off_thread(move || Ok(mark_if_new(&home, &marker))).await? {
+        let untouched = folders.folder.join(UNTOUCHED);
+        if mark_if_new(&context.home, &untouched) {
             self.open_downloads(&mut context);
         }
         let ran = self.run_commands(&Arc::new(context)).await;
@@ -59,7 +57,9 @@ impl Setup {
     /// wait for it.
     pub async fn run_once(&self, folders: &AgentFolders) -> Result<(), String> {
         let (folder, done) = (folders.folder.clone(), folders.folder.join(DONE));
-        let _lock = off_thread(move || lock(folder).map_err(|error| error.to_string())).await?;
+        let locking = tokio::task::spawn_blocking(move || lock(folder)).await;
+        let _lock =
+            locking.unwrap_or_else(|panic| Err(panic.into())).map_err(|it| it.to_string())?;
         if done.exists() {
             return Ok(());
         }

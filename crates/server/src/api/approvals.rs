@@ -6,8 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_core::{ApprovalId, GrantExtent, Verdict};
-use volery_project::{ApprovalView, Command, Error, SenderView};
+use volery_core::{ApprovalId, GrantExtent, HostOp, Verdict};
+use volery_project::{ApprovalView, Command, Error, HostView, SenderView};
 
 use super::Routes;
 use super::extract::{ApiResult, IdempotencyKey, JsonBody, PathId, ProjectScope, ShownCode};
@@ -29,6 +29,8 @@ pub(super) fn routes(routes: Routes) -> Routes {
             "The people on chat platforms who were admitted or denied, or are waiting",
         )
         .post("/senders/{sender}/forget", forget, "Forget that a person was admitted or denied")
+        .get("/hosts", hosts, "The network hosts that every agent may reach")
+        .post("/hosts/{host}/forget", forget_host, "Forget a host that was remembered")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -132,4 +134,16 @@ async fn forget(
     key: IdempotencyKey,
 ) -> ApiResult<CommitReply> {
     scope.commit(key, Command::ForgetSender(id)).await
+}
+
+async fn hosts(scope: ProjectScope) -> ApiResult<List<HostView>> {
+    scope.read(|view| Ok(view.hosts()?.into())).await
+}
+
+async fn forget_host(
+    scope: ProjectScope,
+    PathId(site): PathId,
+    key: IdempotencyKey,
+) -> ApiResult<CommitReply> {
+    scope.commit(key, Command::Host(HostOp::Forget { site })).await
 }

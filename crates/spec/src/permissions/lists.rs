@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::patterns::HostPattern;
 use super::patterns::PathGlob;
 use super::rule::Rule;
+use crate::HostPattern;
 use crate::{Span, Tool, ToolName, Topic};
 
 /// `deny` beats `ask`, and `ask` beats `allow`.

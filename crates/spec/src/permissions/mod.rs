@@ -14,7 +14,7 @@ mod targets;
 pub use facts::{CallFacts, Escape, Exposure};
 pub use judge::Ruling;
 pub use lists::Permissions;
-pub use patterns::{CommandPrefix, HostPattern, PathGlob, UNKNOWN_VALUE};
+pub use patterns::{CommandPrefix, PathGlob, UNKNOWN_VALUE};
 pub use rule::{Conditions, Rule};
 pub use scope::{GrantScope, is_stream};
 pub use targets::{CommandLine, CommandWords, PathNames, Redirect, Targets};

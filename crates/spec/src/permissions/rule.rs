@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::facts::{CallFacts, Escape};
-use super::patterns::{CommandPrefix, HostPattern, Match, PathGlob};
+use super::patterns::{CommandPrefix, Match, PathGlob};
 use super::targets::{Redirect, Targets};
-use crate::{Tool, ToolEffect, ToolName, ToolPattern, Topic};
+use crate::{HostPattern, Tool, ToolEffect, ToolName, ToolPattern, Topic};
 
 /// A tool pattern, or a map that says more.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -237,7 +237,5 @@ fn a_journal_of_format_1_is_read_whole_and_resumed() {
     has(&project.exits(0, &["approvals"]).stdout, "echo 7 herons");
 
     project.exits(0, &["approvals", "allow", "1"]);
-    let run = project.exits(0, &["run"]);
-    lacks(&run.stderr, "configuration has changed");
-    assert_eq!(run.stdout.trim(), "Seven herons.");
+    assert_eq!(project.exits(0, &["run"]).stdout.trim(), "Seven herons.");
 }

@@ -303,6 +303,9 @@ fn the_setup_is_confined_and_its_hosts_stay_open_for_downloads() {
 
     project.configure(SOLO);
     has(&project.results(&[&format!("curl -sS https://{FIRST}/new")])[0], "served GET /new");
+    let api = project.api();
+    assert_eq!(api.get("/hosts")["items"], json!(project.json(&["hosts"])));
+    drop(api);
     project.exits(0, &["hosts", "forget", FIRST]);
     assert_eq!(project.json(&["hosts"]), [Value::Null; 0]);
     project.exits(2, &["hosts", "forget", FIRST]);
