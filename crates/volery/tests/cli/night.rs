@@ -144,7 +144,7 @@ fn a_command_reaches_no_key_no_home_file_and_no_other_host(engine: Engine) {
     assert_eq!(index.lines(), seen);
     turn.complete(&project);
     project.outcome(0, &task);
-    has(&project.exits(0, &["task", "result", &task]).stdout, UNLISTED);
+    has(&project.json(&["task", "result", &task])[0]["refused"].to_string(), UNLISTED);
 }
 
 macro_rules! on_each_engine {
