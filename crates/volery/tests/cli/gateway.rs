@@ -160,6 +160,18 @@ fn a_kill_in_mid_call_books_the_reservation_once(cli: Cli) {
 }
 
 #[test]
+fn the_default_budget_has_room_for_several_calls_at_once_at_list_prices() {
+    let Some(project) = Project::with_clis("") else { return };
+    let engines = [(Claude, "opus"), (Codex, "gpt-5.5")].repeat(3);
+    let in_flight = engines.into_iter().map(|(cli, model)| {
+        project.hand_over("Count.", &["--agent", cli.kind(), "--model", model]);
+        project.server.next_of(cli).0
+    });
+    let in_flight: Vec<Exchange> = in_flight.collect();
+    assert!(in_flight.iter().all(|it| cap(it).is_none_or(|cap| cap >= 16_384)));
+}
+
+#[test]
 fn a_call_that_is_cancelled_books_what_arrived() {
     let Some(project) = priced(coders::server(), "") else { return };
     let task = project.hand_over("Think long.", &["--agent", "claude-code"]);
