@@ -10,6 +10,8 @@ use volery_spec::{Network, NetworkSetting, Spec};
 use super::TurnEvent;
 use crate::agent::Resources;
 
+type Interception = (Destination, Arc<dyn Handler>);
+
 /// Returns the servers that the CLI's proxy takes over, each with its handler.
 ///
 /// It leaves placeholders in `home`, which is written afterwards, and in the arguments of `launch`,
@@ -19,7 +21,7 @@ pub(super) fn intercept(
     launch: &mut Launch,
     home: &mut CliHome,
     emit: impl Fn(TurnEvent) + Clone + Send + Sync + 'static,
-) -> Result<Vec<(Destination, Arc<dyn Handler>)>, String> {
+) -> Result<Vec<Interception>, String> {
     let cli = CliSetup {
         kind: launch.kind.as_str(),
         vendor: volery_coders::own_vendor(&launch.kind, launch.model.as_deref()),
