@@ -152,9 +152,7 @@ impl Router {
         let answers = futures_util::future::join_all(answers).await;
         for (site, answer) in undecided.into_iter().zip(answers) {
             match answer {
-                Ok(_) => self.note(format!(
-                    "The user has now allowed {site}. If the command failed for lack of it, run it again."
-                )),
+                Ok(access) => self.note(describe_answer(&site, &Ok(access))),
                 Err(error) => self.note_failure(site, &error),
             }
         }
@@ -163,6 +161,16 @@ impl Router {
 
     fn traffic(&self) -> MutexGuard<'_, Traffic> {
         self.traffic.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Tells an agent how a [`HostGate`] has decided, when its command did not wait for that.
+pub fn describe_answer(site: &str, answer: &Result<HostAccess, String>) -> String {
+    match answer {
+        Ok(_) => format!(
+            "The user has now allowed {site}. If the command failed for lack of it, run it again."
+        ),
+        Err(why) => describe(site, &ProxyError::Refused(why.clone())),
     }
 }
 

@@ -311,9 +311,10 @@ impl View {
                     takes_team_chat: project.is_team_chat_open(),
                     ..super::SenderView::waiting(unknown_sender)
                 }),
-                arguments: match approval.unknown_sender() {
-                    Some(unknown_sender) => self.first_post(unknown_sender)?,
-                    None => call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
+                arguments: match &approval.subject {
+                    Subject::Sender(unknown_sender) => self.first_post(unknown_sender)?,
+                    Subject::Host { site, .. } => serde_json::json!({"host": site}),
+                    _ => call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
                 },
                 cli_tool: call.filter(|_| is_coder).map(|call| call.name),
                 diff: diff

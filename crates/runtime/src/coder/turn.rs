@@ -1,6 +1,6 @@
 //! The state of one turn, and the translation of its events into the core's inputs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -49,6 +49,8 @@ pub(super) struct OpenTurn {
     pub _workspace_lock: WorkspaceLock,
     /// The signals of each prompt, by its id.
     pub prompts: Vec<Vec<SignalId>>,
+    /// What it was told beside the signals.
+    pub notes: BTreeSet<String>,
     pub is_first_acked: bool,
     /// The CLI's number for each open request, and the server that it wants to fetch from.
     pub questions: HashMap<CallId, (u64, Option<Destination>)>,

@@ -166,6 +166,7 @@ impl Turns {
             stamp,
             _workspace_lock: workspace_lock,
             prompts: vec![signals.iter().map(|signal| signal.id).collect()],
+            notes: BTreeSet::new(),
             is_first_acked: false,
             questions: HashMap::new(),
             calls: HashMap::new(),
@@ -198,6 +199,17 @@ impl Turns {
             turn.prompts.push(signals.iter().map(|signal| signal.id).collect());
         }
         Ok(())
+    }
+
+    /// Gives the agent's CLI a note, once in a turn. Unlike a signal, it is lost if the turn ends first.
+    pub fn tell(&mut self, id: &AgentId, note: String) {
+        for (_, turn) in self.open.iter_mut().filter(|((owner, _), _)| owner == id) {
+            if turn.notes.insert(note.clone()) {
+                let prompt = Prompt { id: turn.prompts.len() as u64, text: note.clone() };
+                turn.command(TurnCommand::Steer(prompt));
+                turn.prompts.push(Vec::new());
+            }
+        }
     }
 
     pub fn reply(

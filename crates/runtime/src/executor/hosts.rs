@@ -5,6 +5,7 @@ use volery_core::{HostOp, HostStanding, Input};
 use volery_proxy::Asker;
 use volery_spec::{AgentId, HostAccess};
 
+use crate::coder::Turns;
 use crate::committer::Committer;
 use crate::network::ProxyMessage;
 
@@ -16,7 +17,7 @@ const UNDECIDED: &str = "it is not in `backend.network`, and nobody has allowed 
 pub(super) struct HostQuestions {
     waiting: Vec<Question>,
     /// Sent after the next commit.
-    decided: Vec<(Sender<Answer>, Answer)>,
+    decided: Vec<(Question, Answer)>,
 }
 
 struct Question {
@@ -55,25 +56,32 @@ impl HostQuestions {
         for question in std::mem::take(&mut self.waiting) {
             let Question { agent, site, asker, reply } = &question;
             let answer = match committer.project().host_standing(agent, site) {
-                _ if reply.is_closed() => continue,
                 HostStanding::Asked if *asker != Asker::Quiet => {
-                    self.waiting.push(question);
+                    // A program that keeps giving up and trying again leaves only one question.
+                    let is_same = |it: &Question| (&it.agent, &it.site) == (agent, site);
+                    if !reply.is_closed() || !self.waiting.iter().any(is_same) {
+                        self.waiting.push(question);
+                    }
                     continue;
                 }
                 HostStanding::Asked | HostStanding::Undecided => Err(UNDECIDED.into()),
                 HostStanding::Refused(why) => Err(why),
                 HostStanding::Open(access) => Ok(access),
             };
-            let Question { agent, site, asker, reply } = question;
-            if answer.is_ok() && asker != Asker::Afterwards {
+            if answer.is_ok() && *asker != Asker::Afterwards && !reply.is_closed() {
+                let (agent, site) = (agent.clone(), site.clone());
                 let _ = committer.decide(Input::Host(HostOp::Use { agent, site }));
             }
-            self.decided.push((reply, answer));
+            self.decided.push((question, answer));
         }
     }
 
-    pub fn send_answers(&mut self) {
-        for (reply, answer) in self.decided.drain(..) {
+    /// A coding CLI makes its own tool results, so it hears in a message what its commands do not show.
+    pub fn send_answers(&mut self, turns: &mut Turns) {
+        for (Question { agent, site, asker, reply }, answer) in self.decided.drain(..) {
+            if asker == Asker::Command && (answer.is_err() || reply.is_closed()) {
+                turns.tell(&agent, volery_proxy::describe_answer(&site, &answer));
+            }
             let _ = reply.send(answer);
         }
     }

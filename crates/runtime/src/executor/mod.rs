@@ -349,7 +349,7 @@ impl Executor {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
-        self.host_questions.send_answers();
+        self.host_questions.send_answers(&mut self.turns);
         self.pack_hooks.start_due(
             committer,
             &self.resources.secrets,

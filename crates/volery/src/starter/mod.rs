@@ -70,8 +70,8 @@ pub struct StarterArgs {
     unsafe_bypass: bool,
 }
 
-const BYPASS_WARNING: &str = "warning: with `permissions: bypass`, a coding CLI runs any command as \
-    you, without asking, and text in this repository can tell it what to run. \
+const BYPASS_WARNING: &str = "warning: with `permissions: bypass`, a coding CLI runs any command in \
+    your checkout without asking, and text in this repository can tell it what to run. \
 That applies to agents that use that CLI, and to tasks that you submit with --agent.";
 
 pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {

@@ -142,6 +142,9 @@ fn a_command_reaches_no_key_no_home_file_and_no_other_host(engine: Engine) {
     has(&result, "open only for downloads");
     has(&result, "direct=7");
     assert_eq!(index.lines(), seen);
+    // A CLI hears of the refusal in a message, which may come a step later.
+    let (later, turn) = engine.run(&project, turn, "true");
+    has(&(result + &later), &format!("refused a request to {UNLISTED}: it was not allowed"));
     turn.complete(&project);
     project.outcome(0, &task);
     has(&project.json(&["task", "result", &task])[0]["refused"].to_string(), UNLISTED);

@@ -17,6 +17,7 @@ teams:
     timeout_ms: 300000
   cleanup: keep-team
 
-# With `prompt`, a CLI asks before it acts. With `bypass`, it has your shell and never asks.
+# A CLI works in the sandbox. With `prompt` it asks before it changes your checkout, and with
+# `bypass` it never asks.
 adapters:
 {adapters}
