@@ -57,7 +57,8 @@ impl Project {
 
     /// A named pipe outside the root, with all that any process writes to it.
     pub fn listen(&mut self, variable: &'static str) -> Text {
-        self.listen_in(&self.scratch.path().to_owned(), variable)
+        let folder = self.scratch.path().to_owned();
+        self.listen_in(&folder, variable)
     }
 
     pub fn listen_in(&mut self, folder: &std::path::Path, variable: &'static str) -> Text {
