@@ -41,7 +41,7 @@ pub fn model_faults(spec: &Spec) -> BTreeMap<String, Option<String>> {
     let (mut resolver, mut found) = (Resolver::default(), BTreeMap::new());
     for agent in spec.agents.values().filter(|agent| agent.coder().is_none()) {
         for name in spec.backend.runner.models.candidates(&agent.model) {
-            let fault = resolver.model(spec, &name, agent).err();
+            let fault = resolver.model(spec, &name, agent).err().map(String::from);
             found.insert(name, fault);
         }
     }

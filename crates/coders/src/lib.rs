@@ -18,6 +18,7 @@ mod pane;
 mod pi;
 mod process;
 mod project_settings;
+mod rpc;
 mod turn;
 mod wire;
 

@@ -31,7 +31,7 @@ pub fn fill(spec: &mut Spec, top: Cursor, root: &Path, env: Env) {
     if spec.backend.image.is_some() && !top.path("backend.kind").is_written() {
         spec.backend.kind = BackendKind::DockerChat;
     }
-    if spec.backend.kind == BackendKind::DockerChat && !top.path("backend.network").is_written() {
+    if spec.backend.kind.takes_container_settings() && !top.path("backend.network").is_written() {
         spec.backend.network = match spec.backend.docker.network.as_deref() {
             Some("none") => NetworkSetting::OFF,
             _ => NetworkSetting::ON,

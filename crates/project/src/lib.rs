@@ -9,6 +9,7 @@ mod engines;
 mod error;
 pub mod home;
 pub mod identity;
+mod not_ready;
 mod posts;
 pub mod prices;
 pub mod protocol;
@@ -23,6 +24,7 @@ pub use engines::{locate, plan_pane};
 pub use error::{Error, ErrorKind, at};
 pub use home::{Home, Origin, ProjectDir, Reservation};
 pub use identity::{AgentIdentity, AgentToken};
+pub use not_ready::NotReady;
 pub use prices::check_prices;
 pub use protocol::{
     Command, Created, Delta, DeltaKind, HostStatus, Receipt, ReportRequest, TaskCommand, TaskInput,

@@ -13,19 +13,18 @@ use volery_spec::{
     Vendor,
 };
 
-/// On an error, what the person must do.
-pub fn app_secret(platform: &PlatformSpec) -> Result<String, String> {
+use crate::NotReady;
+
+pub fn app_secret(platform: &PlatformSpec) -> Result<String, NotReady> {
     match &platform.app_secret {
-        Some(secret) => {
-            secrets::reveal(secret, &volery_config::variable).map_err(|error| error.to_string())
-        }
+        Some(secret) => secrets::reveal(secret, &volery_config::variable).map_err(NotReady::new),
         None => required(&platform.app_secret_env),
     }
 }
 
 /// Resolves each setting once, and remembers every secret that it saw so that they can be masked.
 pub struct Resolver {
-    endpoints: HashMap<String, Result<Arc<Endpoint>, String>>,
+    endpoints: HashMap<String, Result<Arc<Endpoint>, NotReady>>,
     /// Agents with the same settings share a model, and what has been learnt of its limits.
     models: HashMap<String, Vec<(Tuning, Model)>>,
     pub secrets: Vec<SecretValue>,
@@ -57,8 +56,8 @@ impl Resolver {
         Self { is_offline: true, ..Self::default() }
     }
 
-    /// `name` is a concrete preset or `<vendor>/<model>`. On an error, what the person must do.
-    pub fn model(&mut self, spec: &Spec, name: &str, agent: &AgentSpec) -> Result<Model, String> {
+    /// `name` is a concrete preset or `<vendor>/<model>`.
+    pub fn model(&mut self, spec: &Spec, name: &str, agent: &AgentSpec) -> Result<Model, NotReady> {
         let tuning = Tuning::from(agent);
         let mut known = self.models.get(name).into_iter().flatten();
         if let Some((_, model)) = known.find(|(other, _)| *other == tuning) {
@@ -69,7 +68,7 @@ impl Resolver {
         Ok(model)
     }
 
-    pub fn embedding(&mut self, spec: &Spec, name: &str) -> Result<Embedding, String> {
+    pub fn embedding(&mut self, spec: &Spec, name: &str) -> Result<Embedding, NotReady> {
         let models = &spec.backend.runner.models;
         let (preset, provider_name, provider) = look_up(models, name)?;
         let mut connection =
@@ -85,7 +84,7 @@ impl Resolver {
         })
     }
 
-    fn build(&mut self, models: &Models, name: &str, tuning: &Tuning) -> Result<Model, String> {
+    fn build(&mut self, models: &Models, name: &str, tuning: &Tuning) -> Result<Model, NotReady> {
         let (mut preset, provider_name, provider) = look_up(models, name)?;
         if let Some(script) = provider.script.as_ref().filter(|_| !self.is_offline) {
             preset.max_output_tokens = tuning.max_tokens.or(preset.max_output_tokens);
@@ -93,16 +92,16 @@ impl Resolver {
         }
         let endpoint = self.endpoint(&provider_name, &provider, models.vendor(&provider_name))?;
         let headers = self.preset_headers(name, &preset)?;
-        Model::remote(endpoint, preset, tuning, &headers).map_err(|failure| failure.message)
+        Model::remote(endpoint, preset, tuning, &headers).map_err(|failure| failure.message.into())
     }
 
     fn preset_headers(
         &mut self,
         name: &str,
         preset: &Preset,
-    ) -> Result<Vec<(String, String)>, String> {
+    ) -> Result<Vec<(String, String)>, NotReady> {
         self.expand(&preset.headers)
-            .map_err(|error| format!("the headers of preset `{name}`: {error}"))
+            .map_err(|error| error.about(format_args!("the headers of preset `{name}`")))
     }
 
     fn endpoint(
@@ -110,14 +109,14 @@ impl Resolver {
         name: &str,
         provider: &Provider,
         vendor: Option<&Vendor>,
-    ) -> Result<Arc<Endpoint>, String> {
+    ) -> Result<Arc<Endpoint>, NotReady> {
         if let Some(endpoint) = self.endpoints.get(name) {
             return endpoint.clone();
         }
         let endpoint = self.connection(name, provider, vendor).and_then(|connection| {
             Endpoint::new(name, provider, &connection)
                 .map(Arc::new)
-                .map_err(|failure| failure.message)
+                .map_err(|failure| failure.message.into())
         });
         self.endpoints.insert(name.into(), endpoint.clone());
         endpoint
@@ -128,7 +127,7 @@ impl Resolver {
         name: &str,
         provider: &Provider,
         vendor: Option<&Vendor>,
-    ) -> Result<Connection, String> {
+    ) -> Result<Connection, NotReady> {
         if self.is_offline {
             // Some fields of a request depend on its host. Without TLS, no certificates are read.
             let url = provider.base_url.clone().or(vendor.map(|vendor| vendor.base_url(None)));
@@ -141,7 +140,7 @@ impl Resolver {
             (Ok(None), Some(vendor)) => vendor_key(vendor),
             (written, _) => written,
         };
-        let key = key.map_err(|error| format!("provider `{name}` has no key: {error}"))?;
+        let key = key.map_err(|error| error.about(format_args!("provider `{name}` has no key")))?;
         let base_url = match (&provider.base_url, &provider.base_url_env, vendor) {
             (Some(url), ..) => Ok(url.clone()),
             (None, Some(variable), _) => required(variable),
@@ -151,17 +150,18 @@ impl Resolver {
             (None, None, None) => Err("set `base_url`".into()),
         };
         let base_url =
-            base_url.map_err(|error| format!("provider `{name}` has no URL: {error}"))?;
+            base_url.map_err(|error| error.about(format_args!("provider `{name}` has no URL")))?;
         let headers = self
             .expand(&provider.headers)
-            .map_err(|error| format!("the headers of provider `{name}`: {error}"))?;
+            .map_err(|error| error.about(format_args!("the headers of provider `{name}`")))?;
         Ok(Connection { base_url, key, headers })
     }
 
-    pub fn key(&mut self, provider: &Provider) -> Result<Option<String>, String> {
+    pub fn key(&mut self, provider: &Provider) -> Result<Option<String>, NotReady> {
         let key = match (&provider.api_key, &provider.api_key_env) {
-            (Some(secret), _) => secrets::reveal(secret, &volery_config::variable)
-                .map_err(|error| error.to_string())?,
+            (Some(secret), _) => {
+                secrets::reveal(secret, &volery_config::variable).map_err(NotReady::new)?
+            }
             (None, Some(variable)) => required(variable)?,
             (None, None) => return Ok(None),
         };
@@ -170,9 +170,9 @@ impl Resolver {
     }
 
     /// The configuration with its secrets in place of their fingerprints. It must never be stored.
-    pub fn restored(&mut self, spec: &Spec) -> Result<Spec, String> {
+    pub fn restored(&mut self, spec: &Spec) -> Result<Spec, NotReady> {
         let mut spec = spec.clone();
-        self.secrets.extend(secrets::restore(&mut spec).map_err(|error| error.to_string())?);
+        self.secrets.extend(secrets::restore(&mut spec).map_err(NotReady::new)?);
         Ok(spec)
     }
 
@@ -183,10 +183,10 @@ impl Resolver {
     }
 
     /// The proxy variables that the configuration gives commands.
-    pub fn proxy(&mut self, backend: &Backend) -> Result<Vec<(String, String)>, String> {
+    pub fn proxy(&mut self, backend: &Backend) -> Result<Vec<(String, String)>, NotReady> {
         let written = volery_sandbox::backend(backend.kind).proxy_settings(backend);
         let filled = self.expand(written.iter().map(|(name, text)| (name, text)));
-        let filled = filled.map_err(|error| format!("`backend.docker.proxy`: {error}"))?;
+        let filled = filled.map_err(|error| error.about("`backend.docker.proxy`"))?;
         // A proxy may be written with no scheme.
         for (name, address) in filled.iter().filter(|(_, address)| !address.contains("://")) {
             self.secrets.extend(secrets_in(name, &format!("http://{address}")));
@@ -198,11 +198,11 @@ impl Resolver {
     pub fn expand<'a>(
         &mut self,
         entries: impl IntoIterator<Item = (&'a String, &'a Deferred)>,
-    ) -> Result<Vec<(String, String)>, String> {
+    ) -> Result<Vec<(String, String)>, NotReady> {
         let mut filled = Vec::new();
         for (name, text) in entries.into_iter().filter(|_| !self.is_offline) {
-            if let Some(expanded) = secrets::expand(name, text, &volery_config::variable)
-                .map_err(|error| error.to_string())?
+            if let Some(expanded) =
+                secrets::expand(name, text, &volery_config::variable).map_err(NotReady::new)?
             {
                 self.secrets.extend(expanded.secrets);
                 filled.push((name.clone(), expanded.value));
@@ -216,7 +216,7 @@ impl Resolver {
 fn look_up<'a>(
     models: &'a Models,
     name: &str,
-) -> Result<(Preset, String, Cow<'a, Provider>), String> {
+) -> Result<(Preset, String, Cow<'a, Provider>), NotReady> {
     let unknown = || format!("the model `{name}` has no provider");
     let preset = models.preset(name).ok_or_else(unknown)?.into_owned();
     let provider_name = preset.provider.clone().ok_or_else(unknown)?;
@@ -224,12 +224,13 @@ fn look_up<'a>(
     Ok((preset, provider_name, provider))
 }
 
-fn vendor_key(vendor: &Vendor) -> Result<Option<String>, String> {
+fn vendor_key(vendor: &Vendor) -> Result<Option<String>, NotReady> {
     match first_set(vendor.key_variables) {
         None if !vendor.is_local => Err(format!(
             "the environment variable {} is not set",
             vendor.key_variables.join(" or ")
-        )),
+        )
+        .into()),
         key => Ok(key),
     }
 }
@@ -238,9 +239,9 @@ fn first_set(variables: &[&str]) -> Option<String> {
     variables.iter().find_map(|variable| required(variable).ok())
 }
 
-fn required(variable: &str) -> Result<String, String> {
+fn required(variable: &str) -> Result<String, NotReady> {
     let value = volery_config::variable(variable)
         .map(|value| value.trim().to_owned())
         .filter(|value| !value.is_empty());
-    value.ok_or_else(|| format!("the environment variable {variable} is not set"))
+    value.ok_or_else(|| format!("the environment variable {variable} is not set").into())
 }

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_kb::{EmbedError, Embedder, IndexStatus, Indexed, NoteIndex, Observer, SearchResults};
 use volery_models::{NoPrice, Pricing};
-use volery_project::ProjectDir;
 use volery_project::prices::{price_fault, price_notice};
 use volery_project::resolver::{Embedding, Resolver};
+use volery_project::{NotReady, ProjectDir};
 use volery_service::Connector;
 use volery_spec::{PathNames, Spec, Tool};
 
@@ -19,7 +19,7 @@ pub struct Knowledge {
     library: NoteIndex,
     /// Kept only if there is an embedding model to look up in it.
     spec: Option<Spec>,
-    embedder: OnceLock<Result<(Embedder, Arc<Pricing>), String>>,
+    embedder: OnceLock<Result<(Embedder, Arc<Pricing>), NotReady>>,
     user: Payer,
 }
 
@@ -156,11 +156,12 @@ impl Knowledge {
             let mut embedder = Embedder::new(connection.base_url, model);
             (embedder.key, embedder.headers) = (connection.key, connection.headers);
             (embedder.dimensions, embedder.timeout) = (dimensions, timeout);
-            price_fault(&spec, name, None, &pricing).map_or(Ok((embedder, pricing.into())), Err)
+            price_fault(&spec, name, None, &pricing)
+                .map_or(Ok((embedder, pricing.into())), |why| Err(why.into()))
         });
         let (mut embedder, pricing) = match resolved.clone() {
             Ok(resolved) => resolved,
-            Err(why) => return (None, Some(EmbedError::Setup(why))),
+            Err(why) => return (None, Some(EmbedError::Setup(why.into()))),
         };
         // The default of `limits.tokens` is there to stop an agent that runs away. A large corpus on a
         // free server must not use it up.

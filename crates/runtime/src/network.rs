@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
-use volery_project::ProjectDir;
 use volery_project::resolver::Resolver;
+use volery_project::{NotReady, ProjectDir};
 use volery_proxy::{AgentProxy, Asker, HostGate, ListedHost, NetworkRules, ProjectProxy, Unlisted};
 use volery_spec::{AgentId, HostAccess, HostEntry, Network, NetworkSetting, Spec};
 
@@ -54,19 +54,20 @@ impl Proxies {
     }
 }
 
-/// The error says what the user must do.
-pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules, String> {
+pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules, NotReady> {
     let mut listed = |(access, entry): (HostAccess, &HostEntry)| {
         let host = entry.host().clone();
-        let failed = |why: String| format!("the headers of {} in `backend.network`: {why}", host.0);
+        let failed = |why: NotReady| {
+            why.about(format_args!("the headers of {} in `backend.network`", host.0))
+        };
         let pairs = resolver.expand(entry.headers()).map_err(failed)?;
         let headers = volery_http::with_headers(Default::default(), &pairs);
-        Ok(ListedHost { headers: headers.map_err(|why| failed(why.to_string()))?, host, access })
+        Ok(ListedHost { headers: headers.map_err(|why| failed(NotReady::new(why)))?, host, access })
     };
     Ok(NetworkRules {
         intercepted: Vec::new(),
         denied: spec.permissions.denied_hosts().cloned().collect(),
-        listed: spec.backend.network.listed().map(&mut listed).collect::<Result<_, String>>()?,
+        listed: spec.backend.network.listed().map(&mut listed).collect::<Result<_, NotReady>>()?,
         unlisted: match spec.backend.network {
             NetworkSetting::Switch(Network::Off) => Unlisted::Refused,
             NetworkSetting::Switch(Network::On) => Unlisted::Open,

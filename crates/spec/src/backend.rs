@@ -69,6 +69,14 @@ impl BackendKind {
             Self::Host => false,
         }
     }
+
+    /// Whether `image`, `controller_url` and the containers' settings under `docker` apply to it.
+    pub fn takes_container_settings(self) -> bool {
+        match self {
+            Self::DockerChat => true,
+            Self::Local | Self::Host => false,
+        }
+    }
 }
 
 /// `auto` is bubblewrap where it works, else Landlock.

@@ -107,7 +107,7 @@ pub(super) fn platforms(spec: &Spec) -> Vec<Finding> {
     let finding = |platform: &PlatformSpec| {
         let has_id = platform.app_id.is_some() || std::env::var(&platform.app_id_env).is_ok();
         let no_id = (!has_id).then(|| format!("{} is not set", platform.app_id_env));
-        match no_id.or(app_secret(platform).err()) {
+        match no_id.or(app_secret(platform).err().map(String::from)) {
             None => Finding::ok("platforms", &platform.id, "has its app id and secret"),
             Some(why) => Finding::ok("platforms", &platform.id, why)
                 .with_remedy(State::Warning, "export it in the shell that starts `volery serve`"),

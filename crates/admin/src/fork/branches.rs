@@ -74,7 +74,7 @@ impl Branches {
             self.created.push((repo.clone(), branch.ours.clone()));
             if !branch.is_finished {
                 let Tree { path, branch, base } = branch.ours.clone();
-                let spec = Resolver::default().restored(spec).map_err(Error::NotReady)?;
+                let spec = Resolver::default().restored(spec)?;
                 let plan = worktree_plan(&spec, project, (path, branch), vec![base]);
                 repo.create(plan).await.map_err(failed)?;
             }

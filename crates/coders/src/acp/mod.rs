@@ -6,7 +6,6 @@ mod launch;
 mod session;
 mod updates;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,7 @@ use tokio::time::Instant;
 use volery_spec::ApprovalMode;
 
 use crate::engine::CliKind;
+use crate::rpc::PendingRequests;
 use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::{Lenient, plain};
 use crate::{
@@ -41,8 +41,7 @@ pub(crate) fn headless(
         model: launch.model.clone(),
         first: Some(first),
         unacknowledged_first: None,
-        pending: HashMap::new(),
-        requests: 0,
+        pending: PendingRequests::with_version(),
         updates: Updates::default(),
         held: Vec::new(),
         is_uncounted: true,
@@ -60,7 +59,7 @@ struct SavedSession {
 }
 
 /// A request of ours that awaits its reply.
-enum PendingRequest {
+enum AcpRequest {
     Step(HandshakeStep),
     First,
     Steer(u64),
@@ -75,8 +74,7 @@ struct Acp {
     /// The first prompt. Until it is sent, updates only replay the earlier conversation.
     first: Option<Prompt>,
     unacknowledged_first: Option<u64>,
-    pending: HashMap<u64, PendingRequest>,
-    requests: u64,
+    pending: PendingRequests<AcpRequest>,
     updates: Updates,
     /// Permission requests that wait for their call's input.
     held: Vec<Value>,
@@ -105,10 +103,10 @@ impl Driver for Acp {
                 let error = json!({"code": -32601, "message": NOBODY_ANSWERS});
                 turn.send(json!({"jsonrpc": "2.0", "id": id, "error": error}));
             }
-            (None, Some(id)) => match self.pending.remove(&id.count()) {
-                Some(PendingRequest::Step(step)) => self.on_handshake_reply(step, message, turn),
-                Some(PendingRequest::First) => self.replied(None, message, turn),
-                Some(PendingRequest::Steer(prompt)) => self.replied(Some(prompt), message, turn),
+            (None, Some(id)) => match self.pending.take(id) {
+                Some(AcpRequest::Step(step)) => self.on_handshake_reply(step, message, turn),
+                Some(AcpRequest::First) => self.replied(None, message, turn),
+                Some(AcpRequest::Steer(prompt)) => self.replied(Some(prompt), message, turn),
                 None => {}
             },
             _ => {}
@@ -118,7 +116,7 @@ impl Driver for Acp {
     /// ACP does not define a second prompt during a turn, and Gemini then cancels the first.
     fn steer(&mut self, prompt: Prompt, turn: &mut TurnState) {
         if matches!(self.engine, CliKind::OpenCode | CliKind::Antigravity) {
-            self.prompt(PendingRequest::Steer(prompt.id), &prompt.text, turn);
+            self.prompt(AcpRequest::Steer(prompt.id), &prompt.text, turn);
         }
     }
 
@@ -150,24 +148,10 @@ impl Driver for Acp {
 }
 
 impl Acp {
-    fn request(
-        &mut self,
-        pending: PendingRequest,
-        method: &str,
-        params: Value,
-        turn: &mut TurnState,
-    ) {
-        self.requests += 1;
-        self.pending.insert(self.requests, pending);
-        turn.send(
-            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
-        );
-    }
-
-    fn prompt(&mut self, pending: PendingRequest, text: &str, turn: &mut TurnState) {
+    fn prompt(&mut self, pending: AcpRequest, text: &str, turn: &mut TurnState) {
         let prompt = [json!({"type": "text", "text": plain(text)})];
         let params = json!({"sessionId": self.saved.session, "prompt": prompt});
-        self.request(pending, "session/prompt", params, turn);
+        self.pending.send(pending, "session/prompt", params, turn);
     }
 
     /// ACP acknowledges a prompt only by working on it.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Acp, PendingRequest};
+use super::{Acp, AcpRequest};
 use crate::SERVER;
 use crate::engine::CliKind;
 use crate::turn::TurnState;
@@ -21,7 +21,7 @@ impl Acp {
     pub(super) fn initialize(&mut self, turn: &mut TurnState) {
         let client = json!({"name": SERVER, "version": env!("CARGO_PKG_VERSION")});
         let params = json!({"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client});
-        self.request(PendingRequest::Step(HandshakeStep::Initialize), "initialize", params, turn);
+        self.pending.send(AcpRequest::Step(HandshakeStep::Initialize), "initialize", params, turn);
     }
 
     pub(super) fn on_handshake_reply(
@@ -66,11 +66,11 @@ impl Acp {
         let mut params = json!({"cwd": self.launch.cwd.to_string_lossy(), "mcpServers": [server]});
         match (self.launch.bookmark.is_some(), resume) {
             (false, _) => {
-                self.request(PendingRequest::Step(HandshakeStep::New), "session/new", params, turn)
+                self.pending.send(AcpRequest::Step(HandshakeStep::New), "session/new", params, turn)
             }
             (true, Some(method)) if !self.saved.session.is_empty() => {
                 params["sessionId"] = json!(self.saved.session);
-                self.request(PendingRequest::Step(HandshakeStep::Load), method, params, turn);
+                self.pending.send(AcpRequest::Step(HandshakeStep::Load), method, params, turn);
             }
             (true, _) => turn.session_lost("it cannot load that session"),
         }
@@ -94,7 +94,7 @@ impl Acp {
             ),
             None => ("session/set_model", json!({"sessionId": session, "modelId": wanted})),
         };
-        self.request(PendingRequest::Step(HandshakeStep::Model), method, params, turn);
+        self.pending.send(AcpRequest::Step(HandshakeStep::Model), method, params, turn);
     }
 
     fn begin(&mut self, turn: &mut TurnState) {
@@ -103,7 +103,7 @@ impl Acp {
             || matches!(self.engine, CliKind::Gemini | CliKind::OpenCode);
         let text = if has_instructions { first.text } else { self.launch.instructed(&first.text) };
         self.unacknowledged_first = Some(first.id);
-        self.prompt(PendingRequest::First, &text, turn);
+        self.prompt(AcpRequest::First, &text, turn);
         turn.begin();
     }
 }

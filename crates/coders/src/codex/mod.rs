@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use volery_sandbox::Program;
 
+use crate::rpc::PendingRequests;
 use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::Lenient;
 use crate::{
@@ -90,7 +91,7 @@ struct SavedThread {
 }
 
 /// A request of ours that awaits its reply.
-enum PendingRequest {
+enum CodexRequest {
     Initialize,
     Thread,
     Turn,
@@ -109,8 +110,7 @@ struct Codex {
     turn_id: String,
     model: Option<String>,
     first: Option<Prompt>,
-    pending: HashMap<u64, PendingRequest>,
-    requests: u64,
+    pending: PendingRequests<CodexRequest>,
     /// Prompts by the client id that they were sent with.
     unacknowledged: HashMap<String, u64>,
     /// The edits of open file changes, which their approval requests lack.
@@ -128,7 +128,7 @@ struct Codex {
 impl Driver for Codex {
     fn start(&mut self, turn: &mut TurnState) {
         let client = json!({"clientInfo": {"name": SERVER, "version": env!("CARGO_PKG_VERSION")}});
-        self.request(PendingRequest::Initialize, "initialize", client, turn);
+        self.pending.send(CodexRequest::Initialize, "initialize", client, turn);
     }
 
     fn receive(&mut self, message: &Value, turn: &mut TurnState) {
@@ -138,7 +138,7 @@ impl Driver for Codex {
             }
             (Some(method), None) => self.notified(method, &message["params"], turn),
             (None, Some(id)) => {
-                if let Some(pending) = self.pending.remove(&id.count()) {
+                if let Some(pending) = self.pending.take(id) {
                     self.replied(pending, message, turn);
                 }
             }
@@ -150,12 +150,12 @@ impl Driver for Codex {
         self.steers.push(prompt.id);
         let mut params = self.prompt(prompt);
         params["expectedTurnId"] = json!(self.turn_id);
-        self.request(PendingRequest::Nothing, "turn/steer", params, turn);
+        self.pending.send(CodexRequest::Nothing, "turn/steer", params, turn);
     }
 
     fn interrupt(&mut self, turn: &mut TurnState) {
         let params = json!({"threadId": self.saved.thread, "turnId": self.turn_id});
-        self.request(PendingRequest::Nothing, "turn/interrupt", params, turn);
+        self.pending.send(CodexRequest::Nothing, "turn/interrupt", params, turn);
     }
 
     fn answer(&mut self, request: Value, answer: PermissionAnswer, turn: &mut TurnState) {
@@ -166,31 +166,19 @@ impl Driver for Codex {
                 let asked = &request["params"];
                 let input = [json!({"type": "text", "text": format!("That was denied: {why}")})];
                 let params = json!({"threadId": asked["threadId"], "expectedTurnId": asked["turnId"], "input": input});
-                self.request(PendingRequest::Reason(request), "turn/steer", params, turn);
+                self.pending.send(CodexRequest::Reason(request), "turn/steer", params, turn);
             }
         }
     }
 }
 
 impl Codex {
-    fn request(
-        &mut self,
-        pending: PendingRequest,
-        method: &str,
-        params: Value,
-        turn: &mut TurnState,
-    ) {
-        self.requests += 1;
-        self.pending.insert(self.requests, pending);
-        turn.send(json!({"id": self.requests, "method": method, "params": params}));
-    }
-
     fn start_turn(&mut self, mut params: Value, turn: &mut TurnState) {
         if self.is_confined {
             params["sandboxPolicy"] =
                 json!({"type": "externalSandbox", "networkAccess": "enabled"});
         }
-        self.request(PendingRequest::Turn, "turn/start", params, turn);
+        self.pending.send(CodexRequest::Turn, "turn/start", params, turn);
     }
 
     fn prompt(&mut self, prompt: Prompt) -> Value {
@@ -200,7 +188,7 @@ impl Codex {
         json!({"threadId": self.saved.thread, "clientUserMessageId": id, "input": input})
     }
 
-    fn replied(&mut self, pending: PendingRequest, reply: &Value, turn: &mut TurnState) {
+    fn replied(&mut self, pending: CodexRequest, reply: &Value, turn: &mut TurnState) {
         let is_unknown = |why: &str| {
             [
                 "no rollout found",
@@ -214,13 +202,13 @@ impl Codex {
         };
         let result = &reply["result"];
         match (pending, reply["error"]["message"].as_str()) {
-            (PendingRequest::Nothing, _) => {}
-            (PendingRequest::Reason(request), _) => turn.send(rights::verdict(&request, false)),
-            (PendingRequest::Thread, Some(why)) if self.is_resumed && is_unknown(why) => {
+            (CodexRequest::Nothing, _) => {}
+            (CodexRequest::Reason(request), _) => turn.send(rights::verdict(&request, false)),
+            (CodexRequest::Thread, Some(why)) if self.is_resumed && is_unknown(why) => {
                 turn.session_lost(why)
             }
             (_, Some(why)) => turn.fail(why),
-            (PendingRequest::Initialize, None) => {
+            (CodexRequest::Initialize, None) => {
                 turn.send(json!({"method": "initialized"}));
                 let mut params = self.settings.take();
                 if self.is_resumed {
@@ -228,9 +216,9 @@ impl Codex {
                     params["excludeTurns"] = json!(true);
                 }
                 let method = if self.is_resumed { "thread/resume" } else { "thread/start" };
-                self.request(PendingRequest::Thread, method, params, turn);
+                self.pending.send(CodexRequest::Thread, method, params, turn);
             }
-            (PendingRequest::Thread, None) => {
+            (CodexRequest::Thread, None) => {
                 self.saved.thread = result["thread"]["id"].text().into();
                 self.model = result["model"].string();
                 if let Some(first) = self.first.take() {
@@ -238,7 +226,7 @@ impl Codex {
                     self.start_turn(params, turn);
                 }
             }
-            (PendingRequest::Turn, None) => {}
+            (CodexRequest::Turn, None) => {}
         }
     }
 

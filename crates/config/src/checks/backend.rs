@@ -1,7 +1,7 @@
 //! Checks that the back end's hosts and container settings make sense.
 
 use url::Url;
-use volery_spec::{BackendKind, Docker, HostLists, Network, NetworkSetting, is_this_machine};
+use volery_spec::{Docker, HostLists, Network, NetworkSetting, is_this_machine};
 
 use super::Checker;
 use crate::report::quote;
@@ -40,7 +40,7 @@ impl Checker<'_> {
             let (Some(value), key) = (value, format!("limits.{name}")) else { continue };
             if (1..least).contains(&value) {
                 self.report.error(at.path(&key), format!("`{key}` must be 0, or {least} or more"));
-            } else if backend.kind == BackendKind::DockerChat {
+            } else if backend.kind.takes_container_settings() {
                 self.report
                     .notice(at.path(&key).key(), format!("`{key}` does not apply to containers"))
                     .help(format!("set `backend.docker.{name}`"));
@@ -56,7 +56,7 @@ impl Checker<'_> {
         self.host_lists();
         self.command_limits();
         let docker = &backend.docker;
-        if backend.kind != BackendKind::DockerChat {
+        if !backend.kind.takes_container_settings() {
             let used = [
                 ("image", backend.image.is_some()),
                 ("controller_url", backend.controller_url.is_some()),

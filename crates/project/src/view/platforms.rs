@@ -34,7 +34,7 @@ pub enum ResolvedPayload {
         body: String,
     },
     Approval(Box<ApprovalView>, AnswerCode),
-    /// The ticket is `None` once the report has been answered.
+    /// The code is `None` once the report has been answered.
     Report(String, Option<AnswerCode>),
     Notice(String),
     ClosedApproval,

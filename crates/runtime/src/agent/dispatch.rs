@@ -13,6 +13,7 @@ use volery_project::{AgentIdentity, wording};
 use volery_spec::{TaskTool, ToolName};
 use volery_tools::{Action, Invocation, ToolImage, ToolOutput, bounded};
 
+use super::bad_call::BadCall;
 use super::toolbox::Toolbox;
 use crate::embedding_budget::Payer;
 use crate::handle::Handle;
@@ -45,19 +46,17 @@ pub(crate) enum ToolJob {
 }
 
 impl ToolJob {
-    /// The error is for the model.
-    pub fn new(toolbox: &Toolbox, tool: &ToolName, arguments: Value) -> Result<Self, String> {
+    pub fn new(toolbox: &Toolbox, tool: &ToolName, arguments: Value) -> Result<Self, BadCall> {
         match (tool, arguments) {
             (ToolName::Builtin(tool), arguments) => {
-                let invocation = Invocation::parse(*tool, &arguments);
-                Self::of_invocation(toolbox, invocation.map_err(|bad| bad.to_string())?)
+                Self::of_invocation(toolbox, Invocation::parse(*tool, &arguments)?)
             }
             (ToolName::Mcp(_), Value::Object(arguments)) => {
                 Ok(Self::Mcp { tool: tool.clone(), arguments })
             }
             (ToolName::Pack(_), arguments @ Value::Object(_)) => {
                 if let Some((_, tool)) = toolbox.resources.pack_tool(tool) {
-                    toolpacks::check_arguments(tool, &arguments)?;
+                    toolpacks::check_arguments(tool, &arguments).map_err(BadCall)?;
                 }
                 Ok(Self::Pack { tool: tool.clone(), arguments })
             }
@@ -65,13 +64,13 @@ impl ToolJob {
                 Ok(Self::Task { tool: *tool, arguments })
             }
             (ToolName::Mcp(_) | ToolName::Pack(_) | ToolName::Task(_), _) => {
-                Err("the arguments must be a JSON object".into())
+                Err(BadCall("the arguments must be a JSON object".into()))
             }
-            (ToolName::Cli(_), _) => Err("a coding CLI carries out its own calls".into()),
+            (ToolName::Cli(_), _) => Err(BadCall("a coding CLI carries out its own calls".into())),
         }
     }
 
-    pub fn of_invocation(toolbox: &Toolbox, invocation: Invocation) -> Result<Self, String> {
+    pub fn of_invocation(toolbox: &Toolbox, invocation: Invocation) -> Result<Self, BadCall> {
         Ok(match invocation {
             Invocation::Action(action) => Self::Action(action),
             Invocation::Skill { skill, args } => {
@@ -83,7 +82,9 @@ impl ToolJob {
             | Invocation::Wait { .. }
             | Invocation::Submit { .. }
             | Invocation::Agenda(_)
-            | Invocation::Subagent { .. } => return Err("the core carries out this call".into()),
+            | Invocation::Subagent { .. } => {
+                return Err(BadCall("the core carries out this call".into()));
+            }
         })
     }
 

@@ -8,6 +8,7 @@ use volery_project::wording::{self, CUT_OFF, arguments};
 use volery_spec::{CallFacts, Escape, Network, Ruling, SkillContext, Tool, ToolName, text};
 use volery_tools::{Action, Invocation};
 
+use super::bad_call::BadCall;
 use super::dispatch::ToolJob;
 use super::toolbox::Toolbox;
 
@@ -24,10 +25,10 @@ impl Toolbox {
                 && index + 1 == reply.calls.len()
                 && call.arguments.trim().is_empty();
             let intent = match is_cut {
-                true => Err(CUT_OFF.into()),
+                true => Err(BadCall(CUT_OFF.into())),
                 false => self.intent(call, &mut follows_write, store),
             };
-            intent.unwrap_or_else(|reason| Intent::Invalid { reason })
+            intent.unwrap_or_else(|BadCall(reason)| Intent::Invalid { reason })
         };
         reply.calls.iter().enumerate().map(intent).collect()
     }
@@ -38,13 +39,13 @@ impl Toolbox {
         call: &ToolCall,
         follows_write: &mut bool,
         store: &mut StoreText<'_>,
-    ) -> Result<Intent, String> {
+    ) -> Result<Intent, BadCall> {
         let tool = self.resolve(&call.name)?;
         let job = match tool.builtin() {
             None => self.job(tool, call)?,
             Some(built_in) => {
-                let invocation = Invocation::parse(built_in, &arguments(call)?);
-                match coordination(invocation.map_err(|bad| bad.to_string())?, store) {
+                let invocation = Invocation::parse(built_in, &arguments(call).map_err(BadCall)?);
+                match coordination(invocation?, store) {
                     Ok(intent) => return Ok(intent),
                     Err(other) => match self.delegation(&other, store)? {
                         Some(delegation) => return Ok(Intent::Delegate(delegation)),
@@ -64,7 +65,7 @@ impl Toolbox {
         &self,
         invocation: &Invocation,
         store: &mut StoreText<'_>,
-    ) -> Result<Option<Delegation>, String> {
+    ) -> Result<Option<Delegation>, BadCall> {
         Ok(match invocation {
             Invocation::Subagent { agent, brief } => Some(Delegation {
                 tool: Tool::Task,
@@ -93,31 +94,31 @@ impl Toolbox {
         job: &ToolJob,
         call: &ToolCall,
         follows_write: bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), BadCall> {
         if !job.action().is_some_and(Action::restores_secrets) {
-            self.context.objection_to_mask(&call.arguments).map_or(Ok(()), Err)?;
+            self.context.objection_to_mask(&call.arguments).map(BadCall).map_or(Ok(()), Err)?;
         }
         let action = job.action().filter(|_| !follows_write);
-        action.and_then(|action| action.objection(&self.context)).map_or(Ok(()), Err)
+        action.and_then(|action| action.objection(&self.context)).map(BadCall).map_or(Ok(()), Err)
     }
 
-    pub fn job(&self, tool: &ToolName, call: &ToolCall) -> Result<ToolJob, String> {
-        ToolJob::new(self, tool, arguments(call)?)
+    pub fn job(&self, tool: &ToolName, call: &ToolCall) -> Result<ToolJob, BadCall> {
+        ToolJob::new(self, tool, arguments(call).map_err(BadCall)?)
     }
 
     /// The job of a call that passed the gate as `cleared`, if it would still touch the same things.
-    pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, String> {
+    pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, BadCall> {
         let job = self.job(&cleared.tool, call)?;
         if self.facts(&cleared.tool, &job) != *cleared {
-            return Err("What this call would touch has changed since it was made, so it did not \
-                        run. Make it again."
-                .into());
+            let why = "What this call would touch has changed since it was made, so it did not \
+                       run. Make it again.";
+            return Err(BadCall(why.into()));
         }
         Ok(job)
     }
 
     /// The facts on which the rules judge the call.
-    pub fn facts_of(&self, tool: &ToolName, call: &ToolCall) -> Result<CallFacts, String> {
+    pub fn facts_of(&self, tool: &ToolName, call: &ToolCall) -> Result<CallFacts, BadCall> {
         Ok(self.facts(tool, &self.job(tool, call)?))
     }
 

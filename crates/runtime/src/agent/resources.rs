@@ -1,6 +1,6 @@
 //! One configuration, made ready for this machine: its models, servers, sandbox and secrets.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -9,7 +9,7 @@ use volery_core::Project;
 use volery_mcp::{McpPool, ResolvedServer};
 use volery_models::Model;
 use volery_project::resolver::Resolver;
-use volery_project::{Error, ProjectDir};
+use volery_project::{Error, NotReady, ProjectDir};
 use volery_proxy::{NetworkRules, Unlisted};
 use volery_sandbox::{Guard, Isolation, Owner, Sandbox};
 use volery_service::Connector;
@@ -36,8 +36,6 @@ const CLI_SETTINGS: [&str; 9] = [
     "opencode.jsonc",
 ];
 
-/// A resource, or what the user must do to make it available.
-type OrRemedy<T> = Result<T, String>;
 type Pairs = Vec<(String, String)>;
 
 pub(crate) struct Resources {
@@ -45,12 +43,12 @@ pub(crate) struct Resources {
     pub pinned: Arc<Spec>,
     /// The configuration with its secrets restored, unless `restoring` says why that failed.
     pub spec: Arc<Spec>,
-    restoring: OrRemedy<()>,
+    restoring: Result<(), NotReady>,
     pub secrets: Arc<Secrets>,
     pub mcp: Arc<McpPool>,
     pub knowledge: Option<Knowledge>,
     pub packs: Vec<Arc<Pack>>,
-    pub(super) servers: OrRemedy<Vec<ResolvedServer>>,
+    pub(super) servers: Result<Vec<ResolvedServer>, NotReady>,
     pub dir: ProjectDir,
     pub root: PathBuf,
     /// What `workspace: project` means.
@@ -58,12 +56,12 @@ pub(crate) struct Resources {
     pub hidden: Vec<PathBuf>,
     protected: Vec<PathBuf>,
     /// Chosen when it is first needed, since that runs a command.
-    sandbox: OnceLock<OrRemedy<Sandbox>>,
+    sandbox: OnceLock<Result<Sandbox, NotReady>>,
     pub guard: Guard,
     pub processes: Arc<ProcessRegistry>,
-    pub owner: OrRemedy<Owner>,
-    http_headers: OrRemedy<Pairs>,
-    pub network_rules: OrRemedy<Arc<NetworkRules>>,
+    pub owner: Result<Owner, NotReady>,
+    http_headers: Result<Pairs, NotReady>,
+    pub network_rules: Result<Arc<NetworkRules>, NotReady>,
     pub proxies: Proxies,
     /// By the key of the entry in `agents`, so counted agents share one.
     by_agent: HashMap<AgentId, AgentResources>,
@@ -82,8 +80,8 @@ pub(crate) struct Abilities {
 }
 
 struct AgentResources {
-    models: HashMap<String, OrRemedy<Model>>,
-    env: OrRemedy<Pairs>,
+    models: HashMap<String, Result<Model, NotReady>>,
+    env: Result<Pairs, NotReady>,
 }
 
 impl Resources {
@@ -113,7 +111,9 @@ impl Resources {
         let network_rules = network::rules(&spec, &mut resolver).map(Arc::new);
         let server = |(name, settings): (&String, &volery_spec::McpServer)| {
             let mut expand = |pairs| {
-                resolver.expand(pairs).map_err(|error| format!("the MCP server `{name}`: {error}"))
+                resolver
+                    .expand(pairs)
+                    .map_err(|error| error.about(format_args!("the MCP server `{name}`")))
             };
             let (env, headers) = (expand(&settings.env)?, expand(&settings.headers)?);
             Ok(ResolvedServer {
@@ -124,7 +124,8 @@ impl Resources {
                 cwd: origin.root.clone(),
             })
         };
-        let servers: OrRemedy<Vec<ResolvedServer>> = spec.mcp_servers.iter().map(server).collect();
+        let servers: Result<Vec<ResolvedServer>, NotReady> =
+            spec.mcp_servers.iter().map(server).collect();
         let owner = resolver.proxy(&spec.backend).map(|proxy| Owner {
             project: dir.path().to_string_lossy().into_owned(),
             proxy,
@@ -205,7 +206,7 @@ impl Resources {
             processes: previous.map(|it| it.processes.clone()).unwrap_or_default(),
             owner,
             http_headers: http_headers
-                .map_err(|error| format!("the headers of the HTTP tools: {error}")),
+                .map_err(|error| error.about("the headers of the HTTP tools")),
             network_rules,
             proxies,
             by_agent,
@@ -248,17 +249,19 @@ impl Resources {
         }
     }
 
-    pub fn models(&self) -> impl Iterator<Item = (&String, &OrRemedy<Model>)> {
+    pub fn models(&self) -> impl Iterator<Item = (&String, &Result<Model, NotReady>)> {
         self.by_agent.values().flat_map(|agent_resources| &agent_resources.models)
     }
 
     /// Fails with a line for each resource that is missing.
-    pub fn check(&self) -> OrRemedy<()> {
+    pub fn check(&self) -> Result<(), NotReady> {
         let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
-        let coders: Vec<String> = coders
-            .filter_map(|kind| volery_project::locate(&self.spec, kind, &self.root).err())
+        let coders: Vec<NotReady> = coders
+            .filter_map(|kind| {
+                volery_project::locate(&self.spec, kind, &self.root).err().map(Into::into)
+            })
             .collect();
-        let packs: Vec<String> = self.packs.iter().filter_map(|pack| pack.fault()).collect();
+        let packs: Vec<NotReady> = self.packs.iter().filter_map(|pack| pack.fault()).collect();
         let shared = [
             (self.spec.anyone_holds(Tool::Shell) || !self.packs.is_empty())
                 .then(|| self.sandbox().as_ref().err())
@@ -270,16 +273,19 @@ impl Resources {
         ];
         let envs = self.by_agent.values().map(|agent_resources| agent_resources.env.as_ref().err());
         let models = self.models().map(|(_, model)| model.as_ref().err());
+        let faults = models.chain(envs).chain(shared).flatten().chain(&coders).chain(&packs);
         let faults =
-            distinct(models.chain(envs).chain(shared).flatten().chain(&coders).chain(&packs));
-        if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
+            Vec::from_iter(BTreeSet::from_iter(faults).into_iter().map(NotReady::to_string));
+        if faults.is_empty() { Ok(()) } else { Err(faults.join("\n").into()) }
     }
 
-    pub fn member(&self, id: &AgentId) -> OrRemedy<Member<'_>> {
-        self.spec.member(id.as_str()).ok_or_else(|| format!("`{id}` is not in the configuration"))
+    pub fn member(&self, id: &AgentId) -> Result<Member<'_>, NotReady> {
+        self.spec
+            .member(id.as_str())
+            .ok_or_else(|| format!("`{id}` is not in the configuration").into())
     }
 
-    pub(super) fn model(&self, id: &AgentId, name: &str) -> OrRemedy<Model> {
+    pub(super) fn model(&self, id: &AgentId, name: &str) -> Result<Model, NotReady> {
         let member = self.member(id)?;
         match self
             .by_agent
@@ -288,7 +294,7 @@ impl Resources {
         {
             Some(model) => model.clone(),
             None if id.task().is_some() => self.resolver().model(&self.spec, name, member.entry),
-            None => Err(format!("the model `{name}` is no longer in the configuration")),
+            None => Err(format!("the model `{name}` is no longer in the configuration").into()),
         }
     }
 
@@ -296,10 +302,10 @@ impl Resources {
         self.resolver.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn sandbox(&self) -> &OrRemedy<Sandbox> {
+    pub fn sandbox(&self) -> &Result<Sandbox, NotReady> {
         let settings = &self.spec.backend;
         let open = |owner| volery_sandbox::backend(settings.kind).open(settings, owner);
-        self.sandbox.get_or_init(|| open(self.owner.clone()?).map_err(|why| why.to_string()))
+        self.sandbox.get_or_init(|| open(self.owner.clone()?).map_err(NotReady::new))
     }
 
     /// `None` also until a sandbox is needed.
@@ -320,7 +326,7 @@ impl Resources {
     }
 
     /// Where the agent works. For a task's sub-agent, `workspace: project` means the task's folder.
-    pub fn folders(&self, project: &Project, id: &AgentId) -> Result<AgentFolders, String> {
+    pub fn folders(&self, project: &Project, id: &AgentId) -> Result<AgentFolders, NotReady> {
         let member = self.member(id)?;
         let top = project.agent(id.as_str()).and_then(|agent| agent.ancestors().first());
         let kind = member.entry.workspace;
@@ -359,7 +365,7 @@ impl Resources {
         id: &AgentId,
         folders: &AgentFolders,
         abilities: Abilities,
-    ) -> OrRemedy<ToolContext> {
+    ) -> Result<ToolContext, NotReady> {
         let member = &self.member(id)?;
         let packs =
             self.packs.iter().filter(|it| self.spec.grants_any_of(member.entry, &it.manifest));
@@ -448,11 +454,7 @@ impl AgentResources {
             models,
             env: resolver
                 .expand(&entry.env)
-                .map_err(|error| format!("the env of `{key}`: {error}")),
+                .map_err(|error| error.about(format_args!("the env of `{key}`"))),
         }
     }
-}
-
-fn distinct<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
-    texts.map(String::as_str).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }

@@ -8,8 +8,8 @@ use volery_core::{
     Usage,
 };
 use volery_models::{Model, ModelRequest, PreparedRequest};
-use volery_project::Error;
 use volery_project::prices::price_fault;
+use volery_project::{Error, NotReady};
 use volery_spec::{AgentId, SummarizeAt};
 use volery_store::Reader;
 
@@ -47,13 +47,12 @@ pub(crate) enum RequestPurpose {
 }
 
 impl AgentSession {
-    /// The error says what the user must do.
     pub(super) fn open(
         resources: Arc<Resources>,
         id: &AgentId,
         project: &Project,
         earlier: Option<Transcript>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotReady> {
         let agent = project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
         let toolbox = Arc::new(Toolbox::new(resources, id, agent, project)?);
         let system = prompt::system(&toolbox.resources.member(id)?, &agent.role, &toolbox);
@@ -76,13 +75,12 @@ impl AgentSession {
             .map_or(Ok(()), |transcript| transcript.absorb(seq, event, journal))?)
     }
 
-    /// The error says what the user must do.
-    pub fn model(&self, name: &str) -> Result<Model, String> {
+    pub fn model(&self, name: &str) -> Result<Model, NotReady> {
         let resources = &self.toolbox.resources;
         let (model, entry) = (resources.model(&self.id, name)?, resources.member(&self.id)?.entry);
         // Offline, a vendor's server cannot be recognised by its address, so its prices are unknown.
         let fault = price_fault(&resources.spec, name, Some(entry), model.pricing());
-        fault.filter(|_| !resources.is_offline).map_or(Ok(model), Err)
+        fault.filter(|_| !resources.is_offline).map_or(Ok(model), |why| Err(why.into()))
     }
 
     /// Sizes up the agent's next request, which is for a summary if one is due.
@@ -92,7 +90,7 @@ impl AgentSession {
         activation: &Activation,
         head: &Head,
         journal: &Reader,
-    ) -> Result<Result<RequestEstimate, String>, Error> {
+    ) -> Result<Result<RequestEstimate, NotReady>, Error> {
         let resources = &self.toolbox.resources;
         let found = resources
             .member(&self.id)
@@ -165,7 +163,7 @@ impl AgentSession {
         agent: &Agent,
         model: &str,
         output_cap: u32,
-    ) -> Result<(PreparedRequest, RequestPurpose), String> {
+    ) -> Result<(PreparedRequest, RequestPurpose), NotReady> {
         let member = self.toolbox.resources.member(&self.id)?;
         let model = self.toolbox.resources.model(&self.id, model)?;
         let speaker = [member.id.as_str(), member.key.as_str()];

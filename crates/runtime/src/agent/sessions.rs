@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use volery_core::{EventKind, Project};
-use volery_project::Error;
+use volery_project::{Error, NotReady};
 use volery_spec::AgentId;
 use volery_store::Reader;
 
@@ -20,14 +20,13 @@ pub(crate) struct AgentSessions {
 }
 
 impl AgentSessions {
-    /// The agent's session, which is opened with `resources` if it has none. The error says what the
-    /// user must do.
+    /// The agent's session, which is opened with `resources` if it has none.
     pub fn of(
         &mut self,
         id: &AgentId,
         resources: &Arc<Resources>,
         project: &Project,
-    ) -> Result<&mut AgentSession, String> {
+    ) -> Result<&mut AgentSession, NotReady> {
         Ok(match self.open.entry(id.clone()) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(slot) => slot.insert(AgentSession::open(

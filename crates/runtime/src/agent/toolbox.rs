@@ -7,10 +7,11 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 use volery_core::{ActivationId, Agent, Project};
 use volery_models::{ToolSchema, wire_names};
-use volery_project::{AgentIdentity, Error};
+use volery_project::{AgentIdentity, Error, NotReady};
 use volery_spec::{AgentId, AgentSpec, Skill, Tool, ToolName, Topic, Workspace, text};
 use volery_tools::ToolContext;
 
+use super::bad_call::BadCall;
 use super::resources::{Abilities, Resources};
 
 pub(crate) struct Toolbox {
@@ -31,7 +32,7 @@ impl Toolbox {
         id: &AgentId,
         agent: &Agent,
         project: &Project,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotReady> {
         let folders = resources.folders(project, id)?;
         let (tools, mut schemas): (Vec<_>, Vec<_>) =
             tools_of(&resources, id, agent, project).into_iter().unzip();
@@ -47,7 +48,7 @@ impl Toolbox {
         if let Some(open) = agent.activation().filter(|_| abilities.runs_commands) {
             resources.processes.attach(id, agent, &mut context);
             let variables = script_variables(&resources, id, open.id);
-            context.env.extend(variables.map_err(|error| error.to_string())?);
+            context.env.extend(variables.map_err(NotReady::new)?);
         }
         Ok(Self {
             context: Arc::new(context),
@@ -82,7 +83,7 @@ impl Toolbox {
     }
 
     /// Prompts name tools with dots or by their aliases, so a model may too.
-    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, String> {
+    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, BadCall> {
         let by_other_name = || {
             self.tools.iter().find(|tool| {
                 tool.as_str() == name || tool.builtin().and_then(Tool::alias) == Some(name)
@@ -95,16 +96,16 @@ impl Toolbox {
                 true => "You have no tools".into(),
                 false => format!("Your tools: {}", names.join(", ")),
             };
-            format!("you have no tool `{}`. {valid}", text::one_line(name, 80))
+            BadCall(format!("you have no tool `{}`. {valid}", text::one_line(name, 80)))
         })
     }
 
-    pub(super) fn skill(&self, name: &str) -> Result<&Skill, String> {
+    pub(super) fn skill(&self, name: &str) -> Result<&Skill, BadCall> {
         let skills = self.resources.spec.skills_of(self.entry()?);
         choose("skill", name, skills.map(|(name, skill)| (name.as_str(), skill)))
     }
 
-    pub(super) fn subagent(&self, name: &str) -> Result<&AgentId, String> {
+    pub(super) fn subagent(&self, name: &str) -> Result<&AgentId, BadCall> {
         choose("sub-agent", name, self.entry()?.subagents.iter().map(|id| (id.as_str(), id)))
     }
 
@@ -112,8 +113,9 @@ impl Toolbox {
         self.tools.iter().zip(self.schemas.iter().map(|schema| schema.name.as_str()))
     }
 
-    fn entry(&self) -> Result<&AgentSpec, String> {
-        Ok(self.resources.member(&self.id)?.entry)
+    fn entry(&self) -> Result<&AgentSpec, BadCall> {
+        let member = self.resources.member(&self.id);
+        member.map(|it| it.entry).map_err(|missing| BadCall(missing.into()))
     }
 }
 
@@ -186,7 +188,7 @@ fn choose<'a, T>(
     what: &str,
     name: &str,
     choices: impl Iterator<Item = (&'a str, T)>,
-) -> Result<T, String> {
+) -> Result<T, BadCall> {
     let mut valid = Vec::new();
     for (own, choice) in choices {
         if own == name {
@@ -194,7 +196,11 @@ fn choose<'a, T>(
         }
         valid.push(own);
     }
-    Err(format!("you have no {what} `{}`. Yours: {}", text::one_line(name, 80), valid.join(", ")))
+    Err(BadCall(format!(
+        "you have no {what} `{}`. Yours: {}",
+        text::one_line(name, 80),
+        valid.join(", ")
+    )))
 }
 
 /// Tells an activation's commands how to call its tools. Nothing, unless there is a `controller_url`.

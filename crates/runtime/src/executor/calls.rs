@@ -6,7 +6,7 @@ use volery_project::{Delta, DeltaKind, Error};
 use volery_spec::AgentId;
 
 use super::{Executor, Finished};
-use crate::agent::RequestPurpose;
+use crate::agent::{BadCall, RequestPurpose};
 use crate::committer::Committer;
 use crate::toolpacks::ToolCaller;
 
@@ -60,7 +60,7 @@ impl Executor {
         };
         let start_permits = self.is_busy_elsewhere().then(|| self.start_permits.clone());
         let work = async move {
-            let (call, purpose) = prepared.map_err(ModelError::fatal)?;
+            let (call, purpose) = prepared?;
             if let Some(start_permits) = start_permits {
                 let _place = start_permits.acquire().await;
                 tokio::task::yield_now().await;
@@ -102,8 +102,7 @@ impl Executor {
         let (project, arguments) = (committer.project(), committer.journal().call(call)?);
         let toolbox = self.session(agent, project).map(|session| session.toolbox.clone());
         let sandbox = toolbox.as_ref().ok().map(|toolbox| toolbox.context.sandbox.clone());
-        let job =
-            toolbox.and_then(|toolbox| Ok((toolbox.cleared_job(&arguments, facts)?, toolbox)));
+        let job = toolbox.map(|toolbox| (toolbox.cleared_job(&arguments, facts), toolbox));
         let row = project.call(agent, call);
         let may_touch_config = row.is_some_and(|row| row.may_touch_config(agent, project.spec()));
         let approved_diff = row.and_then(|row| row.shown).map(Body::Stored);
@@ -119,8 +118,11 @@ impl Executor {
         };
         let work = async move {
             match job {
-                Ok((job, toolbox)) => job.run(toolbox, caller, host, approved_diff).await,
-                Err(why) => Err(why).into(),
+                Ok((Ok(job), toolbox)) => job.run(toolbox, caller, host, approved_diff).await,
+                Ok((Err(BadCall(why)), _)) => Err(why).into(),
+                // The call needs an outcome. The agent's next request fails for the same reason, which
+                // tells the user.
+                Err(missing) => Err(missing.into()).into(),
             }
         };
         self.spawn(agent, work, move |agent, output| {

@@ -177,7 +177,7 @@ impl TeamChecks {
 
     fn context(&self, folders: &AgentFolders) -> Result<ToolContext, String> {
         let abilities = Abilities { runs_commands: true, ..Abilities::default() };
-        self.resources.context(&self.task.agent, folders, abilities)
+        Ok(self.resources.context(&self.task.agent, folders, abilities)?)
     }
 
     async fn at(

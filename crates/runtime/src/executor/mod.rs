@@ -27,7 +27,7 @@ use volery_core::{
     Activation, Agent, Approval, Content, Effect, Event, EventKind, Input, Project, Subject,
     Timestamp,
 };
-use volery_project::Error;
+use volery_project::{Error, NotReady};
 use volery_spec::AgentId;
 
 pub(crate) use self::finished::Finished;
@@ -111,7 +111,7 @@ impl Executor {
         committer.secrets = resources.secrets.clone();
         if mode != HostMode::Tasks {
             volery_project::check_prices(&resources.spec)?;
-            resources.check().map_err(Error::NotReady)?;
+            resources.check()?;
             // A task's model, or one from a later configuration, is noted at its first request.
             for (name, model) in BTreeMap::from_iter(resources.models()) {
                 model.iter().for_each(|model| committer.note_price(name, model.pricing()));
@@ -183,7 +183,7 @@ impl Executor {
     }
 
     /// What the configured agents lack.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), NotReady> {
         self.resources.check()
     }
 
@@ -272,7 +272,8 @@ impl Executor {
                 (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
                     session.estimate(agent, activation, project.head(), committer.journal())?
                 }
-                (session, _) => Err(session.err().unwrap_or_default()),
+                (Ok(_), _) => Err(format!("`{id}` is not at work").into()),
+                (Err(missing), _) => Err(missing),
             };
             let name =
                 project.agent(id.as_str()).and_then(Agent::activation).map(Activation::model);
@@ -284,6 +285,7 @@ impl Executor {
             if let Some((name, model)) = unpriced {
                 committer.note_price(&name, model.pricing());
             }
+            let estimate = estimate.map_err(String::from);
             committer.decide(Input::Estimated { agent: id, estimate })?;
         }
     }
@@ -397,7 +399,7 @@ impl Executor {
         Ok(())
     }
 
-    fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut AgentSession, String> {
+    fn session(&mut self, id: &AgentId, project: &Project) -> Result<&mut AgentSession, NotReady> {
         self.sessions.of(id, &self.resources, project)
     }
 

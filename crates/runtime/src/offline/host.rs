@@ -10,7 +10,7 @@ use volery_core::{
     Content, ContentId, Event, EventKind, Input, Intent, Phase, Project, Refusal, Reply,
     RequestEstimate,
 };
-use volery_project::{Error, ProjectDir};
+use volery_project::{Error, NotReady, ProjectDir};
 use volery_spec::{AgentId, Tool};
 use volery_store::{JournalEntry, Reader, Writer};
 
@@ -62,9 +62,9 @@ impl OfflineHost {
     }
 
     /// Sizes up the agent's next request. On an error, why it could not be made.
-    pub fn estimate(&mut self, id: &AgentId) -> Result<Result<RequestEstimate, String>, Error> {
+    pub fn estimate(&mut self, id: &AgentId) -> Result<Result<RequestEstimate, NotReady>, Error> {
         let Some(mut agent) = self.project.agent(id.as_str()).cloned() else {
-            return Ok(Err(format!("`{id}` is not in the configuration")));
+            return Ok(Err(format!("`{id}` is not in the configuration").into()));
         };
         if let Some((context, bytes)) = agent.context.as_mut().zip(self.counted.get(id)) {
             context.bytes = *bytes;
@@ -74,7 +74,8 @@ impl OfflineHost {
             (Ok(session), Some(activation)) => {
                 session.estimate(&agent, activation, self.project.head(), &self.journal)?
             }
-            (session, _) => Err(session.err().unwrap_or_default()),
+            (Ok(_), None) => Err(format!("`{id}` is not at work").into()),
+            (Err(missing), _) => Err(missing),
         };
         self.estimates.extend(estimate.iter().map(|estimate| (id.clone(), *estimate)));
         Ok(estimate)
@@ -170,7 +171,7 @@ impl OfflineHost {
             return Ok(json!({
                 "engine": coding.label(),
                 "args": resources.spec.adapter(&coding.kind).args,
-                "launch": launcher.briefing().map_or_else(|why| json!(why), |it| json!(it)),
+                "launch": launcher.briefing().map_or_else(|why| json!(why.to_string()), |it| json!(it)),
                 "prompt": launcher.first_prompt(&self.journal)?,
             }));
         }

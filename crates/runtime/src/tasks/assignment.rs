@@ -145,7 +145,7 @@ impl<'a> Submitter<'a> {
                 let checked = names
                     .iter()
                     .try_for_each(|name| resolver.model(self.spec, name, &tuning).map(drop));
-                checked.map_err(Refusal::NotReady)
+                Ok(checked?)
             }
         }
     }

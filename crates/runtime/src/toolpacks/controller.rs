@@ -52,7 +52,8 @@ impl PackBridge {
         let turn = waiting.await.unwrap_or_else(|panic| Err(io::Error::other(panic)));
         let turn = turn.map_err(|error| format!("cannot use the pack's state folder: {error}"))?;
 
-        let (sandbox, job) = (pack.sandbox().as_ref()?, self.job(module, name, input));
+        let (sandbox, job) =
+            (pack.sandbox().as_ref().map_err(ToString::to_string)?, self.job(module, name, input));
         let timeout = pack.timeout_or(TIMEOUT);
         let process = PackProcess { pack, sandbox, secrets: &self.secrets, command, timeout };
         let mut running = Box::pin(process.node(&job, self));

@@ -5,31 +5,31 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use volery_project::ProjectDir;
 use volery_project::resolver::Resolver;
+use volery_project::{NotReady, ProjectDir};
 use volery_sandbox::{Isolation, Sandbox, find_program};
 use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, Spec};
 
 use super::copies::{self, GLUE_FILE};
 
-/// One pack of one configuration. An error in a field says what the user must do.
+/// One pack of one configuration.
 pub(crate) struct Pack {
     pub manifest: Manifest,
     pub(super) settings: LocalPack,
     pub(super) spec: Arc<Spec>,
     pub(super) dir: ProjectDir,
-    pub(super) code: Result<PathBuf, String>,
-    pub(super) env: Result<Vec<(String, String)>, String>,
+    pub(super) code: Result<PathBuf, NotReady>,
+    pub(super) env: Result<Vec<(String, String)>, NotReady>,
     /// The controller's sandbox. It is chosen when first needed, since choosing runs a command.
-    sandbox: OnceLock<Result<Sandbox, String>>,
+    sandbox: OnceLock<Result<Sandbox, NotReady>>,
 }
 
 impl Pack {
     pub fn all(spec: &Arc<Spec>, dir: &ProjectDir, resolver: &mut Resolver) -> Vec<Arc<Self>> {
         let open = |(settings, manifest): (&LocalPack, &Manifest)| {
-            let named = |why| format!("the toolpack `{}`: {why}", manifest.id);
+            let named = |why: NotReady| why.about(format_args!("the toolpack `{}`", manifest.id));
             Arc::new(Self {
-                code: copies::copy(dir, &settings.path, manifest).map_err(named),
+                code: copies::copy(dir, &settings.path, manifest).map_err(|why| named(why.into())),
                 env: resolver.expand(&settings.env).map_err(named),
                 manifest: manifest.clone(),
                 settings: settings.clone(),
@@ -42,7 +42,7 @@ impl Pack {
     }
 
     /// Why the pack cannot run on this machine, if it cannot.
-    pub fn fault(&self) -> Option<String> {
+    pub fn fault(&self) -> Option<NotReady> {
         let is_local = volery_sandbox::backend(self.spec.backend.kind).uses_local_programs();
         let (id, needs_node) = (&self.manifest.id, self.manifest.needs_local_node(is_local));
         let path = std::env::var_os("PATH").unwrap_or_default();
@@ -51,7 +51,7 @@ impl Pack {
                 "the toolpack `{id}` needs node. Install Node.js 18 or later, and put it on PATH"
             )
         });
-        self.code.as_ref().err().or(self.env.as_ref().err()).cloned().or(no_node)
+        self.code.as_ref().err().or(self.env.as_ref().err()).cloned().or(no_node.map(Into::into))
     }
 
     pub fn mount(&self) -> Option<Mount> {
@@ -71,12 +71,12 @@ impl Pack {
     }
 
     /// The controller runs in a local sandbox even if agents run in containers.
-    pub(super) fn sandbox(&self) -> &Result<Sandbox, String> {
+    pub(super) fn sandbox(&self) -> &Result<Sandbox, NotReady> {
         self.sandbox.get_or_init(|| {
             let Backend { kind, sandbox, limits, .. } = self.spec.backend;
             let kind = if kind.confines() { BackendKind::Local } else { kind };
             let backend = Backend { kind, sandbox, limits, ..Backend::default() };
-            volery_sandbox::choose(&backend).map_err(|why| why.to_string())
+            volery_sandbox::choose(&backend).map_err(NotReady::new)
         })
     }
 
