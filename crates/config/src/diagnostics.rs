@@ -11,7 +11,8 @@ const MAX_PRINTED: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Severity {
+#[schemars(rename = "Severity")]
+pub enum DiagnosticLevel {
     /// The configuration cannot be loaded.
     Error,
     /// Probably not what was meant.
@@ -20,7 +21,7 @@ pub enum Severity {
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Diagnostic {
-    pub severity: Severity,
+    pub severity: DiagnosticLevel,
     /// Relative to the working directory, if it lies below it.
     pub file: Option<String>,
     /// The line, counted from 1.
@@ -40,7 +41,7 @@ impl Diagnostic {
     /// An error about a whole line, which is not shown.
     pub fn error(file: &str, line: usize, message: &str, help: &str) -> Self {
         Self {
-            severity: Severity::Error,
+            severity: DiagnosticLevel::Error,
             file: Some(file.into()),
             line: Some(line),
             column: Some(1),
@@ -55,8 +56,8 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let level = match self.severity {
-            Severity::Error => Level::ERROR,
-            Severity::Notice => Level::WARNING.with_name("notice"),
+            DiagnosticLevel::Error => Level::ERROR,
+            DiagnosticLevel::Notice => Level::WARNING.with_name("notice"),
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
         if let Some(file) = &self.file {

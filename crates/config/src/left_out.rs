@@ -10,7 +10,7 @@ use volery_spec::{AgentId, Position, Spec};
 
 use crate::folder::roles::UserFile;
 use crate::report::{Reporter, quote};
-use crate::{Diagnostics, Severity};
+use crate::{DiagnosticLevel, Diagnostics};
 
 /// Each file, with the reason.
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl LeftOut {
     pub fn beside(&self, mut errors: Diagnostics) -> Diagnostics {
         let mut report = Reporter::default();
         self.announce(&mut report);
-        errors.list.extend(report.finish(Severity::Notice).list);
+        errors.list.extend(report.finish(DiagnosticLevel::Notice).list);
         errors
     }
 

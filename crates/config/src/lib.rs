@@ -42,7 +42,7 @@ mod spec_json;
 mod syntax;
 pub mod toolpacks;
 
-pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use diagnostics::{Diagnostic, DiagnosticLevel, Diagnostics};
 pub use draft::FileDraft;
 pub use folder::server::{Serving, serving, state_home};
 pub use folder::{SECTIONS, config_folder, find_root, watched};

@@ -19,7 +19,9 @@ use crate::settings::{Cursor, Setting};
 use crate::shape::Shape;
 use crate::shorthand::MULTIPLEXER_STRICT;
 use crate::syntax::{Importer, Map, Node};
-use crate::{Diagnostics, Env, FileDraft, Severity, checks, defaults, merge, names, spec_json};
+use crate::{
+    DiagnosticLevel, Diagnostics, Env, FileDraft, checks, defaults, merge, names, spec_json,
+};
 
 /// Where to look for a project.
 #[derive(Debug, Clone)]
@@ -81,7 +83,7 @@ pub fn load(source: &Source, env: Env) -> Result<Loaded, Diagnostics> {
         report
             .error(ProblemSubject::Project, message)
             .help("run `volery init`, name a project file, or create `volery.yaml`");
-        return Err(report.finish(Severity::Error));
+        return Err(report.finish(DiagnosticLevel::Error));
     }
     load_found(found, source, None, env).outcome
 }
@@ -135,7 +137,7 @@ fn load_found(
         let read = read_project(&found, source.name.as_deref(), &left_out, env, &mut report);
         let mut secrets = report.secrets_in_draft();
         let Some(LoadPass { spec, user_files, risks, redacted }) = read else {
-            return DraftCheck { outcome: Err(report.finish(Severity::Error)), secrets };
+            return DraftCheck { outcome: Err(report.finish(DiagnosticLevel::Error)), secrets };
         };
         for secret in &redacted {
             secrets.extend(draft.into_iter().flat_map(|draft| draft.spellings(secret)));
@@ -144,7 +146,7 @@ fn load_found(
             continue;
         } else if report.has_errors() {
             return DraftCheck {
-                outcome: Err(left_out.beside(report.finish(Severity::Error))),
+                outcome: Err(left_out.beside(report.finish(DiagnosticLevel::Error))),
                 secrets,
             };
         }
@@ -154,7 +156,7 @@ fn load_found(
             spec,
             root: found.root,
             sources: sources.into_iter().collect(),
-            notices: report.finish(Severity::Notice),
+            notices: report.finish(DiagnosticLevel::Notice),
             risks,
         });
         return DraftCheck { outcome, secrets };

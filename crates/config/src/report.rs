@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use volery_spec::text::{head, nearest};
 
-use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
+use crate::diagnostics::{Diagnostic, DiagnosticLevel, Diagnostics};
 use crate::read::{ReadError, read_text};
 use crate::redact::{continues_credential, mask_credentials, printable_char};
 use crate::{FileDraft, root};
@@ -63,7 +63,7 @@ impl From<&Path> for ProblemSubject {
 }
 
 struct PendingDiagnostic {
-    severity: Severity,
+    severity: DiagnosticLevel,
     subject: ProblemSubject,
     message: String,
     help: Option<String>,
@@ -119,7 +119,7 @@ pub struct Reporter {
     /// The problems so far. An import or alias that is used twice would otherwise report its
     /// problems twice.
     seen: HashSet<(ProblemSubject, String)>,
-    counts: HashMap<Severity, usize>,
+    counts: HashMap<DiagnosticLevel, usize>,
 }
 
 impl Reporter {
@@ -233,7 +233,7 @@ impl Reporter {
         subject: impl Into<ProblemSubject>,
         message: impl Into<String>,
     ) -> Advice<'_> {
-        self.add(Severity::Error, subject.into(), message.into())
+        self.add(DiagnosticLevel::Error, subject.into(), message.into())
     }
 
     pub fn notice(
@@ -241,7 +241,7 @@ impl Reporter {
         subject: impl Into<ProblemSubject>,
         message: impl Into<String>,
     ) -> Advice<'_> {
-        self.add(Severity::Notice, subject.into(), message.into())
+        self.add(DiagnosticLevel::Notice, subject.into(), message.into())
     }
 
     /// Reports a key that its map already has, at `first`.
@@ -253,7 +253,12 @@ impl Reporter {
         }
     }
 
-    fn add(&mut self, severity: Severity, subject: ProblemSubject, message: String) -> Advice<'_> {
+    fn add(
+        &mut self,
+        severity: DiagnosticLevel,
+        subject: ProblemSubject,
+        message: String,
+    ) -> Advice<'_> {
         if !self.seen.insert((subject.clone(), message.clone())) {
             return Advice(None);
         }
@@ -269,17 +274,17 @@ impl Reporter {
     /// Whether further errors are only counted. Searching for their locations or suggestions is
     /// then wasted.
     pub fn is_full(&self) -> bool {
-        self.counts.get(&Severity::Error).is_some_and(|count| *count >= MAX_KEPT)
+        self.counts.get(&DiagnosticLevel::Error).is_some_and(|count| *count >= MAX_KEPT)
     }
 
     pub fn has_errors(&self) -> bool {
-        self.counts.contains_key(&Severity::Error)
+        self.counts.contains_key(&DiagnosticLevel::Error)
     }
 
     /// The first error that has a place.
     pub fn first_error(&self) -> Option<(Location, &str)> {
         self.problems.iter().find_map(|problem| match (problem.severity, &problem.subject) {
-            (Severity::Error, ProblemSubject::Place(location)) => {
+            (DiagnosticLevel::Error, ProblemSubject::Place(location)) => {
                 Some((*location, problem.message.as_str()))
             }
             _ => None,
@@ -288,7 +293,8 @@ impl Reporter {
 
     /// The first problem that stops a run and lies in `path` or `files`, with its place.
     pub fn first_error_in(&self, path: &Path, files: &Range<FileId>) -> Option<String> {
-        let mut obstacles = self.problems.iter().filter(|it| it.severity != Severity::Notice);
+        let mut obstacles =
+            self.problems.iter().filter(|it| it.severity != DiagnosticLevel::Notice);
         obstacles.find_map(|PendingDiagnostic { subject, message, help, .. }| {
             let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
             match subject {
@@ -301,7 +307,7 @@ impl Reporter {
         })
     }
 
-    pub fn finish(&self, severity: Severity) -> Diagnostics {
+    pub fn finish(&self, severity: DiagnosticLevel) -> Diagnostics {
         let mut problems: Vec<_> =
             self.problems.iter().filter(|problem| problem.severity == severity).collect();
         problems.sort_by_key(|problem| &problem.subject);

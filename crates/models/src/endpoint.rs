@@ -17,7 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const DEFAULT_CHUNK_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The parts of a provider's settings that come from the environment or hold secrets.
-pub struct Connection {
+pub struct ProviderAccess {
     pub base_url: String,
     pub key: Option<String>,
     pub headers: Vec<(String, String)>,
@@ -48,7 +48,7 @@ impl Endpoint {
     pub fn new(
         name: &str,
         provider: &Provider,
-        connection: &Connection,
+        connection: &ProviderAccess,
     ) -> Result<Self, ModelError> {
         let fault = |what: &str| ModelError::fatal(format!("provider `{name}`: {what}"));
         let base =

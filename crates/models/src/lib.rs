@@ -35,7 +35,7 @@ mod workarounds;
 
 pub use completion::{Completion, Delta};
 pub use encoding_cache::EncodingCache;
-pub use endpoint::{Connection, Endpoint};
+pub use endpoint::{Endpoint, ProviderAccess};
 pub use failure::{ModelError, NextStep};
 pub use meter::Meter;
 pub use model::{Model, PreparedRequest};

@@ -18,7 +18,7 @@ use crate::provider_error::ProviderError;
 use crate::reading::SharedReading;
 use crate::reply_builder::{OnDelta, ReplyBuilder};
 use crate::settings::RequestSettings;
-use crate::stream::{self, Destination};
+use crate::stream::{self, RequestTarget};
 use crate::workarounds::{SentRequest, Workarounds};
 use crate::{Completion, Delta, Endpoint, ModelError, ModelRequest, NextStep, native};
 
@@ -29,7 +29,7 @@ const IMAGE_TOKENS: u64 = 1600;
 pub(crate) struct RemoteModel {
     /// Tells this model from every other in the process, for the encoding cache.
     id: u64,
-    destination: Destination,
+    destination: RequestTarget,
     pub preset: Preset,
     pub settings: RequestSettings,
     origin: String,
@@ -61,7 +61,7 @@ impl RemoteModel {
             pricing: OnceLock::new(),
             workarounds: Workarounds::new(endpoint.host(), &preset, settings.has_new_cap_name)
                 .into(),
-            destination: Destination {
+            destination: RequestTarget {
                 url,
                 headers: volery_http::with_headers(endpoint.headers.clone(), headers)?,
                 timeout: preset.timeout_ms.map_or(endpoint.timeout, Timeout::limit),

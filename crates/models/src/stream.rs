@@ -36,14 +36,14 @@ const MAX_SILENCES: u32 = 3;
 
 /// Where one model's requests go.
 #[derive(Debug)]
-pub(crate) struct Destination {
+pub(crate) struct RequestTarget {
     pub endpoint: Arc<Endpoint>,
     pub url: Url,
     pub headers: HeaderMap,
     pub timeout: Option<Duration>,
 }
 
-impl Destination {
+impl RequestTarget {
     /// The URL to show in messages. It leaves out the query, which may hold a key.
     fn address(&self) -> String {
         format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
@@ -52,7 +52,7 @@ impl Destination {
 
 /// Sends the request and reads its stream. On success, `builder` holds a whole reply.
 pub(crate) async fn exchange(
-    destination: &Destination,
+    destination: &RequestTarget,
     body: Bytes,
     builder: &mut ReplyBuilder<'_>,
 ) -> Result<(), ExchangeError> {
@@ -95,7 +95,7 @@ async fn unless_stalled<T>(
     within(endpoint.chunk_timeout, "sent nothing within chunk_timeout_ms", work).await
 }
 
-async fn open(destination: &Destination, body: Bytes) -> Result<Response, ExchangeError> {
+async fn open(destination: &RequestTarget, body: Bytes) -> Result<Response, ExchangeError> {
     let endpoint = &destination.endpoint;
     let request = endpoint
         .client

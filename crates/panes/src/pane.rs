@@ -14,7 +14,7 @@ use volery_spec::PaneBackend;
 
 use crate::backend::MuxSession;
 use crate::folder::{PaneFolder, check_private};
-use crate::wire::{JsonLines, Request};
+use crate::wire::{JsonLines, PaneRequest};
 use crate::{ChosenBackend, Error, PaneState, SendError, at, helper, proxy};
 
 const START_TIME: Duration = Duration::from_secs(30);
@@ -100,7 +100,7 @@ impl Pane {
                     Err(_) => sleep(POLL_INTERVAL).await,
                 }
             };
-            wire.send(&Request::Start { program, folder: self.folder.0.clone() }).await?;
+            wire.send(&PaneRequest::Start { program, folder: self.folder.0.clone() }).await?;
             wire.receive().await
         };
         timeout(START_TIME, handing)
@@ -110,7 +110,7 @@ impl Pane {
 
     /// Pastes the text and presses Enter. `Ok` only if the program was seen to take it.
     pub async fn send_text(&self, text: &str) -> Result<(), SendError> {
-        match self.ask(Request::Say(text.into())).await {
+        match self.ask(PaneRequest::Say(text.into())).await {
             Ok(answer) => answer,
             Err(error) if self.folder.state() == PaneState::Running => {
                 Err(SendError::NoProof(Error::Unreachable(error).to_string()))
@@ -121,7 +121,7 @@ impl Pane {
 
     /// The last lines as plain text, also after the program has ended.
     pub async fn screen(&self, lines: usize) -> Result<String, Error> {
-        if let Ok(text) = self.ask(Request::Screen(lines)).await {
+        if let Ok(text) = self.ask(PaneRequest::Screen(lines)).await {
             return Ok(text);
         }
         if self.folder.state() == PaneState::NotStarted {
@@ -172,13 +172,13 @@ impl Pane {
         JsonLines::connect(self.socket().as_ref()).await
     }
 
-    pub(crate) async fn request(&self, request: Request) -> io::Result<JsonLines> {
+    pub(crate) async fn request(&self, request: PaneRequest) -> io::Result<JsonLines> {
         let mut wire = self.connect().await?;
         wire.send(&request).await?;
         Ok(wire)
     }
 
-    async fn ask<T: DeserializeOwned>(&self, request: Request) -> io::Result<T> {
+    async fn ask<T: DeserializeOwned>(&self, request: PaneRequest) -> io::Result<T> {
         timeout(ANSWER_TIME, async { self.request(request).await?.receive().await }).await?
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::wire::{JsonLines, Request};
+use crate::wire::{JsonLines, PaneRequest};
 use crate::{Pane, PaneEvent, PaneState};
 
 /// The pause doubles up to this, for a pane that has not started or whose socket was deleted.
@@ -43,7 +43,7 @@ impl PaneWatcher {
             sleep_until(self.next_try).await;
             self.pause = (self.pause * 2).min(LONGEST_PAUSE);
             self.next_try = Instant::now() + self.pause;
-            self.wire = self.pane.request(Request::Watch).await.ok();
+            self.wire = self.pane.request(PaneRequest::Watch).await.ok();
         }
     }
 }

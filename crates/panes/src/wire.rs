@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request<P = volery_sandbox::Program> {
+pub(crate) enum PaneRequest<P = volery_sandbox::Program> {
     /// The first request, sent once. It is answered by a `Result<(), String>`.
     Start { program: P, folder: PathBuf },
     /// Answered by a `PaneEvent` now and at every change.

@@ -27,8 +27,8 @@ pub use identity::{AgentIdentity, AgentToken};
 pub use not_ready::NotReady;
 pub use prices::check_prices;
 pub use protocol::{
-    Command, Created, Delta, DeltaKind, HostStatus, Receipt, ReportRequest, TaskCommand, TaskInput,
-    TaskRequest, TaskTimeout, TeamRequest, UserMessage,
+    Command, Created, DeltaKind, HostStatus, LiveDelta, Receipt, ReportRequest, TaskCommand,
+    TaskInput, TaskRequest, TaskTimeout, TeamRequest, UserMessage,
 };
 pub use view::{
     ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,

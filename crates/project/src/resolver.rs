@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_config::secrets;
-use volery_models::{Connection, Endpoint, Model, Pricing, Seller};
+use volery_models::{Endpoint, Model, Pricing, ProviderAccess, Seller};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
     AgentSpec, Backend, Deferred, Models, PlatformSpec, Preset, Provider, Spec, Timeout, Tuning,
@@ -34,7 +34,7 @@ pub struct Resolver {
 
 /// All that a request for embeddings needs.
 pub struct Embedding {
-    pub connection: Connection,
+    pub connection: ProviderAccess,
     /// The id that the provider knows it by.
     pub model: String,
     pub dimensions: Option<u32>,
@@ -127,14 +127,14 @@ impl Resolver {
         name: &str,
         provider: &Provider,
         vendor: Option<&Vendor>,
-    ) -> Result<Connection, NotReady> {
+    ) -> Result<ProviderAccess, NotReady> {
         if self.is_offline {
             // Some fields of a request depend on its host. Without TLS, no certificates are read.
             let url = provider.base_url.clone().or(vendor.map(|vendor| vendor.base_url(None)));
             let address = url.as_ref().and_then(|url| url.split_once("://")?.1.split('/').next());
             let host = address.and_then(|it| it.rsplit('@').next()).filter(|it| !it.contains('['));
             let base_url = format!("http://{}", host.unwrap_or("localhost"));
-            return Ok(Connection { base_url, key: None, headers: Vec::new() });
+            return Ok(ProviderAccess { base_url, key: None, headers: Vec::new() });
         }
         let key = match (self.key(provider), vendor) {
             (Ok(None), Some(vendor)) => vendor_key(vendor),
@@ -154,7 +154,7 @@ impl Resolver {
         let headers = self
             .expand(&provider.headers)
             .map_err(|error| error.about(format_args!("the headers of provider `{name}`")))?;
-        Ok(Connection { base_url, key, headers })
+        Ok(ProviderAccess { base_url, key, headers })
     }
 
     pub fn key(&mut self, provider: &Provider) -> Result<Option<String>, NotReady> {

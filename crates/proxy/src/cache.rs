@@ -36,7 +36,7 @@ pub(crate) struct Cache {
 }
 
 /// Its file holds the body, then the policy as JSON, and then the body's length in eight bytes.
-struct Entry {
+struct CachedResponse {
     file: File,
     length: u64,
     policy: CachePolicy,
@@ -89,7 +89,7 @@ fn trim(folder: &Path, mut room: u64) {
     }
 }
 
-impl Entry {
+impl CachedResponse {
     /// `None` also for a file that a power cut has left incomplete.
     fn open(path: &Path) -> Option<Self> {
         let file = File::open(path).ok()?;
@@ -177,7 +177,7 @@ impl Cached {
     async fn fetch(&self, request: Request) -> Result<Response, ProxyError> {
         let (path, now) = (self.cache.path_for(&request), SystemTime::now());
         let (asked, body) = request.into_parts();
-        let (entry, sent) = match Entry::open(&path) {
+        let (entry, sent) = match CachedResponse::open(&path) {
             None => (None, asked.clone()),
             Some(entry) => match entry.policy.before_request(&asked, now) {
                 BeforeRequest::Fresh(head) => return Ok(entry.reply(head)),

@@ -39,7 +39,7 @@ struct Traffic {
 }
 
 /// How a connection goes on.
-pub(crate) struct Route {
+pub(crate) struct ConnectionRoute {
     pub server: Destination,
     pub access: HostAccess,
     /// Set if the proxy need not read the connection.
@@ -53,11 +53,20 @@ impl Router {
     }
 
     /// No name is looked up before it has passed, since a look-up can itself carry data out.
-    pub async fn route(&self, server: Destination, asker: Asker) -> Result<Route, ProxyError> {
+    pub async fn route(
+        &self,
+        server: Destination,
+        asker: Asker,
+    ) -> Result<ConnectionRoute, ProxyError> {
         let Self { rules, project, .. } = self;
         if let Some((_, handler)) = rules.intercepted.iter().find(|(own, _)| *own == server) {
             let handler = handler.clone();
-            return Ok(Route { server, access: HostAccess::Allow, tunnel: None, handler });
+            return Ok(ConnectionRoute {
+                server,
+                access: HostAccess::Allow,
+                tunnel: None,
+                handler,
+            });
         }
         let (access, addresses) = self.admit(&server, asker).await?;
         let mut handler: Arc<dyn Handler> = Arc::new(Upstream(addresses));
@@ -70,7 +79,7 @@ impl Router {
             handler = Arc::new(DownloadOnly(Arc::new(cached)));
         }
         let tunnel = (access == HostAccess::Allow && headers.is_none()).then_some(addresses);
-        Ok(Route { server, access, tunnel, handler })
+        Ok(ConnectionRoute { server, access, tunnel, handler })
     }
 
     async fn admit(
@@ -113,7 +122,7 @@ impl Router {
         self.traffic().fetchable.insert(server);
     }
 
-    pub fn note_reached(&self, route: &Route) {
+    pub fn note_reached(&self, route: &ConnectionRoute) {
         if route.server.is_localhost() && route.server.port() == TOOL_SERVER_PORT {
             return;
         }

@@ -21,7 +21,7 @@ use volery_sandbox::ProxyLink;
 
 use crate::destination::Destination;
 use crate::handler::{ProxyError, Response};
-use crate::routing::{Route, Router, describe};
+use crate::routing::{ConnectionRoute, Router, describe};
 use crate::rules::Asker;
 
 /// The proxy's address for a program whose requests must never ask a person, such as a coding CLI's
@@ -50,7 +50,7 @@ pub(crate) async fn serve(listener: UnixListener, router: Arc<Router>) {
 }
 
 /// A route with, for a tunnel, its open connection.
-struct Opened(Route, Option<TcpStream>);
+struct Opened(ConnectionRoute, Option<TcpStream>);
 
 async fn connection(socket: UnixStream, router: Arc<Router>) -> io::Result<()> {
     let (client, port) =
@@ -105,7 +105,11 @@ fn destination(request: &http::Request<Incoming>) -> Option<Destination> {
     Destination::new(uri.host()?, uri.port_u16().or(usual_port)?)
 }
 
-async fn route(router: &Router, server: Destination, asker: Asker) -> Result<Route, Box<Response>> {
+async fn route(
+    router: &Router,
+    server: Destination,
+    asker: Asker,
+) -> Result<ConnectionRoute, Box<Response>> {
     let site = server.site();
     router.route(server, asker).await.map_err(|error| failure(router, site, &error))
 }
@@ -141,7 +145,7 @@ async fn carry(
 
 async fn inspect(
     client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    route: Route,
+    route: ConnectionRoute,
     is_secure: bool,
     router: &Arc<Router>,
 ) -> io::Result<()> {
@@ -157,7 +161,7 @@ async fn inspect(
 /// The request goes to the route's server, whatever host it names itself.
 async fn forward(
     router: &Router,
-    route: &Route,
+    route: &ConnectionRoute,
     is_secure: bool,
     request: http::Request<Incoming>,
 ) -> Response {

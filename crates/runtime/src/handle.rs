@@ -2,8 +2,8 @@
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{broadcast, oneshot, watch};
-use volery_project::protocol::Response;
-use volery_project::{AgentIdentity, Command, Delta, Error, HostStatus, Receipt};
+use volery_project::protocol::HostReply;
+use volery_project::{AgentIdentity, Command, Error, HostStatus, LiveDelta, Receipt};
 use volery_service::{Connection, Connector};
 
 use crate::sink::Sink;
@@ -16,7 +16,7 @@ pub(crate) struct Handle {
     pub requests: Sink<HostRequest>,
     /// Closes when the host ends.
     pub host_status: watch::Receiver<HostStatus>,
-    pub deltas: broadcast::Sender<Delta>,
+    pub deltas: broadcast::Sender<LiveDelta>,
     /// Set if an agent sends the commands.
     pub identity: Option<AgentIdentity>,
 }
@@ -24,7 +24,7 @@ pub(crate) struct Handle {
 /// What a client asks of a host.
 pub(crate) enum HostRequest {
     /// With the identity of the agent that sent it.
-    Command(Box<Command>, Option<AgentIdentity>, oneshot::Sender<Response>),
+    Command(Box<Command>, Option<AgentIdentity>, oneshot::Sender<HostReply>),
     /// Start running agents and listening on the socket.
     GoLive(HostMode, oneshot::Sender<Result<(), Error>>),
     /// A client that needs the host has come or gone.
@@ -59,11 +59,11 @@ impl Handle {
     }
 
     /// `None` if the host ended without answering.
-    pub async fn ask(&self, command: Command) -> Option<Response> {
+    pub async fn ask(&self, command: Command) -> Option<HostReply> {
         self.submit(command).await.ok()
     }
 
-    fn submit(&self, command: Command) -> oneshot::Receiver<Response> {
+    fn submit(&self, command: Command) -> oneshot::Receiver<HostReply> {
         let (reply, response) = oneshot::channel();
         self.requests.send(HostRequest::Command(Box::new(command), self.identity.clone(), reply));
         response
@@ -100,11 +100,11 @@ impl Connection for Handle {
 
 /// Replies as they stream in.
 #[derive(Default)]
-pub struct Deltas(pub(crate) Option<broadcast::Receiver<Delta>>);
+pub struct Deltas(pub(crate) Option<broadcast::Receiver<LiveDelta>>);
 
 impl Deltas {
     /// Skips what a slow listener has missed. `None` if there is no stream.
-    pub async fn next(&mut self) -> Option<Delta> {
+    pub async fn next(&mut self) -> Option<LiveDelta> {
         loop {
             match self.0.as_mut()?.recv().await {
                 Err(broadcast::error::RecvError::Lagged(_)) => {}

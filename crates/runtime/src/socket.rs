@@ -19,9 +19,9 @@ use tokio_util::codec::{Framed, LinesCodec};
 use volery_fs::make_private;
 use volery_panes::runtime_folder;
 use volery_project::home::ADDRESS;
-use volery_project::protocol::Response;
+use volery_project::protocol::HostReply;
 use volery_project::{
-    AgentIdentity, AgentToken, Command, Delta, Error, HostStatus, ProjectDir, at,
+    AgentIdentity, AgentToken, Command, Error, HostStatus, LiveDelta, ProjectDir, at,
 };
 use volery_spec::text::hex;
 
@@ -58,16 +58,16 @@ pub(crate) struct Interest {
 }
 
 /// Keeps a background host from leaving.
-struct Hold(Handle);
+struct HostHold(Handle);
 
-impl Hold {
+impl HostHold {
     fn on(host: &Handle) -> Self {
         host.requests.send(HostRequest::Held(true));
         Self(host.clone())
     }
 }
 
-impl Drop for Hold {
+impl Drop for HostHold {
     fn drop(&mut self) {
         self.0.requests.send(HostRequest::Held(false));
     }
@@ -78,8 +78,8 @@ enum FromHost {
     Rejected(String),
     #[serde(rename = "Pulse")]
     HostStatus(HostStatus),
-    Delta(Delta),
-    Response(Response),
+    Delta(LiveDelta),
+    Response(HostReply),
     /// The host is ending in good order. A command that it has not answered was not applied.
     Goodbye,
     /// It is ending, since it could not write to this folder.
@@ -200,7 +200,7 @@ async fn serve_connection(
         return wire.send(&FromHost::Rejected(reason)).await;
     }
     let Interest { follow, holds } = hello.interest;
-    let _hold = holds.then(|| Hold::on(&host));
+    let _hold = holds.then(|| HostHold::on(&host));
     let mut deltas = Deltas(follow.then(|| host.deltas.subscribe()));
     let mut frame = FromHost::HostStatus(*host.host_status.borrow_and_update());
     loop {
@@ -267,7 +267,7 @@ async fn relay(
     status: watch::Sender<HostStatus>,
     handle: Handle,
 ) -> Result<(), Error> {
-    let mut waiting: Option<oneshot::Sender<Response>> = None;
+    let mut waiting: Option<oneshot::Sender<HostReply>> = None;
     loop {
         tokio::select! {
             frame = wire.receive() => match frame.map_err(|error| Error::HostLost(error.to_string()))? {

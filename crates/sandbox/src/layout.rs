@@ -88,7 +88,7 @@ pub enum Access {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Rule {
+pub(crate) struct AccessRule {
     pub(crate) path: PathBuf,
     pub(crate) access: Access,
 }
@@ -103,7 +103,7 @@ pub(crate) struct Alias {
 /// A [`FileView`] with its symlinks resolved.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: Vec<AccessRule>,
     pub(crate) aliases: Vec<Alias>,
     pub(crate) temp: Option<PathBuf>,
     /// The denied paths that are hidden, and that Git tracks in whole or in part. Such a folder
@@ -171,7 +171,7 @@ impl Layout {
     }
 
     pub(crate) fn add(&mut self, path: PathBuf, access: Access) {
-        self.rules.push(Rule { path, access });
+        self.rules.push(AccessRule { path, access });
     }
 
     /// The file that has the text which commands see at this real path.
@@ -187,7 +187,8 @@ impl Layout {
     /// Makes a writable path read-only. Returns whether it was writable.
     pub(crate) fn protect(&mut self, real: &Path) -> bool {
         let is_open = self.access(real) == Some(Access::Write);
-        self.rules.extend(is_open.then(|| Rule { path: real.into(), access: Access::Protected }));
+        self.rules
+            .extend(is_open.then(|| AccessRule { path: real.into(), access: Access::Protected }));
         is_open
     }
 
@@ -291,7 +292,7 @@ pub(crate) fn resolve(
     Err(rustix::io::Errno::LOOP.into())
 }
 
-impl Rule {
+impl AccessRule {
     fn covers(&self, real: &Path) -> bool {
         // Other spellings reach the same file on a Mac, so there a ban covers them all.
         if cfg!(target_os = "macos") && self.access >= Access::Protected {

@@ -9,13 +9,13 @@ use volery_fs::unlock;
 use crate::layout::{Access, Layout, TMP};
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Mount {
+pub(crate) struct BindMount {
     pub(crate) source: PathBuf,
     pub(crate) access: Access,
 }
 
 /// By the path inside the sandbox. The order of paths puts each folder before its contents.
-pub(crate) type Mounts = BTreeMap<PathBuf, Mount>;
+pub(crate) type Mounts = BTreeMap<PathBuf, BindMount>;
 
 /// One mount wherever access differs from that of the folder above.
 pub(crate) fn real_mounts(layout: &Layout) -> Mounts {
@@ -31,19 +31,21 @@ pub(crate) fn real_mounts(layout: &Layout) -> Mounts {
         {
             continue;
         }
-        mounts.insert(path.clone(), Mount { source: path.clone(), access });
+        mounts.insert(path.clone(), BindMount { source: path.clone(), access });
         // A mount point cannot be renamed. Moving a folder above would carry the path away
         // from its rule, and the next command would find it unguarded.
         for folder in path.ancestors().skip(1) {
             if access_at(folder) == Access::Write {
-                mounts
-                    .insert(folder.into(), Mount { source: folder.into(), access: Access::Write });
+                mounts.insert(
+                    folder.into(),
+                    BindMount { source: folder.into(), access: Access::Write },
+                );
             }
         }
     }
     for path in layout.substitutes.iter().map(|it| &it.path) {
         if access_at(path) != Access::Hidden {
-            mounts.insert(path.clone(), Mount { source: path.clone(), access: Access::Read });
+            mounts.insert(path.clone(), BindMount { source: path.clone(), access: Access::Read });
         }
     }
     mounts
@@ -67,7 +69,7 @@ pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
             continue;
         }
         let access = layout.access(&alias.real).unwrap_or(Access::Hidden);
-        let own = Mount { source: alias.real.clone(), access };
+        let own = BindMount { source: alias.real.clone(), access };
         for mount in real.values().chain([&own]) {
             let Ok(rest) = mount.source.strip_prefix(&alias.real) else { continue };
             let access = match mount.access {
@@ -75,7 +77,7 @@ pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
                 access => access,
             };
             let target = alias.name.iter().chain(rest).collect();
-            mounts.insert(target, Mount { source: mount.source.clone(), access });
+            mounts.insert(target, BindMount { source: mount.source.clone(), access });
         }
     }
     for mount in mounts.values_mut() {
@@ -112,9 +114,9 @@ pub(crate) fn add_temp(mounts: &mut Mounts, layout: &Layout) -> io::Result<()> {
                 _ => {}
             }
         }
-        mounts.entry(target).or_insert(Mount { source: point, access: Access::Hidden });
+        mounts.entry(target).or_insert(BindMount { source: point, access: Access::Hidden });
     }
-    mounts.insert(TMP.into(), Mount { source: temp.clone(), access: Access::Write });
+    mounts.insert(TMP.into(), BindMount { source: temp.clone(), access: Access::Write });
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use crate::child::{Child, Control};
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::job::{Confinement, Exec, Job, ProgramExec};
 use crate::streams::SpawnOptions;
-use crate::supervisor::{self, Connection};
+use crate::supervisor::{self, IdleSupervisor};
 use crate::sync::blocking_io;
 
 /// A program with all of the user's rights. It has no `Debug`, as `env` may hold secrets.
@@ -82,7 +82,7 @@ impl Program {
 }
 
 async fn supervise(job: Vec<u8>, control: Control) -> Result<ProcessOutput, RunError> {
-    let connection = blocking_io(|| Connection::start(supervisor::command()?, None)).await?;
+    let connection = blocking_io(|| IdleSupervisor::start(supervisor::command()?, None)).await?;
     let call = connection.offer(&job, &control.ends, None).await?;
     Ok(call.finish(control).await?.0)
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::{Notify, Semaphore, broadcast, watch};
-use volery_project::{Delta, ProjectDir, View};
+use volery_project::{LiveDelta, ProjectDir, View};
 
 use crate::{Code, Problem};
 
@@ -21,7 +21,7 @@ pub struct ProjectHandle {
     /// Distinguishes this journal from that of a later run under the same name.
     identity: Option<JournalIdentity>,
     hosting_state: watch::Sender<HostingState>,
-    deltas: broadcast::Sender<Delta>,
+    deltas: broadcast::Sender<LiveDelta>,
     recheck: Notify,
     retired: watch::Sender<bool>,
 }
@@ -92,7 +92,7 @@ impl ProjectHandle {
     }
 
     /// Replies as they stream in. A slow listener misses some.
-    pub fn deltas(&self) -> broadcast::Receiver<Delta> {
+    pub fn deltas(&self) -> broadcast::Receiver<LiveDelta> {
         self.deltas.subscribe()
     }
 
@@ -137,7 +137,7 @@ impl ProjectHandle {
         self.recheck.notified().await;
     }
 
-    pub(crate) fn broadcast(&self, delta: Delta) {
+    pub(crate) fn broadcast(&self, delta: LiveDelta) {
         let _ = self.deltas.send(delta);
     }
 

@@ -12,7 +12,7 @@ use crate::files::ToolImage;
 use crate::targets::Reach;
 
 /// What an ordinary tool does with a call.
-pub(crate) trait Handler: Debug + Send + Sync + 'static {
+pub(crate) trait BuiltinHandler: Debug + Send + Sync + 'static {
     /// The command, paths or URL, for logs.
     fn summary(&self) -> String;
 
@@ -73,10 +73,10 @@ impl From<TextResult> for ToolOutput {
 
 /// A parsed call of an ordinary tool.
 #[derive(Debug)]
-pub struct Action(Box<dyn Handler>);
+pub struct Action(Box<dyn BuiltinHandler>);
 
 impl Action {
-    pub(crate) fn new(handler: impl Handler) -> Self {
+    pub(crate) fn new(handler: impl BuiltinHandler) -> Self {
         Self(Box::new(handler))
     }
 

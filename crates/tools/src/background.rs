@@ -8,7 +8,9 @@ use volery_sandbox::{ExitStatus, SpawnOptions};
 use crate::action::ToolOutput;
 use crate::context::ToolContext;
 use crate::overflow;
-use crate::processes::{BackgroundCommand, ProcessChange, Reading, Stay, Surroundings, Visit};
+use crate::processes::{
+    BackgroundCommand, ProcessChange, ProcessReading, Stay, Surroundings, Visit,
+};
 use crate::shell::{ENDED_BACKGROUND, command_in, learn_secrets, proxy_notes};
 
 /// How long a call waits for output, unless it says otherwise.
@@ -45,7 +47,7 @@ pub(crate) async fn start(
 
 /// Stays with the process, and then gives what is new and how it stands.
 pub(crate) async fn report(visit: Visit, stay: Stay, context: &Arc<ToolContext>) -> ToolOutput {
-    let Reading { number, age, unread, exit, notes } = visit.read(stay).await;
+    let ProcessReading { number, age, unread, exit, notes } = visit.read(stay).await;
     learn_secrets(context).await;
     let mut text = unread.into_text(usize::MAX, &context.secrets);
     if text.len() > overflow::MAX_SHOWN_BYTES {

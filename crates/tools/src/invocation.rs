@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use volery_spec::{AgendaOp, Priority};
 
-use crate::action::{Action, Handler};
+use crate::action::{Action, BuiltinHandler};
 use crate::arguments::Result;
 
 /// The arguments of one built-in tool. The type's fields are the tool's parameters.
@@ -60,7 +60,7 @@ pub enum Invocation {
 }
 
 impl Invocation {
-    pub(crate) fn action(handler: impl Handler) -> Self {
+    pub(crate) fn action(handler: impl BuiltinHandler) -> Self {
         Self::Action(Action::new(handler))
     }
 

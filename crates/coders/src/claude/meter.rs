@@ -14,7 +14,7 @@ const TOTAL: [&str; 4] =
     ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens", "outputTokens"];
 
 #[derive(Default)]
-pub(super) struct Meter {
+pub(super) struct TokenTally {
     /// What is counted of each message, by its id.
     messages: HashMap<String, Tokens>,
     /// The id and model of the message that streams, by the call of its sub-agent.
@@ -26,7 +26,7 @@ pub(super) struct Meter {
     lacks_baseline: bool,
 }
 
-impl Meter {
+impl TokenTally {
     pub(super) fn resume(&mut self, session: &Value) {
         self.lacks_baseline = !session.is_object();
         self.earlier_cost = session["total_cost_usd"].as_f64().unwrap_or_default();

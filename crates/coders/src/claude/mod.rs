@@ -19,7 +19,7 @@ use crate::{
     CliCall, CliEvent, Launch, NOBODY_ANSWERS, PermissionAnswer, Prompt, SERVER, TOOL_TIMEOUT,
     ToolServer, limits,
 };
-use meter::Meter;
+use meter::TokenTally;
 
 /// The command line that a pane and a headless turn share.
 pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
@@ -96,7 +96,7 @@ struct Claude {
     secret_names: Vec<String>,
     /// Prompts by the UUID that they were sent with.
     unacknowledged: HashMap<String, u64>,
-    meter: Meter,
+    meter: TokenTally,
     /// The last result, while a queued prompt keeps the turn going.
     result: String,
     is_interrupted: bool,

@@ -84,8 +84,8 @@ impl CliHome {
     /// Puts the files and links in the private home. Blocks.
     pub fn write(&mut self, home: &Path) -> Result<(), String> {
         claude::approve_key(self);
-        let files = self.files.iter().map(|(path, text)| (path, write::Entry::File(text)));
-        let links = self.links.iter().map(|(path, real)| (path, write::Entry::Link(real)));
+        let files = self.files.iter().map(|(path, text)| (path, write::HomeEntry::File(text)));
+        let links = self.links.iter().map(|(path, real)| (path, write::HomeEntry::Link(real)));
         let real = home.canonicalize().map_err(|error| format!("{}: {error}", home.display()))?;
         links.chain(files).try_for_each(|(path, entry)| {
             write::put(&real, path, &entry)

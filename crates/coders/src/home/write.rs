@@ -13,24 +13,24 @@ use rustix::fs::{
 use rustix::io::Errno;
 use volery_fs::open_folder_exact;
 
-pub(super) enum Entry<'a> {
+pub(super) enum HomeEntry<'a> {
     File(&'a str),
     Link(&'a Path),
 }
 
 /// Replaces whatever is at `path` below `home`, which is a real path.
-pub(super) fn put(home: &Path, path: &Path, entry: &Entry<'_>) -> io::Result<()> {
+pub(super) fn put(home: &Path, path: &Path, entry: &HomeEntry<'_>) -> io::Result<()> {
     let mut steps = path.iter();
     let name = steps.next_back().ok_or(io::ErrorKind::InvalidInput)?;
     let folder = steps.try_fold(open_folder_exact(home)?, |above, step| enter(&above, step))?;
     let draft = format!(".volery-{}", uuid::Uuid::new_v4());
     match entry {
-        Entry::File(text) => {
+        HomeEntry::File(text) => {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let file = openat(&folder, &draft, flags, Mode::RUSR | Mode::WUSR)?;
             File::from(file).write_all(text.as_bytes())?;
         }
-        Entry::Link(target) => {
+        HomeEntry::Link(target) => {
             let present = readlinkat(&folder, name, Vec::new());
             if present.is_ok_and(|it| it.as_bytes() == target.as_os_str().as_bytes()) {
                 return Ok(());

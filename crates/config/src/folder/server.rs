@@ -13,7 +13,7 @@ use crate::report::{ProblemSubject, Reporter};
 use crate::root::{real, resolve};
 use crate::settings::{Cursor, Setting};
 use crate::shape::Shape;
-use crate::{Diagnostics, Env, Severity};
+use crate::{DiagnosticLevel, Diagnostics, Env};
 
 pub(crate) const FILE: &str = "config.yaml";
 pub(crate) const DEFAULT_DATA_DIR: &str = "state";
@@ -91,7 +91,7 @@ pub fn serving(root: &Path, env: Env) -> Result<Serving, Diagnostics> {
             report.error(ProblemSubject::Project, "FRONTEND_MODE must be `embed` or `dir`");
         }
     }
-    if report.has_errors() { Err(report.finish(Severity::Error)) } else { Ok(serving) }
+    if report.has_errors() { Err(report.finish(DiagnosticLevel::Error)) } else { Ok(serving) }
 }
 
 /// Where the project at `root` keeps its state, if its config folder or `DATA_DIR` says so.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use volery_core::{Image, Reply, ToolCall};
 use volery_models::{
-    AssistantTurn, Completion, Connection, Endpoint, HistoryTurn, Model, ModelError, ModelRequest,
-    ToolResult, ToolSchema,
+    AssistantTurn, Completion, Endpoint, HistoryTurn, Model, ModelError, ModelRequest,
+    ProviderAccess, ToolResult, ToolSchema,
 };
 use volery_spec::{AgentSpec, Tuning};
 use volery_testkit::{Dialect, Exchange, ModelServer, SignedReply};
@@ -39,8 +39,11 @@ pub fn model(
         let entries = settings["headers"].as_object().into_iter().flatten();
         entries.map(|(name, value)| (name.clone(), value.as_str().unwrap().to_owned())).collect()
     };
-    let connection =
-        Connection { base_url: url.into(), key: Some("dummy".into()), headers: headers(&provider) };
+    let connection = ProviderAccess {
+        base_url: url.into(),
+        key: Some("dummy".into()),
+        headers: headers(&provider),
+    };
     let endpoint = Endpoint::new(name, &serde_json::from_value(provider).unwrap(), &connection);
     let headers = headers(&preset);
     let agent = preset.as_object_mut().unwrap().shift_remove("agent").unwrap_or(json!({}));

@@ -22,7 +22,7 @@ use volery_sandbox::{Child, ExitStatus, HelperName, Program, SpawnOptions};
 
 use crate::folder::{OutputLog, PaneFolder};
 use crate::screen::HISTORY_LINES;
-use crate::wire::{JsonLines, Request};
+use crate::wire::{JsonLines, PaneRequest};
 use crate::{PaneEvent, dialog, helper};
 use terminal::Terminal;
 use typing::Typist;
@@ -106,7 +106,7 @@ async fn serve(socket: &Path) -> io::Result<()> {
 async fn first_request(listener: &UnixListener) -> io::Result<(JsonLines, Program, PaneFolder)> {
     loop {
         let mut wire = JsonLines::new(listener.accept().await?.0);
-        if let Ok(Request::Start { program, folder }) = wire.receive().await {
+        if let Ok(PaneRequest::Start { program, folder }) = wire.receive().await {
             return Ok((wire, program, PaneFolder(folder)));
         }
     }
@@ -144,13 +144,13 @@ impl PaneProxy {
 
 /// A watcher learns of the end from the closed connection.
 async fn answer(mut wire: JsonLines, shared: Arc<Shared>) -> io::Result<()> {
-    match wire.receive::<Request>().await? {
-        Request::Start { .. } => wire.send(&Ok::<(), String>(())).await,
-        Request::Screen(lines) => {
+    match wire.receive::<PaneRequest>().await? {
+        PaneRequest::Start { .. } => wire.send(&Ok::<(), String>(())).await,
+        PaneRequest::Screen(lines) => {
             let text = shared.terminal.screen().last_lines(lines);
             wire.send(&text).await
         }
-        Request::Say(text) => {
+        PaneRequest::Say(text) => {
             let mut typist = tokio::select! {
                 biased;
                 // The sender has given up waiting and may send the text again, so it must not be
@@ -161,7 +161,7 @@ async fn answer(mut wire: JsonLines, shared: Arc<Shared>) -> io::Result<()> {
             let heard = typist.say(&shared.terminal, &text).await;
             wire.send(&heard).await
         }
-        Request::Watch => {
+        PaneRequest::Watch => {
             let mut events = shared.event.subscribe();
             loop {
                 let event = events.borrow_and_update().clone();

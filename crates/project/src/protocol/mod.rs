@@ -172,7 +172,7 @@ impl Created {
     }
 }
 
-pub type Response = Result<Receipt, Refusal>;
+pub type HostReply = Result<Receipt, Refusal>;
 
 /// The project as of its last commit.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -205,7 +205,7 @@ impl HostStatus {
 
 /// A piece of a reply that is still arriving. It is not journalled, and a slow listener misses some.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Delta {
+pub struct LiveDelta {
     pub agent: AgentId,
     pub request: RequestId,
     pub kind: DeltaKind,

@@ -2,7 +2,7 @@
 
 use volery_core::{Activation, Agent, Body, CallFacts, CallId, ModelJob, Reply, RequestId};
 use volery_models::{Completion, ModelError, NextStep};
-use volery_project::{Delta, DeltaKind, Error};
+use volery_project::{DeltaKind, Error, LiveDelta};
 use volery_spec::AgentId;
 
 use super::{Executor, Finished};
@@ -48,7 +48,7 @@ impl Executor {
                 && !text.is_empty()
                 && flight.estimate.job != ModelJob::Summary
             {
-                let _ = deltas.send(Delta {
+                let _ = deltas.send(LiveDelta {
                     agent: speaker.clone(),
                     request,
                     kind,

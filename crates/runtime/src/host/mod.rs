@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use volery_core::{Effect, Input, Refusal, Timestamp};
-use volery_project::protocol::Response;
+use volery_project::protocol::HostReply;
 use volery_project::{AgentIdentity, Command, Created, Error, HostStatus, Receipt, at, now, trust};
 use volery_telemetry::Traces;
 
@@ -47,7 +47,7 @@ enum HostMessage {
 /// What is owed to clients once a batch of messages is committed.
 #[derive(Default)]
 struct Batch {
-    answers: Vec<(Result<Created, Refusal>, oneshot::Sender<Response>)>,
+    answers: Vec<(Result<Created, Refusal>, oneshot::Sender<HostReply>)>,
     readiness: Option<(Started, oneshot::Sender<Started>)>,
     is_closing: bool,
 }

@@ -20,7 +20,7 @@ use super::container::Container;
 use super::engine::{Engine, error_text};
 use super::job::{self, JobInput};
 use super::settings::DockerSettings;
-use super::supervisor::{PATIENCE, Sink, Sinks, shell};
+use super::supervisor::{PATIENCE, Sinks, StreamTarget, shell};
 use super::terminal::{self, TERMINAL_TAKER};
 use crate::child::Control;
 use crate::command::Command;
@@ -30,7 +30,7 @@ use crate::job::GRACE;
 use crate::streams::ChildEnds;
 
 type Frames = Pin<Box<dyn Stream<Item = Result<LogOutput, Error>> + Send>>;
-type Input = Pin<Box<dyn AsyncWrite + Send>>;
+type ExecInput = Pin<Box<dyn AsyncWrite + Send>>;
 
 /// Returns the container too, if it is fit for another command. Otherwise it is gone.
 pub(super) async fn run(
@@ -54,8 +54,8 @@ pub(super) async fn run(
     let is_on_terminal = stdin.as_ref().is_some_and(IsTerminal::is_terminal);
     let (stdout, stderr) = if is_on_terminal { (None, None) } else { (stdout, stderr) };
     let mut output = Sinks {
-        stdout: Sink::new(options.stdout, stdout).map_err(RunError::not_started)?,
-        stderr: Sink::new(options.stderr, stderr).map_err(RunError::not_started)?,
+        stdout: StreamTarget::new(options.stdout, stdout).map_err(RunError::not_started)?,
+        stderr: StreamTarget::new(options.stderr, stderr).map_err(RunError::not_started)?,
     };
     let (input, feeding) = match stdin {
         Some(terminal) if is_on_terminal => {
@@ -130,7 +130,7 @@ pub(super) async fn run(
 struct StdinHolder {
     id: u32,
     source: Receiver,
-    input: Input,
+    input: ExecInput,
     _output: Frames,
 }
 
@@ -180,7 +180,7 @@ async fn exec(
     user: &str,
     script: &str,
     arguments: &[&str],
-) -> Result<(Frames, Input), String> {
+) -> Result<(Frames, ExecInput), String> {
     let api = &engine.api;
     let arguments = ["sh"].iter().chain(arguments).map(|word| word.to_string());
     let config = ExecConfig {

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::command::Command;
 use crate::exit::RunError;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
-use crate::mounts::{Mount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
+use crate::mounts::{BindMount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct MountPlan {
@@ -71,7 +71,11 @@ impl Bind {
         self.access == Access::Hidden && self.is_folder
     }
 
-    fn new(target: &Path, Mount { source, access }: &Mount, layout: &Layout) -> io::Result<Self> {
+    fn new(
+        target: &Path,
+        BindMount { source, access }: &BindMount,
+        layout: &Layout,
+    ) -> io::Result<Self> {
         let text = |path: &Path| {
             let not_text = || io::Error::other(format!("{} is not valid UTF-8", path.display()));
             path.to_str().map(str::to_owned).ok_or_else(not_text)
@@ -95,10 +99,10 @@ fn shut_tracked_folders(mounts: &mut Mounts, layout: &Layout) -> io::Result<()> 
         return Ok(());
     };
     let is_due =
-        |mount: &&mut Mount| layout.tracked.contains(&mount.source) && mount.source.is_dir();
+        |mount: &&mut BindMount| layout.tracked.contains(&mount.source) && mount.source.is_dir();
     for mount in mounts.values_mut().filter(is_due) {
         DirBuilder::new().recursive(true).mode(0o444).create(&shut)?;
-        *mount = Mount { source: shut.clone(), access: Access::Read };
+        *mount = BindMount { source: shut.clone(), access: Access::Read };
     }
     Ok(())
 }

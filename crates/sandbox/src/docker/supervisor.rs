@@ -57,13 +57,13 @@ pub(super) struct CommandReport {
 }
 
 pub(super) struct Sinks {
-    pub stdout: Sink,
-    pub stderr: Sink,
+    pub stdout: StreamTarget,
+    pub stderr: StreamTarget,
 }
 
 impl Sinks {
     fn brief() -> Self {
-        Self { stdout: Sink::captured(1000), stderr: Sink::captured(1000) }
+        Self { stdout: StreamTarget::captured(1000), stderr: StreamTarget::captured(1000) }
     }
 
     fn printed_or(self, otherwise: &str) -> String {
@@ -73,12 +73,12 @@ impl Sinks {
 }
 
 /// Where one of a command's output streams goes.
-pub(super) enum Sink {
+pub(super) enum StreamTarget {
     Captured(Capture),
     Piped(Sender),
 }
 
-impl Sink {
+impl StreamTarget {
     fn captured(keep_bytes: usize) -> Self {
         Self::Captured(Capture::new(keep_bytes))
     }

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Setting {
+pub(super) struct GitSetting {
     /// In lower case, like `key`.
     section: String,
     subsection: Option<String>,
@@ -37,7 +37,7 @@ const HARMLESS: &str = "advice.* author.email author.name branch.autosetupmerge 
 const ADDRESSES: [&str; 4] =
     ["branch.*.pushremote", "branch.*.remote", "remote.*.url", "submodule.*.url"];
 
-impl Setting {
+impl GitSetting {
     /// With `*` for a subsection.
     pub fn name(&self) -> String {
         let middle = if self.subsection.is_some() { ".*." } else { "." };
@@ -79,7 +79,7 @@ impl Setting {
 }
 
 /// The settings up to the first mistake, and whether there was none.
-pub(super) fn parse(bytes: &[u8]) -> (Vec<Setting>, bool) {
+pub(super) fn parse(bytes: &[u8]) -> (Vec<GitSetting>, bool) {
     let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
     let mut settings = Vec::new();
     let mut rest = text.strip_prefix('\u{feff}').unwrap_or(&text).chars().peekable();
@@ -89,7 +89,7 @@ pub(super) fn parse(bytes: &[u8]) -> (Vec<Setting>, bool) {
 
 type Rest<'a> = Peekable<std::str::Chars<'a>>;
 
-fn read(rest: &mut Rest<'_>, settings: &mut Vec<Setting>) -> Option<()> {
+fn read(rest: &mut Rest<'_>, settings: &mut Vec<GitSetting>) -> Option<()> {
     let mut heading = None;
     while let Some(&next) = rest.peek() {
         match next {
@@ -104,7 +104,7 @@ fn read(rest: &mut Rest<'_>, settings: &mut Vec<Setting>) -> Option<()> {
                     Some('=') => Some(read_value(rest)?),
                     Some(_) => return None,
                 };
-                settings.push(Setting { section, subsection, key, value });
+                settings.push(GitSetting { section, subsection, key, value });
             }
             _ => return None,
         }
@@ -201,7 +201,7 @@ mod tests {
             "[remote \"a\" ]\nurl = x\n",
         ] {
             let (settings, is_whole) = parse(text.as_bytes());
-            let written: String = settings.iter().map(Setting::written).collect();
+            let written: String = settings.iter().map(GitSetting::written).collect();
             assert_eq!(is_whole.then(|| by_git(&written).unwrap()), by_git(text), "{text:?}");
         }
     }

@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::git::GitRole;
-use super::git_config::{self, Setting};
+use super::git_config::{self, GitSetting};
 use super::quarantine::{Quarantine, put_file, put_link};
 use super::record::{FileStamp, FolderRecord, list};
 use super::swap::PointerSwap;
@@ -28,7 +28,7 @@ pub(super) enum UndoResult {
     Failed(io::Error),
 }
 
-enum Ruling {
+enum ChangeVerdict {
     Harmless,
     Undo,
     /// Write this text, which keeps the harmless part of the change.
@@ -138,11 +138,13 @@ impl Undo<'_> {
             return;
         }
         match (self.judge(path, before, now, role), now) {
-            (Ruling::Harmless, _) => {}
-            (Ruling::Rewrite(text), FileStamp::File { mode, .. }) => self.act(path, |quarantine| {
-                quarantine.take(path)?;
-                put_file(path, &*text, *mode)
-            }),
+            (ChangeVerdict::Harmless, _) => {}
+            (ChangeVerdict::Rewrite(text), FileStamp::File { mode, .. }) => {
+                self.act(path, |quarantine| {
+                    quarantine.take(path)?;
+                    put_file(path, &*text, *mode)
+                })
+            }
             _ => self.act(path, |quarantine| restore(record, path, before, quarantine)),
         }
     }
@@ -153,11 +155,11 @@ impl Undo<'_> {
         before: Option<&FileStamp>,
         now: &FileStamp,
         role: GitRole,
-    ) -> Ruling {
+    ) -> ChangeVerdict {
         let is_plain = matches!(now, FileStamp::File { names: 1, .. });
         let Some(text) = git_files::read(path).filter(|_| is_plain && role != GitRole::Program)
         else {
-            return Ruling::Undo;
+            return ChangeVerdict::Undo;
         };
         let copy = before.and_then(|before| self.record.copy_of(before));
         let earlier = copy.and_then(|copy| fs::read(copy).ok()).unwrap_or_default();
@@ -178,26 +180,26 @@ impl Undo<'_> {
                 !self.record.is_protected(path) && named.is_none_or(|it| self.is_inside(&it))
             }
         };
-        if is_harmless { Ruling::Harmless } else { Ruling::Undo }
+        if is_harmless { ChangeVerdict::Harmless } else { ChangeVerdict::Undo }
     }
 
-    fn judge_config(&self, path: &Path, mut earlier: Vec<u8>, text: &[u8]) -> Ruling {
+    fn judge_config(&self, path: &Path, mut earlier: Vec<u8>, text: &[u8]) -> ChangeVerdict {
         let ((known, _), (mut added, is_whole)) =
             (git_config::parse(&earlier), git_config::parse(text));
         added.retain(|setting| !known.contains(setting));
-        let is_harmless = |setting: &&Setting| match &*setting.name() {
+        let is_harmless = |setting: &&GitSetting| match &*setting.name() {
             "core.worktree" => is_own_work_tree(path, setting.value()),
             _ if setting.is_local_address() && self.record.is_protected(path) => false,
             _ => setting.is_harmless(),
         };
-        let kept: Vec<_> = added.iter().filter(is_harmless).map(Setting::written).collect();
+        let kept: Vec<_> = added.iter().filter(is_harmless).map(GitSetting::written).collect();
         if is_whole && kept.len() == added.len() {
-            return Ruling::Harmless;
+            return ChangeVerdict::Harmless;
         }
         if !kept.is_empty() {
             earlier.extend(format!("\n{}", kept.concat()).bytes());
         }
-        Ruling::Rewrite(earlier)
+        ChangeVerdict::Rewrite(earlier)
     }
 
     /// Whether the user's Git would find nothing there but what is guarded.
@@ -229,7 +231,7 @@ fn is_own_work_tree(config: &Path, written: &str) -> bool {
     named.is_some_and(|named| named.canonicalize().is_ok_and(|it| it == git_dir))
 }
 
-fn judge_todo(earlier: &[u8], text: &[u8]) -> Ruling {
+fn judge_todo(earlier: &[u8], text: &[u8]) -> ChangeVerdict {
     let is_break = |byte: &u8| *byte == b'\n';
     let is_kept = |line: &&[u8]| {
         let word = line.trim_ascii_start();
@@ -237,7 +239,7 @@ fn judge_todo(earlier: &[u8], text: &[u8]) -> Ruling {
         !runs || earlier.split_inclusive(is_break).any(|known| known == *line)
     };
     let kept = text.split_inclusive(is_break).filter(is_kept).collect::<Vec<_>>().concat();
-    if kept == text { Ruling::Harmless } else { Ruling::Rewrite(kept) }
+    if kept == text { ChangeVerdict::Harmless } else { ChangeVerdict::Rewrite(kept) }
 }
 
 fn restore(

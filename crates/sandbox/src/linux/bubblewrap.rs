@@ -18,7 +18,7 @@ use volery_spec::Network;
 use super::devices;
 use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
-use crate::mounts::Mount;
+use crate::mounts::BindMount;
 
 /// With `network`, the sandbox joins that user namespace's network instead of getting its own.
 pub(crate) fn bubblewrap(
@@ -50,7 +50,7 @@ pub(crate) fn bubblewrap(
 
     let mut sources = Vec::new();
     let mut masks = Vec::new();
-    let mut mount = |command: &mut Command, target: PathBuf, Mount { source, access }| {
+    let mut mount = |command: &mut Command, target: PathBuf, BindMount { source, access }| {
         let bind = if access == Access::Write { "--bind" } else { "--ro-bind" };
         if access == Access::Hidden && source.is_dir() {
             if layout.tracked.contains(&source) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rustix::process::{Pid, Signal, getpid, kill_process_group};
 
 #[derive(Clone, Copy)]
-pub(super) struct Process {
+pub(super) struct ProcessStat {
     pub(super) id: i32,
     pub(super) group: i32,
     parent: i32,
@@ -27,7 +27,7 @@ pub(crate) fn signal_tree(_leader: Pid, signal: Signal) {
     }
 }
 
-pub(super) fn descendants() -> Vec<Process> {
+pub(super) fn descendants() -> Vec<ProcessStat> {
     let mut children = HashMap::<_, Vec<_>>::new();
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     for process in entries.filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?)) {
@@ -50,12 +50,12 @@ pub(super) fn is_descendant(id: i32) -> Option<bool> {
     Some(line.any(|process| process.parent == own))
 }
 
-fn read(id: i32) -> Option<Process> {
+fn read(id: i32) -> Option<ProcessStat> {
     let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
     // The name before these fields may hold any byte, a bracket too.
     let fields = stat.rsplit(|byte| *byte == b')').next()?;
     let mut fields = str::from_utf8(fields).ok()?.split_whitespace().skip(1);
     let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
     let (threads, pages) = (fields.nth(14)?.parse().ok()?, fields.nth(3)?.parse().ok()?);
-    Some(Process { id, group, parent, threads, pages })
+    Some(ProcessStat { id, group, parent, threads, pages })
 }

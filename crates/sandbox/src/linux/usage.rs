@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
-use super::tree::{Process, descendants};
+use super::tree::{ProcessStat, descendants};
 use crate::bounds::{Bounds, Pace};
 use crate::cgroup::IN_CGROUP;
 use crate::exceeded::Exceeded;
@@ -106,7 +106,7 @@ fn unheld(bounds: Bounds) -> Bounds {
 
 /// Does as the kernel would in a cgroup, so a coding CLI outlives a command of its own that is too
 /// large. Returns whether it killed any.
-fn kill_largest(processes: &[Process], most_bytes: u64) -> bool {
+fn kill_largest(processes: &[ProcessStat], most_bytes: u64) -> bool {
     let page = rustix::param::page_size() as u64;
     if processes.iter().map(|process| process.pages * page).sum::<u64>() <= most_bytes {
         return false;

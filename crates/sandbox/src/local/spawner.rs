@@ -27,7 +27,7 @@ use crate::mounts::temp_in;
 use crate::proxy_link::ProxyLink;
 use crate::sandbox::{Request, Sandbox, Spawner};
 use crate::streams::SpawnOptions;
-use crate::supervisor::{self, Connection, HeldNetwork};
+use crate::supervisor::{self, HeldNetwork, IdleSupervisor};
 use crate::sync::{blocking_io, locked};
 use crate::{confinement, os};
 
@@ -90,16 +90,16 @@ impl Spawner for SeparateLocal {
 
 /// Sandboxes that run no command, the oldest first. One that is in use belongs to its call.
 #[derive(Clone, Default)]
-struct IdleSandboxes(Arc<Mutex<Vec<(BubblewrapSetup, Connection)>>>);
+struct IdleSandboxes(Arc<Mutex<Vec<(BubblewrapSetup, IdleSupervisor)>>>);
 
 impl IdleSandboxes {
-    fn take(&self, setup: &BubblewrapSetup) -> Option<Connection> {
+    fn take(&self, setup: &BubblewrapSetup) -> Option<IdleSupervisor> {
         let mut idle = self.locked();
         let place = idle.iter().rposition(|(its, _)| its == setup)?;
         Some(idle.remove(place).1)
     }
 
-    fn put(&self, setup: BubblewrapSetup, connection: Connection) {
+    fn put(&self, setup: BubblewrapSetup, connection: IdleSupervisor) {
         let mut idle = self.locked();
         if idle.len() == MOST_IDLE {
             idle.remove(0);
@@ -107,7 +107,7 @@ impl IdleSandboxes {
         idle.push((setup, connection));
     }
 
-    fn locked(&self) -> MutexGuard<'_, Vec<(BubblewrapSetup, Connection)>> {
+    fn locked(&self) -> MutexGuard<'_, Vec<(BubblewrapSetup, IdleSupervisor)>> {
         locked(&self.0)
     }
 }
@@ -129,9 +129,9 @@ struct Prepared {
 }
 
 impl Prepared {
-    fn start(&self) -> io::Result<Connection> {
+    fn start(&self) -> io::Result<IdleSupervisor> {
         let Some((program, setup)) = &self.bubblewrap else {
-            return Connection::start(supervisor::command()?, self.bounds);
+            return IdleSupervisor::start(supervisor::command()?, self.bounds);
         };
         let executable = os::running_executable()?;
         let network = match self.loopback.as_deref() {
@@ -141,7 +141,7 @@ impl Prepared {
         let mut command =
             confinement::bubblewrap(program, &executable, &self.layout, setup, network)?;
         command.args(supervisor::ROLE.args()?);
-        Connection::start(command, self.bounds)
+        IdleSupervisor::start(command, self.bounds)
     }
 }
 

@@ -19,7 +19,7 @@ use crate::guard::GuardedCall;
 use crate::streams::ChildEnds;
 
 /// A supervisor that waits for a job. It is tied to no runtime, so any runtime can give it one.
-pub(crate) struct Connection {
+pub(crate) struct IdleSupervisor {
     socket: UnixStream,
     /// The supervisor's own standard error, and that of `bwrap`.
     stderr: PipeReader,
@@ -51,7 +51,7 @@ impl Drop for HoldUntilExit {
     }
 }
 
-impl Connection {
+impl IdleSupervisor {
     /// `supervisor` must run this executable in the supervisor's role.
     pub fn start(mut supervisor: Command, bounds: Option<Bounds>) -> io::Result<Self> {
         let cgroup = bounds.and_then(|bounds| Cgroup::around(&mut supervisor, bounds));
@@ -94,7 +94,7 @@ impl SentJob {
     pub async fn finish(
         self,
         Control { ends, mut stop, .. }: Control,
-    ) -> Result<(ProcessOutput, Option<Connection>), RunError> {
+    ) -> Result<(ProcessOutput, Option<IdleSupervisor>), RunError> {
         // The pipes must close when the child closes them.
         drop(ends);
         let Self { mut socket, stderr, is_accepted, mut guarded, mut cgroup } = self;
@@ -125,7 +125,7 @@ impl SentJob {
                 Err(error) => return starved.ok_or(error),
             };
             output.exceeded = output.exceeded.or(exceeded);
-            return Ok((output, socket.map(|socket| Connection { socket, stderr, cgroup })));
+            return Ok((output, socket.map(|socket| IdleSupervisor { socket, stderr, cgroup })));
         }
         drop(socket);
         let mut printed = Vec::new();

@@ -20,7 +20,7 @@ mod watch;
 use std::io;
 use std::process::{Command, Stdio};
 
-pub(crate) use self::connection::Connection;
+pub(crate) use self::connection::IdleSupervisor;
 pub(crate) use self::held_network::{HOLDER, HeldNetwork, run_holder};
 pub(crate) use self::serve::main;
 use crate::helper::HelperName;

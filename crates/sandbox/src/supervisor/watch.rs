@@ -27,7 +27,7 @@ const KILL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Each phase lasts until its deadline, or until no process is left.
 #[derive(Clone, Copy, PartialEq)]
-enum Phase {
+enum WatchPhase {
     Running,
     /// The processes may still exit by themselves.
     Lingering,
@@ -67,7 +67,7 @@ pub(super) fn watch(
     // The status of a child that did not end by itself.
     let mut imposed = None;
     let mut ended_background = false;
-    let mut phase = Phase::Running;
+    let mut phase = WatchPhase::Running;
     let mut deadline = job.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let mut usage = UsageWatch::of(job);
     loop {
@@ -86,15 +86,15 @@ pub(super) fn watch(
             let _ = reaper.join();
             break;
         }
-        if has_exit && phase == Phase::Running {
+        if has_exit && phase == WatchPhase::Running {
             if leaves_background {
                 break;
             }
-            (phase, deadline) = (Phase::Lingering, Some(now + after_exit));
+            (phase, deadline) = (WatchPhase::Lingering, Some(now + after_exit));
         }
-        if has_request && phase == Phase::Running {
+        if has_request && phase == WatchPhase::Running {
             imposed = Some(ExitStatus::Stopped);
-            (phase, deadline) = (Phase::Lingering, Some(now + after_stop));
+            (phase, deadline) = (WatchPhase::Lingering, Some(now + after_stop));
         }
         // A byte is a request to stop. Anything else means that the caller is gone.
         if has_request && !matches!((&mut &*socket).read(&mut [0]), Ok(1)) {
@@ -104,28 +104,28 @@ pub(super) fn watch(
             }
             if is_command {
                 signal_tree(leader, Signal::TERM);
-                (phase, deadline) = (Phase::Terminating, Some(now + CANCEL_GRACE));
+                (phase, deadline) = (WatchPhase::Terminating, Some(now + CANCEL_GRACE));
             }
         }
-        let is_killing = matches!(phase, Phase::Killing { .. });
+        let is_killing = matches!(phase, WatchPhase::Killing { .. });
         if usage.as_mut().is_some_and(UsageWatch::must_end) && !is_killing {
-            (phase, deadline) = (Phase::Killing { give_up: now + KILL_PATIENCE }, Some(now));
+            (phase, deadline) = (WatchPhase::Killing { give_up: now + KILL_PATIENCE }, Some(now));
         }
         if deadline.is_none_or(|deadline| now < deadline) {
             continue;
         }
         match phase {
-            Phase::Running | Phase::Lingering => {
-                if phase == Phase::Running {
+            WatchPhase::Running | WatchPhase::Lingering => {
+                if phase == WatchPhase::Running {
                     imposed = Some(ExitStatus::TimedOut);
                 }
                 ended_background = imposed.is_none();
                 signal_tree(leader, Signal::TERM);
-                (phase, deadline) = (Phase::Terminating, Some(now + GRACE));
+                (phase, deadline) = (WatchPhase::Terminating, Some(now + GRACE));
             }
-            Phase::Terminating => phase = Phase::Killing { give_up: now + KILL_PATIENCE },
-            Phase::Killing { give_up } if now >= give_up => break,
-            Phase::Killing { .. } => {
+            WatchPhase::Terminating => phase = WatchPhase::Killing { give_up: now + KILL_PATIENCE },
+            WatchPhase::Killing { give_up } if now >= give_up => break,
+            WatchPhase::Killing { .. } => {
                 signal_tree(leader, Signal::KILL);
                 deadline = Some(now + KILL_INTERVAL);
             }

@@ -11,7 +11,7 @@ use url::Url;
 use volery_spec::Tool;
 use volery_spec::text::{head, tail};
 
-use crate::action::{Handler, ToolFuture};
+use crate::action::{BuiltinHandler, ToolFuture};
 use crate::arguments::{Result, Text, bad, capped};
 use crate::context::{TextResult, ToolContext};
 use crate::invocation::{Arguments, Invocation};
@@ -61,7 +61,7 @@ struct Fetch {
     format: PageFormat,
 }
 
-impl Handler for Fetch {
+impl BuiltinHandler for Fetch {
     fn summary(&self) -> String {
         self.url.to_string()
     }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::Tool;
 
-use crate::action::{Handler, ToolFuture, blocking};
+use crate::action::{BuiltinHandler, ToolFuture, blocking};
 use crate::arguments::{Result, ShortText, bad};
 use crate::context::{TextResult, ToolContext};
 use crate::invocation::{Arguments, Invocation};
@@ -57,7 +57,7 @@ struct Glob {
     offset: usize,
 }
 
-impl Handler for Glob {
+impl BuiltinHandler for Glob {
     fn summary(&self) -> String {
         search_summary(&self.pattern, &self.path)
     }

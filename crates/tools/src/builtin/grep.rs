@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, ToolFuture, blocking};
+use crate::action::{BuiltinHandler, ToolFuture, blocking};
 use crate::arguments::{Result, ShortText, Text, bad, capped};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -95,7 +95,7 @@ impl Arguments for GrepArgs {
     }
 }
 
-impl Handler for Grep {
+impl BuiltinHandler for Grep {
     fn summary(&self) -> String {
         search_summary(&self.pattern, &self.path)
     }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::Tool;
 
-use crate::action::{Handler, ToolFuture, blocking};
+use crate::action::{BuiltinHandler, ToolFuture, blocking};
 use crate::arguments::{Result, ShortText};
 use crate::context::ToolContext;
 use crate::files::ReadPage;
@@ -36,7 +36,7 @@ impl Arguments for LsArgs {
     }
 }
 
-impl Handler for LsArgs {
+impl BuiltinHandler for LsArgs {
     fn summary(&self) -> String {
         self.folder().into()
     }

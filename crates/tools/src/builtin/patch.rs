@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::action::{Handler, ToolFuture, blocking};
+use crate::action::{BuiltinHandler, ToolFuture, blocking};
 use crate::arguments::{Parameters, Result, ShortText, bad};
 use crate::context::ToolContext;
 use crate::files::{FileOperation, FilePatch};
@@ -146,7 +146,7 @@ impl UpdateArgs {
     }
 }
 
-impl Handler for FilePatch {
+impl BuiltinHandler for FilePatch {
     fn summary(&self) -> String {
         let mut paths: Vec<_> = self.operations.iter().map(FileOperation::path).collect();
         paths.dedup();

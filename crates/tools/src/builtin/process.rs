@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, ToolFuture};
+use crate::action::{BuiltinHandler, ToolFuture};
 use crate::arguments::{Result, bad};
 use crate::background::{USUAL_WAIT, report};
 use crate::context::ToolContext;
@@ -65,7 +65,7 @@ impl Arguments for ProcessArgs {
     }
 }
 
-impl Handler for ProcessCall {
+impl BuiltinHandler for ProcessCall {
     fn summary(&self) -> String {
         match (&self.input, self.stops) {
             (Some(input), _) => format!("{}: {input}", self.number),

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::Tool;
 
-use crate::action::{Handler, ToolFuture, ToolOutput};
+use crate::action::{BuiltinHandler, ToolFuture, ToolOutput};
 use crate::arguments::{Result, ShortText, capped};
 use crate::context::ToolContext;
 use crate::files::ReadPage;
@@ -41,7 +41,7 @@ impl Arguments for ReadArgs {
     }
 }
 
-impl Handler for ReadPage {
+impl BuiltinHandler for ReadPage {
     fn summary(&self) -> String {
         self.path.clone()
     }

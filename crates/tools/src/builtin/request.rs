@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_spec::HttpMethod;
 
-use crate::action::{Handler, ToolFuture};
+use crate::action::{BuiltinHandler, ToolFuture};
 use crate::arguments::{Result, ShortText, Text, TextOrJson};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -62,7 +62,7 @@ method!(PostArgs(BodyArgs), Post, "Send an HTTP POST request.");
 method!(PutArgs(BodyArgs), Put, "Send an HTTP PUT request.");
 method!(HttpDeleteArgs(UrlArgs), Delete, "Send an HTTP DELETE request.");
 
-impl Handler for HttpRequest {
+impl BuiltinHandler for HttpRequest {
     fn summary(&self) -> String {
         self.url.clone()
     }

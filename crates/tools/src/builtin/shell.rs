@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_sandbox::ExitStatus;
 
-use crate::action::{Handler, ToolFuture, ToolOutput};
+use crate::action::{BuiltinHandler, ToolFuture, ToolOutput};
 use crate::arguments::{Result, ShortText, Text, capped};
 use crate::background;
 use crate::context::ToolContext;
@@ -60,7 +60,7 @@ impl Arguments for ShellArgs {
     }
 }
 
-impl Handler for BackgroundCommand {
+impl BuiltinHandler for BackgroundCommand {
     fn summary(&self) -> String {
         self.command.clone()
     }
@@ -80,7 +80,7 @@ impl Handler for BackgroundCommand {
     }
 }
 
-impl Handler for Shell {
+impl BuiltinHandler for Shell {
     fn summary(&self) -> String {
         self.command.clone()
     }

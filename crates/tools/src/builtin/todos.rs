@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, ToolFuture};
+use crate::action::{BuiltinHandler, ToolFuture};
 use crate::arguments::{Result, Text, bad};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -45,7 +45,7 @@ impl Arguments for TodosArgs {
     }
 }
 
-impl Handler for TodosArgs {
+impl BuiltinHandler for TodosArgs {
     fn summary(&self) -> String {
         let with = |status| self.todos.iter().filter(move |todo| todo.status == status);
         let done = format!("{} of {} done", with(TodoStatus::Completed).count(), self.todos.len());

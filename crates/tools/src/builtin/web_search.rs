@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::action::{Handler, ToolFuture};
+use crate::action::{BuiltinHandler, ToolFuture};
 use crate::arguments::{Result, ShortText};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
@@ -38,7 +38,7 @@ impl Arguments for WikipediaArgs {
     }
 }
 
-impl Handler for WebQuery {
+impl BuiltinHandler for WebQuery {
     fn summary(&self) -> String {
         self.query.clone()
     }

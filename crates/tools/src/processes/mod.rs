@@ -10,7 +10,7 @@ use volery_sandbox::{Child, Sandbox};
 use volery_spec::Spec;
 
 pub use self::process::ProcessExit;
-pub(crate) use self::process::{BackgroundCommand, Process, Reading, Stay, Visit};
+pub(crate) use self::process::{BackgroundCommand, Process, ProcessReading, Stay, Visit};
 
 const MOST_RUNNING: usize = 8;
 /// So many that have ended can still be read.

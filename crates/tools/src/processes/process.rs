@@ -72,7 +72,7 @@ pub struct ProcessExit {
 }
 
 /// What is new of a process, and how it stands.
-pub(crate) struct Reading {
+pub(crate) struct ProcessReading {
     pub number: u32,
     pub age: Duration,
     pub unread: Unread,
@@ -173,7 +173,7 @@ impl Visit {
         }
     }
 
-    pub async fn read(self, stay: Stay) -> Reading {
+    pub async fn read(self, stay: Stay) -> ProcessReading {
         let process = self.0.clone();
         let (Stay::ForOutput(longest) | Stay::ForExit(longest)) = stay;
         let deadline = Instant::now() + longest;
@@ -193,7 +193,13 @@ impl Visit {
             (unread, exit) = (state.unread.take(), state.exit.clone());
             notes = std::mem::take(&mut state.notes);
         });
-        Reading { number: process.number, age: process.started_at.elapsed(), unread, exit, notes }
+        ProcessReading {
+            number: process.number,
+            age: process.started_at.elapsed(),
+            unread,
+            exit,
+            notes,
+        }
     }
 }
 

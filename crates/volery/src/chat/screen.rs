@@ -7,7 +7,7 @@ use std::io::{self, IsTerminal};
 
 use console::Style;
 use volery_core::{Address, EventKind, MessageKind, ModelJob, RequestId, Timestamp, ToolOutcome};
-use volery_project::{Delta, DeltaKind, EventView, Tone, View, Window, now, span};
+use volery_project::{DeltaKind, EventView, LiveDelta, Tone, View, Window, now, span};
 use volery_spec::text::{self, printable};
 use volery_spec::{AgentId, Tool};
 
@@ -77,7 +77,7 @@ impl ChatScreen {
         self.since = now();
     }
 
-    pub fn stream(&mut self, delta: Delta) {
+    pub fn stream(&mut self, delta: LiveDelta) {
         if Some(&delta.agent) == self.chat.as_ref() && delta.kind == DeltaKind::Text {
             let stream = self.streams.entry(delta.request).or_default();
             if stream.len() == delta.offset {

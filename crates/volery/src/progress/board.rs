@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use console::{Alignment, Style, pad_str};
 use volery_core::{EventKind, ModelJob, Timestamp};
-use volery_project::{AgentStatus, AgentView, Delta, DeltaKind, EventView, now, span};
+use volery_project::{AgentStatus, AgentView, DeltaKind, EventView, LiveDelta, now, span};
 use volery_spec::AgentId;
 use volery_spec::text::{self, printable};
 
@@ -64,7 +64,7 @@ impl StatusBoard {
         row.streamed.clear();
     }
 
-    pub fn stream(&mut self, delta: &Delta) {
+    pub fn stream(&mut self, delta: &LiveDelta) {
         let Some(row) = self.0.get_mut(&delta.agent).filter(|_| delta.kind != DeltaKind::Arguments)
         else {
             return;

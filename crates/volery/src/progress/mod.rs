@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use console::Style;
 use volery_core::{Address, EventKind, Message, MessageKind, TimerPurpose, Usage};
-use volery_project::{Delta, Error, EventView, Tone, View, Window};
+use volery_project::{Error, EventView, LiveDelta, Tone, View, Window};
 use volery_spec::text::printable;
 use volery_spec::{AgentId, Spec, TaskId, Tool};
 
@@ -112,7 +112,7 @@ impl ProgressPrinter {
         Ok(())
     }
 
-    pub fn stream(&mut self, delta: &Delta) {
+    pub fn stream(&mut self, delta: &LiveDelta) {
         if let Some(board) = &mut self.board {
             board.stream(delta);
         }

@@ -9,7 +9,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinHandle;
 use volery_fs::make_private;
-use volery_project::{Delta, View};
+use volery_project::{LiveDelta, View};
 use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, SchedulerMode};
 use volery_service::answered_elsewhere;
 
@@ -55,7 +55,7 @@ impl Drop for Followed {
 pub enum FeedEvent {
     /// Something on the screen may be out of date.
     Change,
-    Delta(String, Delta),
+    Delta(String, LiveDelta),
 }
 
 impl ProjectFeed {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use volery_core::RequestId;
-use volery_project::{Delta, DeltaKind};
+use volery_project::{DeltaKind, LiveDelta};
 use volery_spec::AgentId;
 use volery_spec::text::tail;
 
@@ -27,7 +27,7 @@ struct PartialReply {
 }
 
 impl PartialReplies {
-    pub fn add(&mut self, project: String, delta: Delta) {
+    pub fn add(&mut self, project: String, delta: LiveDelta) {
         let stream = self.0.entry((project, delta.agent)).or_default();
         if stream.request != delta.request {
             *stream = PartialReply { request: delta.request, ..PartialReply::default() };

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::text::Span;
 use serde_json::json;
 use volery_core::{AnswerCode, ApprovalId, Escape, RequestId, Timestamp, Usd};
-use volery_project::{ApprovalView, Delta, DeltaKind, Time};
+use volery_project::{ApprovalView, DeltaKind, LiveDelta, Time};
 use volery_spec::Priority;
 
 use super::app::App;
@@ -177,7 +177,7 @@ impl TestScreen {
         let (request, kind, text) = (RequestId(request), DeltaKind::Text, text.into());
         self.app
             .streams
-            .add("aviary".into(), Delta { agent: "pm".into(), request, kind, offset, text });
+            .add("aviary".into(), LiveDelta { agent: "pm".into(), request, kind, offset, text });
     }
 }
 

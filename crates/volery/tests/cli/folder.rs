@@ -160,7 +160,7 @@ fn init_goes_by_the_key_and_its_models_have_prices() {
             let (provider, id) =
                 spec["agents"][agent]["model"].as_str().unwrap().split_once('/').unwrap();
             assert_eq!(provider, vendor);
-            let connection = volery_models::Connection {
+            let connection = volery_models::ProviderAccess {
                 base_url: project.server.url(),
                 key: None,
                 headers: vec![],
