@@ -62,7 +62,7 @@ fn under_change(
                 (Ok(was), Ok(is), Ok(recorded)) if was.rates != is.rates => {
                     recorded.rates = is.rates
                 }
-                (Ok(_), Err(why), _) => *estimate = Err(why),
+                (Ok(_), Err(why), _) => *estimate = Err(why.into()),
                 _ => {}
             }
         }

@@ -9,7 +9,7 @@ use volery_core::{
 };
 use volery_fs::make_private;
 use volery_project::identity::TOKEN_VARIABLE;
-use volery_project::{AgentIdentity, AgentToken, Error, wording};
+use volery_project::{AgentIdentity, AgentToken, Error, NotReady, wording};
 use volery_sandbox::Isolation;
 use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
 use volery_store::Reader;
@@ -57,8 +57,7 @@ pub(super) fn is_confined(context: &ToolContext) -> bool {
 }
 
 impl Launcher<'_> {
-    /// An error says what the user must do.
-    pub(super) fn plan(&self) -> Result<LaunchPlan, String> {
+    pub(super) fn plan(&self) -> Result<LaunchPlan, NotReady> {
         let Self { resources, project, id, coding, .. } = *self;
         let folders = resources.folders(project, id)?;
         let adapter = resources.spec.adapter(&coding.kind);
@@ -72,7 +71,7 @@ impl Launcher<'_> {
             created.map_err(|error| format!("{}: {error}", folder.display()))?;
         }
         let Briefing { options, bypass, instructions, .. } = self.briefing()?;
-        let server = self.server().map_err(|error| error.to_string())?;
+        let server = self.server().map_err(NotReady::new)?;
         let mut env = environment::without_keys(
             &resources.spec,
             volery_coders::own_vendor(&coding.kind, coding.model.as_deref()),
@@ -105,7 +104,7 @@ impl Launcher<'_> {
         Ok(LaunchPlan { launch, folders, context, written_env })
     }
 
-    pub fn briefing(&self) -> Result<Briefing, String> {
+    pub fn briefing(&self) -> Result<Briefing, NotReady> {
         let Self { resources, project, id, coding, .. } = *self;
         let member = resources.member(id)?;
         if let Some(Task { definition, .. }) = project.task_of(id) {

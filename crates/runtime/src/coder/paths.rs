@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use volery_coders::PathRules;
+use volery_project::NotReady;
 use volery_sandbox::{Denied, Masks};
 use volery_spec::{PathGlob, Tool};
 use volery_tools::ToolContext;
 
 use super::launch::is_confined;
 
-/// Looks at the files as they are now. An error says what the user must do.
-pub(super) async fn rules(context: Arc<ToolContext>) -> Result<PathRules, String> {
+/// Looks at the files as they are now.
+pub(super) async fn rules(context: Arc<ToolContext>) -> Result<PathRules, NotReady> {
     let found = tokio::task::spawn_blocking(move || look(&context)).await;
-    found.map_err(|panic| panic.to_string())?.map_err(|why| format!("it was not started: {why}"))
+    found.map_err(NotReady::new)?.map_err(|why| format!("it was not started: {why}").into())
 }
 
 fn look(context: &ToolContext) -> std::io::Result<PathRules> {

@@ -193,7 +193,7 @@ impl OfflineHost {
                 }
                 body
             }
-            Err(why) => json!({"error": why}),
+            Err(why) => json!({"error": why.to_string()}),
         })
     }
 }
