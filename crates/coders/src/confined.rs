@@ -28,7 +28,7 @@ impl CliSandbox {
 
         let folders = launch.server.command.parent().into_iter();
         let folders = folders.chain(self.installation.programs.iter().map(Path::new));
-        let mut lines = Vec::new();
+        let mut lines = vec![self.choose_program(program)?];
         for folder in folders {
             lines.push(format!("PATH=\"$PATH\":{}", quote(&folder.to_string_lossy())?));
         }
@@ -52,10 +52,6 @@ impl CliSandbox {
                 _ => Some(format!("export BASH_ENV={file}")),
             });
         }
-        // Its usual name may be a link in a folder that the sandbox does not see.
-        let real = quote(&self.installation.real.to_string_lossy())?;
-        lines.push(format!("program={}", quote(&program.name)?));
-        lines.push(format!("[ -x \"$program\" ] || program={real}"));
         let args = program.args.iter().map(|arg| quote(arg)).collect::<Result<Vec<_>, _>>()?;
         lines.push(format!("exec \"$program\" {}", args.join(" ")));
         command.script = lines.join("\n");
@@ -63,6 +59,24 @@ impl CliSandbox {
             true => Err("its command line is over 128 KiB: shorten its instructions".into()),
             false => Ok(command),
         }
+    }
+
+    /// Shell code that sets `program`.
+    fn choose_program(&self, program: &Program) -> Result<String, String> {
+        let real = quote(&self.installation.real.to_string_lossy())?;
+        let Some(name) = &self.installation.name_in_image else {
+            // Its usual name may be a link in a folder that the sandbox does not see.
+            let usual = quote(&program.name)?;
+            return Ok(format!("program={usual}\n[ -x \"$program\" ] || program={real}"));
+        };
+        let missing = quote(&format!("neither the image nor this machine has {name}"))?;
+        // An agent can write to the folder that is last on the `PATH`.
+        let own = format!("$(PATH=${{PATH%:\"$HOME\"/.local/bin}}; command -v {})", quote(name)?);
+        let (first, second) = if name.contains('/') { (real, quote(name)?) } else { (own, real) };
+        Ok(format!(
+            "program={first}\n[ -x \"$program\" ] || program={second}\n\
+             [ -x \"$program\" ] || {{ echo {missing} >&2; exit 127; }}"
+        ))
     }
 }
 

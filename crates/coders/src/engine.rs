@@ -84,6 +84,12 @@ pub fn locate(
     find_program(name, path).ok_or_else(|| format!("`{name}` is not on PATH: {advice}"))
 }
 
+/// The name or the path of the CLI's program, as it is configured.
+pub fn program_name<'a>(kind: &AgentKind, adapter: &'a Adapter) -> Option<&'a str> {
+    let known = CliKind::known(kind).and_then(CliKind::product).map(|(name, _)| name);
+    adapter.command.as_deref().or(known)
+}
+
 /// The one vendor whose key the CLI may be given.
 pub fn own_vendor(kind: &AgentKind, model: Option<&str>) -> Option<&'static Vendor> {
     Vendor::named(match CliKind::known(kind)? {
@@ -98,9 +104,8 @@ pub fn own_vendor(kind: &AgentKind, model: Option<&str>) -> Option<&'static Vend
 impl Launch {
     /// The CLI with the user's own arguments.
     pub(crate) fn program(&self) -> Program {
-        let known = CliKind::known(&self.kind).and_then(CliKind::product).map(|(name, _)| name);
         Program {
-            name: self.adapter.command.as_deref().or(known).unwrap_or(self.kind.as_str()).into(),
+            name: program_name(&self.kind, &self.adapter).unwrap_or(self.kind.as_str()).into(),
             args: self.adapter.args.clone(),
             cwd: self.cwd.clone(),
             env: self.env.clone(),

@@ -20,6 +20,10 @@ pub struct Installation {
     pub paths: Vec<PathBuf>,
     /// The folder of its interpreter, for `PATH`.
     pub programs: Vec<PathBuf>,
+    /// With no link in its path.
+    pub interpreter: Option<PathBuf>,
+    /// In a container, the program as it was configured. The image may have it.
+    pub name_in_image: Option<String>,
 }
 
 impl Installation {
@@ -38,6 +42,10 @@ impl Installation {
     }
 
     fn of_program(program: &Path, path: &OsStr) -> Self {
+        // Only an image can have it.
+        if program.is_relative() {
+            return Self::default();
+        }
         let real = program.canonicalize().unwrap_or(program.into());
         let mut found = Self { real: real.clone(), ..Self::default() };
         found.add(program);
@@ -48,6 +56,7 @@ impl Installation {
             let prefix = folder.parent().filter(|_| folder.ends_with("bin"));
             found.paths.extend(prefix.iter().flat_map(|it| [it.join("bin"), it.join("lib")]));
             found.programs.push(folder.into());
+            found.interpreter = Some(interpreter.clone());
             // Some installers put a script beside the packages that it starts.
             found.paths.push(real.with_file_name("node_modules"));
         }

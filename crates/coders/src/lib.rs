@@ -31,7 +31,7 @@ pub use contract::{
     ToolServer, TurnCommand, TurnOutcome,
 };
 use engine::CliKind;
-pub use engine::{locate, own_vendor};
+pub use engine::{locate, own_vendor, program_name};
 pub use home::CliHome;
 pub use installation::Installation;
 pub use pane::interactive;

@@ -17,6 +17,15 @@ pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, Str
     )
 }
 
+/// Like [`locate`], but a CLI in a container may be the image's own. Only starting it tells.
+pub fn program_for(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, String> {
+    let adapter = spec.adapter(kind);
+    let has_image = !volery_sandbox::backend(spec.backend.kind).uses_local_programs();
+    let in_image = volery_coders::program_name(kind, &adapter);
+    let in_image = in_image.filter(|_| has_image && adapter.wants_sandbox());
+    locate(spec, kind, root).or_else(|why| in_image.map(PathBuf::from).ok_or(why))
+}
+
 /// Chooses the multiplexer for a task, and the place of its pane.
 pub fn plan_pane(
     spec: &Spec,

@@ -20,7 +20,7 @@ pub mod view;
 pub mod wording;
 mod worktree;
 
-pub use engines::{locate, plan_pane};
+pub use engines::{locate, plan_pane, program_for};
 pub use error::{Error, ErrorKind, at};
 pub use home::{Home, Origin, ProjectDir, Reservation};
 pub use identity::{AgentIdentity, AgentToken};

@@ -1,7 +1,7 @@
 //! What the rest of Volery may ask of a back end. No other crate needs to know which one it has.
 
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -51,6 +51,16 @@ pub trait SandboxBackend: Sync {
     /// Whether commands use the programs that are installed on this machine.
     fn uses_local_programs(&self) -> bool {
         true
+    }
+
+    /// Where commands must be given this real path, if its own place belongs to an image.
+    fn machine_path(&self, _real: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// Where a command that has a proxy finds Volery's executable, if the back end brings it along.
+    fn own_executable(&self) -> Option<PathBuf> {
+        None
     }
 
     /// Whether a mount whose source is missing stops all work until a person mends it.

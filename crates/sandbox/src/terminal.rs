@@ -7,9 +7,11 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
 use volery_spec::Backend;
 
 use crate::backend::Owner;
@@ -58,7 +60,9 @@ impl TerminalJob {
 
     async fn run(self) -> io::Result<i32> {
         let Self { settings, project, proxy, isolation, mut command } = self;
-        let owner = Owner { project, proxy, ..Owner::default() };
+        // The project process removes what has its own label, and this is to outlive it.
+        let project = format!("{project} (pane)");
+        let owner = Owner { project, proxy, on_progress: Some(Arc::new(|text| tell(&text))) };
         let sandbox = backend(settings.kind).open(&settings, owner).map_err(io::Error::other)?;
         if sandbox.isolation() != isolation {
             return Err(io::Error::other(format!("{isolation} does not work in this pane")));
@@ -70,9 +74,18 @@ impl TerminalJob {
         let guarded = command.guarded.clone();
         // The command becomes the terminal's owner, so that it gets Ctrl-C and changes of size.
         os::give_up_terminal();
-        let child = sandbox.spawn_on(terminal.try_clone()?.into(), command)?;
+        let mut terminated = signal(SignalKind::terminate())?;
+        let mut child = sandbox.spawn_on(terminal.try_clone()?.into(), command)?;
+        let ended = async {
+            tokio::select! {
+                _ = child.wait() => {}
+                // A container's processes are not this one's children, so they miss the pane's TERM.
+                _ = terminated.recv(), if isolation == Isolation::Docker => child.stop(),
+            }
+            child.wait_with_output().await
+        };
         let output = tokio::select! {
-            output = child.wait_with_output() => output.map_err(io::Error::other)?,
+            output = ended => output.map_err(io::Error::other)?,
             never = check_while_drawing(guarded, terminal) => match never {},
         };
         output.undone.iter().for_each(|report| tell(report));

@@ -41,13 +41,16 @@ pub(super) async fn all(spec: &Spec, root: &Path) -> Vec<Finding> {
     ];
     for kind in spec.agent_kinds().map(AgentKind::from).filter(|kind| !kind.is_built_in()) {
         let mut used = spec.agents.values().filter_map(AgentSpec::coder).chain(&spec.submit.agent);
+        let program = volery_project::locate(spec, &kind, root);
+        let is_left_to_image =
+            program.is_err() && volery_project::program_for(spec, &kind, root).is_ok();
         checks.push(ProgramCheck {
             area: "coding CLI",
             subject: kind.to_string(),
-            program: volery_project::locate(spec, &kind, root),
+            program,
             flag: spec.adapter(&kind).command.is_none().then_some("--version"),
             min_version: [0, 0],
-            is_needed: used.any(|used| *used == kind),
+            is_needed: !is_left_to_image && used.any(|used| *used == kind),
         });
     }
     let probes: Vec<_> = checks.into_iter().map(|checks| tokio::spawn(checks.examine())).collect();

@@ -258,7 +258,7 @@ impl Resources {
         let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
         let coders: Vec<NotReady> = coders
             .filter_map(|kind| {
-                volery_project::locate(&self.spec, kind, &self.root).err().map(Into::into)
+                volery_project::program_for(&self.spec, kind, &self.root).err().map(Into::into)
             })
             .collect();
         let packs: Vec<NotReady> = self.packs.iter().filter_map(|pack| pack.fault()).collect();

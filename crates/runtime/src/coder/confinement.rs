@@ -14,7 +14,7 @@ use volery_spec::{AdapterProtocol, AgentId, Network};
 use volery_tools::ToolContext;
 
 use super::launch::LaunchPlan;
-use super::{TurnEvent, gateway, tool_server};
+use super::{TurnEvent, container, gateway, tool_server};
 use crate::agent::Resources;
 
 const BRIEFING: &str = "You run in a sandbox, and reach the network only through the proxy that \
@@ -63,7 +63,12 @@ pub(super) async fn confine(
             home.write(&context.home)?;
         }
 
-        let installation = launch.installation();
+        let (mut installation, backend) = (launch.installation(), context.backend());
+        if !backend.uses_local_programs() {
+            let adapter = resources.spec.adapter(&launch.kind);
+            let cli = (&mut installation, &mut launch);
+            container::mount_programs(backend, &adapter, cli, &mut command);
+        }
         let own = [launch.scratch.clone(), launch.server.command.clone()];
         let checkout = resources.project.canonicalize().unwrap_or(resources.project.clone());
         let users = home.shared.iter().chain(&installation.paths);

@@ -82,7 +82,7 @@ impl Launcher<'_> {
             .map_err(|error| format!("the env of `{}`: {error}", coding.kind))?;
         let written_env: BTreeMap<_, _> = written.into_iter().chain(context.env.clone()).collect();
         env.extend(written_env.clone().into_iter().chain(server.env.clone()));
-        let program = volery_project::locate(&resources.spec, &coding.kind, &resources.root)?;
+        let program = volery_project::program_for(&resources.spec, &coding.kind, &resources.root)?;
         let launch = Launch {
             kind: coding.kind.clone(),
             adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },

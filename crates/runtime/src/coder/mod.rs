@@ -2,6 +2,7 @@
 
 mod actions;
 mod confinement;
+mod container;
 mod events;
 mod gateway;
 mod launch;

@@ -129,7 +129,7 @@ impl<'a> Submitter<'a> {
             return Err(Refusal::Invalid("that is not the name of a model".into()));
         }
         match (kind.is_built_in(), model) {
-            (false, _) => volery_project::locate(self.spec, kind, &self.root)
+            (false, _) => volery_project::program_for(self.spec, kind, &self.root)
                 .map(drop)
                 .map_err(Refusal::NotReady),
             (true, None) => Err(Refusal::Invalid(

@@ -64,7 +64,6 @@ impl ExecutableCopy {
     }
 
     /// The file that starts it in a container.
-    #[allow(dead_code)]
     pub fn launcher() -> PathBuf {
         Path::new(Self::MOUNT).join(LAUNCHER)
     }

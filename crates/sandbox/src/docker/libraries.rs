@@ -1,7 +1,8 @@
 //! What a program of this machine needs in order to start in an image with another C library, or none.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -32,7 +33,7 @@ impl Libraries {
         let mut files = BTreeSet::new();
         for program in programs {
             let Self { loader, shared } = Self::of(program)?;
-            files.extend(loader.into_iter().chain(shared));
+            files.extend(loader.into_iter().chain(shared).filter(|file| is_elf(file)));
         }
         Ok(files.into_iter().collect())
     }
@@ -48,6 +49,14 @@ impl Libraries {
         }
         found
     }
+}
+
+/// A program can name any file as its loader.
+fn is_elf(path: &Path) -> bool {
+    let mut start = [0; 4];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"\x7fELF"
 }
 
 #[cfg(test)]

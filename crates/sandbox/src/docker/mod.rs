@@ -22,6 +22,7 @@ mod terminal;
 mod thread;
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,7 @@ use volery_spec::{Backend, BackendKind, Deferred, Network, NetworkSetting, Proxy
 
 use self::container::ContainerFilter;
 use self::engine::Engine;
+use self::executable::ExecutableCopy;
 use self::image::Image;
 pub(crate) use self::ports::{PORT_OPENER, run_port_opener};
 pub(crate) use self::reaper::{REAPER, run_reaper};
@@ -39,9 +41,12 @@ use self::spawner::Containers;
 pub(crate) use self::terminal::{TERMINAL_TAKER, run_terminal_taker};
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
 use crate::bounds_health;
+use crate::layout::SYSTEM_FOLDERS;
 use crate::sandbox::Sandbox;
 
 const NAME: &str = "Docker";
+/// Where a container has what it is given of this machine's system folders.
+const MACHINE_FOLDER: &str = "/dev/.volery-machine";
 
 pub(crate) struct DockerBackend;
 
@@ -96,6 +101,15 @@ impl SandboxBackend for DockerBackend {
 
     fn uses_local_programs(&self) -> bool {
         false
+    }
+
+    fn machine_path(&self, real: &Path) -> Option<PathBuf> {
+        let is_taken = SYSTEM_FOLDERS.iter().any(|folder| real.starts_with(folder));
+        Some(Path::new(MACHINE_FOLDER).join(real.strip_prefix("/").ok()?)).filter(|_| is_taken)
+    }
+
+    fn own_executable(&self) -> Option<PathBuf> {
+        Some(ExecutableCopy::launcher())
     }
 
     fn requires_mount_sources(&self) -> bool {

@@ -41,7 +41,7 @@ impl MountPlan {
             )));
         }
         let real = real_mounts(&layout);
-        let mut mounts = host_paths(&real, &layout);
+        let mut mounts = host_paths(&real, &layout, &command.cwd);
         add_aliases(&mut mounts, &real, &layout);
         check_targets(command, &mounts)?;
         add_temp(&mut mounts, &layout).map_err(RunError::not_started)?;
@@ -136,13 +136,14 @@ fn start_folder(command: &Command, layout: &Layout, mounts: &Mounts) -> Result<P
 
 /// A folder is also mounted at its path on this machine, so that Git worktrees and absolute
 /// symlinks work. That mount is left out for an aliased folder if it would cover the image's own
-/// folders or another alias.
-fn host_paths(real: &Mounts, layout: &Layout) -> Mounts {
+/// folders or another alias, unless the command asks to start there, as a coding CLI does.
+fn host_paths(real: &Mounts, layout: &Layout, cwd: &Path) -> Mounts {
     let system = SYSTEM_FOLDERS.iter().chain(&["/proc", "/sys", "/dev"]).map(Path::new);
     let taken = system.chain(layout.aliases.iter().map(|alias| &*alias.name));
     let makes_way = |path: &Path| {
+        let covers = |it: &Path| path.starts_with(it) && (path == it || path != cwd);
         layout.aliases.iter().any(|alias| alias.real == path)
-            && (Path::new("/tmp").starts_with(path) || taken.clone().any(|it| path.starts_with(it)))
+            && (Path::new("/tmp").starts_with(path) || taken.clone().any(covers))
     };
     // A hidden or protected path goes with the folder that it lies in.
     let given = layout.rules.iter().filter(|rule| rule.access <= Access::Write);

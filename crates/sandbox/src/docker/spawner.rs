@@ -74,6 +74,9 @@ impl Containers {
         const ATTEMPTS: usize = 5;
         job::check(&command)?;
         let command = Arc::new(command);
+        let lock = control.ends.lock.as_ref().map(rustix::fs::fstat).transpose();
+        let lock = lock.map_err(RunError::not_started)?;
+        let lock = lock.map(|file| format!("{}:{}", file.st_dev, file.st_ino));
         let is_background = control.options.is_background;
         let shared = tokio::select! {
             biased;
@@ -86,7 +89,7 @@ impl Containers {
             // Fetching an image may take minutes.
             let container = tokio::select! {
                 biased;
-                container = self.container(plan, &command, shared.as_ref()) => container?,
+                container = self.container(plan, &command, (shared.as_ref(), lock.clone())) => container?,
                 () = control.stop.requested() => return Ok(ProcessOutput::stopped_before_start()),
             };
             let Some(mut container) = container else { continue };
@@ -104,7 +107,7 @@ impl Containers {
         &self,
         plan: MountPlan,
         command: &Command,
-        shared: Option<&Arc<SharedNetwork>>,
+        (shared, lock): (Option<&Arc<SharedNetwork>>, Option<String>),
     ) -> Result<Option<Container>, RunError> {
         let network = command.network;
         let joins = shared.map(|shared| shared.name.clone());
@@ -113,7 +116,7 @@ impl Containers {
             network,
             link: command.proxy.clone(),
             joins,
-            lock: None,
+            lock,
         };
         // An idle container on this network with another setup is out of date, and is dropped here.
         let kept: Vec<_> =

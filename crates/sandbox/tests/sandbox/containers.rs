@@ -108,6 +108,9 @@ fn a_mount_of_a_system_folder_leaves_the_image_alone(scene: &Scene) {
     command.view.visible.push(visible("/usr".as_ref(), Some("/mnt/usr"), false));
     command.cwd = "/workspace".into();
     assert_eq!(scene.output(command), "/workspace\n");
+    let mut command = Command { cwd: "/usr/share".into(), ..scene.command("pwd") };
+    command.view.visible.push(visible(&command.cwd, Some("/mnt/share"), false));
+    assert_eq!(scene.output(command), "/usr/share\n");
 }
 
 fn limits_hold_and_a_lack_of_memory_is_named(scene: &Scene) {

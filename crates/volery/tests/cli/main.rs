@@ -27,6 +27,7 @@ mod control_room;
 mod crash;
 mod delegating;
 mod docker;
+mod docker_coders;
 mod docker_network;
 mod doctor;
 mod examples;
