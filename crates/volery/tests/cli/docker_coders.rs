@@ -5,6 +5,7 @@ use std::io::Write;
 
 use serde_json::json;
 use volery_testkit::coders::Cli::{self, Claude, Codex};
+use volery_testkit::coders::Request;
 use volery_testkit::{Image, docker, program};
 
 use crate::coders::for_both;
@@ -28,10 +29,18 @@ fn in_image(image: &Image, more: &str) -> Option<Project> {
     Some(project)
 }
 
+/// Answers with a command, and returns the request that has its output.
+#[track_caller]
+fn after(project: &Project, request: Request, command: &str) -> Request {
+    let cli = request.0.cli().unwrap();
+    request.shell(command);
+    project.server.next_of(cli)
+}
+
 fn this_machines_cli_works_in_an_image_that_has_glibc(cli: Cli) {
     let Some(image) = Image::busybox_and(WITH_BASH) else { return };
     let Some(project) = in_image(&image, "") else { return };
-    project.write_home("diary", "the-heron-nests-at-midnight");
+    project.write("../home/diary", "the-heron-nests-at-midnight");
     project.write("site/birds", "wrens");
     let site = FileServer::of(&project.root().join("site"));
     let task = project.hand_over("Add a list.", &["--agent", cli.kind(), "--worktree"]);
@@ -41,21 +50,23 @@ fn this_machines_cli_works_in_an_image_that_has_glibc(cli: Cli) {
     let command = format!(
         "sort birds.txt > sorted.txt; echo $(ls /sys/class/net) alone; env; cat {}
          wget -qO- http://127.0.0.1:{}/birds",
-        project.home_file("diary").display(),
+        project.scratch.path().join("home/diary").display(),
         site.port
     );
-    let request = project.after(project.server.next_of(cli), &command);
+    let request = after(&project, project.server.next_of(cli), &command);
     let seen = request.new_messages();
     has(&seen, "lo alone");
     has(&seen, "wrens");
     for hidden in ["eth0", "nests", KEY, "VOLERY_AGENT_TOKEN"] {
         lacks(&seen, hidden);
     }
-    project.after(request, "volery task report --type completed -m Listed.").say("Bye.");
+    after(&project, request, "volery task report --type completed -m Listed.").say("Bye.");
     let outcome = project.outcome(0, &task);
     assert_eq!(outcome["summary"], "Listed.");
     assert_eq!(outcome["files_changed"], json!(["birds.txt", "sorted.txt"]));
-    assert!(!project.has_asked());
+    assert!(
+        !project.column(&["events", "-n", "500"], "type").contains(&json!("approval.requested"))
+    );
     image.wait_until_unused();
 }
 
@@ -76,7 +87,7 @@ fn a_killed_host_leaves_one_container_to_the_next(cli: Cli) {
     let Some(image) = Image::busybox_and(WITH_BASH) else { return };
     let Some(project) = in_image(&image, "") else { return };
     let task = project.hand_over("Count the owls.", &["--agent", cli.kind(), "--worktree"]);
-    let _unanswered = project.after(project.server.next_of(cli), "echo tawny | tee -a count");
+    let _unanswered = after(&project, project.server.next_of(cli), "echo tawny | tee -a count");
     let [old] = &image.containers()[..] else { panic!("{:?}", image.containers()) };
     // It cannot end by itself now.
     docker(&["pause", old]);
@@ -96,7 +107,7 @@ fn a_pane_keeps_its_container_when_the_project_process_ends(cli: Cli) {
     let Some(project) = in_image(&image, "multiplexer: tmux") else { return };
     let task = project.hand_over("Count the owls.", &["--agent", cli.kind(), "--worktree"]);
     let request = project.server.next_with_tools(cli);
-    project.after(request, "ls /sys/class/net > owls.txt").say("Which wood?");
+    after(&project, request, "ls /sys/class/net > owls.txt").say("Which wood?");
     let containers = image.containers();
     project.kill_host();
 

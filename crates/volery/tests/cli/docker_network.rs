@@ -161,3 +161,24 @@ backend:
     next.say("Done.");
     run.exits(0);
 }
+
+#[test]
+fn a_background_server_is_reached_by_later_calls_and_ends_with_the_run() {
+    let Some(image) = Image::busybox() else { return };
+    let (project, listed, _) = listing(&image);
+    let run = project.spawn(&["run", "-m", "Go."]);
+    let fetch = format!("wget -qO- http://127.0.0.1:{}/birds", listed.port);
+    let serve = format!("{fetch} > copy; httpd -p 8080; echo up; sleep 600");
+    project.server.next().calls([("shell_exec", json!({"command": serve, "background": true}))]);
+    let mut next = project.server.next();
+    while !next.last().contains("up") {
+        next.call("shell_process", json!({"process": 1, "waitMs": 60_000}));
+        next = project.server.next();
+    }
+    next.calls([shell(&format!("wget -Y off -qO- http://127.0.0.1:8080/copy; {fetch}"))]);
+    let next = project.server.next();
+    assert_eq!(next.last(), "wrens\nwrens\n[exit code 0]");
+    next.say("Done.");
+    run.exits(0);
+    assert_eq!(image.containers(), [""; 0]);
+}
