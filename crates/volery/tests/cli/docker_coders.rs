@@ -123,7 +123,7 @@ fn a_pane_keeps_its_container_when_the_project_process_ends(cli: Cli) {
 
 #[test]
 fn the_images_own_cli_comes_first_and_need_not_be_on_this_machine() {
-    let own = r"printf '#!/bin/sh\necho from the image > found.txt' > bin/wren
+    let own = r"printf '#!/bin/sh\necho from the image' > bin/wren
         chmod 755 bin/wren; cp bin/wren bin/heron";
     let Some(image) = Image::busybox_and(own) else { return };
     let adapter = |name| format!("{name}: {{ protocol: command, command: {name} }}");
@@ -133,7 +133,7 @@ fn the_images_own_cli_comes_first_and_need_not_be_on_this_machine() {
     let programs = project.scratch.path().join("programs");
     fs::create_dir(&programs).unwrap();
     for name in ["wren", "crow"] {
-        let script = "printf '#!/bin/sh\\necho from the machine > found.txt' > $0; chmod 755 $0";
+        let script = "printf '#!/bin/sh\\necho from the machine' > $0; chmod 755 $0";
         let mut sh = std::process::Command::new("sh");
         assert!(sh.args(["-c", script]).arg(programs.join(name)).status().unwrap().success());
     }
@@ -141,8 +141,8 @@ fn the_images_own_cli_comes_first_and_need_not_be_on_this_machine() {
         .env
         .push(("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap())));
     for (name, place) in [("wren", "image"), ("crow", "machine"), ("heron", "image")] {
-        project.outcome(0, &project.hand_over("Go.", &["--agent", name]));
-        assert_eq!(project.file("found.txt").unwrap(), format!("from the {place}\n"));
+        let outcome = project.outcome(0, &project.hand_over("Go.", &["--agent", name]));
+        assert_eq!(outcome["summary"], format!("from the {place}"));
     }
     let failed = project.outcome(1, &project.hand_over("Go.", &["--agent", "dodo"]));
     has(&failed.to_string(), "neither the image nor this machine has dodo");
@@ -159,12 +159,12 @@ fn a_system_program_and_its_interpreter_cover_nothing_of_the_image() {
         "adapters: {{ own: {{ protocol: command, command: ./cli.js }} }}\nbackend: {{ image: '{}' }}",
         image.0
     ));
-    let code = r#"require("child_process").execSync("readlink /usr/bin/ls > found.txt")"#;
+    let code = r#"require("child_process").execSync("readlink /usr/bin/ls", {stdio: "inherit"})"#;
     project.write("cli.js", &format!("#!/usr/bin/env node\n{code}"));
     let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
     fs::set_permissions(project.root().join("cli.js"), executable).unwrap();
-    project.outcome(0, &project.hand_over("Go.", &["--agent", "own"]));
-    assert_eq!(project.file("found.txt").unwrap(), "busybox\n");
+    let outcome = project.outcome(0, &project.hand_over("Go.", &["--agent", "own"]));
+    assert_eq!(outcome["summary"], "busybox");
 }
 
 #[test]
