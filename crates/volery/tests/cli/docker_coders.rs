@@ -11,10 +11,12 @@ use volery_testkit::{Image, docker, program};
 use crate::coders::for_both;
 use crate::docker_network::FileServer;
 use crate::harness::*;
+use crate::task_branches::git;
 
 for_both!(
     this_machines_cli_works_in_an_image_that_has_glibc,
     this_machines_cli_works_in_busybox,
+    a_cli_commits_in_its_own_git_directory,
     a_killed_host_leaves_one_container_to_the_next,
     a_pane_keeps_its_container_when_the_project_process_ends
 );
@@ -81,6 +83,31 @@ fn this_machines_cli_works_in_busybox(cli: Cli) {
     }
     project.server.next_of(cli).complete("Listed.", &project.server);
     assert_eq!(project.outcome(0, &task)["files_changed"], json!(["birds.txt"]));
+}
+
+fn a_cli_commits_in_its_own_git_directory(cli: Cli) {
+    let Some(image) = Image::debian() else { return };
+    let Some(project) = in_image(&image, "") else { return };
+    let task = project.hand_over("Add a list.", &["--agent", cli.kind(), "--worktree"]);
+    let script = "echo wren > birds; git add -A; git commit -qm Mine; git branch -f main HEAD";
+    after(&project, project.server.next_of(cli), script).complete("Listed.", &project.server);
+    project.outcome(0, &task);
+    let subject = |branch: &str| git(&project, &["log", "-1", "--format=%s", branch]);
+    assert_eq!(subject(&format!("volery/{task}")), "Mine\n");
+    assert_ne!(subject("HEAD"), "Mine\n");
+}
+
+#[test]
+fn a_cli_that_runs_out_of_memory_names_the_limit() {
+    let Some(image) = Image::busybox() else { return };
+    let project = Project::new(&format!(
+        "adapters: {{ hog: {{ protocol: command, command: sh, args: [hog.sh] }} }}
+backend: {{ image: '{}', docker: {{ memory_mb: 64 }} }}",
+        image.0
+    ));
+    project.write("hog.sh", "exec dd if=/dev/zero of=/dev/null bs=200M count=1");
+    project.outcome(1, &project.hand_over("Go.", &["--agent", "hog"]));
+    has(&json!(project.json(&["events"])).to_string(), "backend.docker.memory_mb");
 }
 
 fn a_killed_host_leaves_one_container_to_the_next(cli: Cli) {

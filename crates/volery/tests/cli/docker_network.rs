@@ -182,3 +182,23 @@ fn a_background_server_is_reached_by_later_calls_and_ends_with_the_run() {
     run.exits(0);
     assert_eq!(image.containers(), [""; 0]);
 }
+
+#[test]
+fn calls_in_a_worktree_keep_one_container_with_the_proxy() {
+    let Some(image) = Image::debian() else { return };
+    let project = Project::new(&format!(
+        "agents: {{ solo: {{ tools: [shell.exec], workspace: worktree }} }}
+backend: {{ image: '{}', network: {{ download: [birds.example] }} }}",
+        image.0
+    ));
+    project.commit_all();
+    let run = project.spawn(&["run", "-m", "Go."]);
+    let commit = || shell("cat /etc/hostname; echo >> log; git add -A; git commit -qm Mine");
+    project.server.next().calls([commit(), commit(), commit()]);
+    let next = project.server.next();
+    let results = next.new_messages();
+    assert!(results.iter().all(|it| *it == results[0]), "{results:?}");
+    has(results[0], "[exit code 0]");
+    next.say("Done.");
+    run.exits(0);
+}
