@@ -39,7 +39,9 @@ impl ServerSandbox {
     }
 
     pub(crate) fn spawn(&self) -> io::Result<Child> {
-        let spawned = self.sandbox.spawn(self.command.clone(), SpawnOptions::PIPED);
+        // So it is stopped, and then restarted, if a hidden file is replaced and loses its cover.
+        let options = SpawnOptions::PIPED.in_background();
+        let spawned = self.sandbox.spawn(self.command.clone(), options);
         spawned.map_err(|error| io::Error::other(error.reason()))
     }
 

@@ -165,3 +165,23 @@ fn a_host_that_is_not_listed_is_named_and_listing_it_restarts_the_server() {
     first.say("Done.");
     assert!(project.server.next().tool_names().contains(&"mcp_birds_probe"));
 }
+
+#[test]
+fn a_hidden_file_that_the_user_replaces_is_hidden_again() {
+    let Some(_) = program("bwrap") else { return };
+    let project = Project::new("");
+    project.write("server.sh", &format!("echo >> ~/starts\n{SERVER}"));
+    project.write("private.txt", "old");
+    project
+        .write("probe.sh", "[ $(wc -l < ~/starts) = 2 ] || sleep 600; cat private.txt; echo anew");
+    configure(&project, "command: sh, args: [server.sh]", "sandbox: bubblewrap");
+    let _run = project.spawn(&["run"]);
+    let mut request = project.server.next();
+    project.write("saved", "REACHED");
+    fs::rename(project.root().join("saved"), project.root().join("private.txt")).unwrap();
+    for _ in 0..2 {
+        request.call("mcp_birds_probe", json!({}));
+        request = project.server.next();
+    }
+    assert_eq!(request.last(), "anew;");
+}
