@@ -64,13 +64,14 @@ pub(super) async fn confine(
         }
 
         let (mut installation, backend) = (launch.installation(), context.backend());
+        let checkout = resources.project.canonicalize().unwrap_or(resources.project.clone());
         if !backend.uses_local_programs() {
+            installation.paths.retain(|path| !is_led_out_of(&checkout, path));
             let adapter = resources.spec.adapter(&launch.kind);
             let cli = (&mut installation, &mut launch);
             container::mount_programs(backend, &adapter, cli, &mut command);
         }
         let own = [launch.scratch.clone(), launch.server.command.clone()];
-        let checkout = resources.project.canonicalize().unwrap_or(resources.project.clone());
         let users = home.shared.iter().chain(&installation.paths);
         show(&mut command, users.filter(|path| !is_led_out_of(&checkout, path)).chain(&own));
         command.view.hidden.extend(home.private);
