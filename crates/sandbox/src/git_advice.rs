@@ -39,7 +39,30 @@ impl GitAdvice {
 
     /// For the model, once the command's changes have been undone. Blocks.
     pub fn after(&self, output: &ProcessOutput) -> Vec<String> {
-        self.on_hidden(output).into_iter().chain(self.on_left_behind()).collect()
+        let all = [self.on_hidden(output), self.on_refused(output), self.on_left_behind()];
+        all.into_iter().flatten().collect()
+    }
+
+    /// A rebase or a merge gives up at a file that a mount keeps, with other files already changed.
+    fn on_refused(&self, output: &ProcessOutput) -> Option<String> {
+        let said = [&output.stdout.head, &output.stderr.head];
+        let is_named = |path: &&PathBuf| {
+            let name = git_index::top_of(path).and_then(|top| path.strip_prefix(top).ok());
+            let complaint = name.map(|it| format!("unable to unlink old '{}'", it.display()));
+            complaint.is_some_and(|it| said.iter().any(|text| text.contains(&it)))
+        };
+        self.before.keys().find(is_named)?;
+        let now = git_index::entries(&self.fixed, &self.layout);
+        let is_kept =
+            |path: &&PathBuf| now.get(*path).is_some_and(|it| it.id == self.before[*path].id);
+        let refused: Vec<_> = self.before.keys().filter(is_named).filter(is_kept).collect();
+        refused.first()?;
+        Some(format!(
+            "Commands may not change hooks or other protected paths, so Git could not replace {} \
+             and stopped halfway. It may have changed or removed other files: read `git status`, \
+             and put those back with `git restore`. Do not try again, and leave that merge to the user.",
+            pathspecs(":/", refused)
+        ))
     }
 
     fn on_hidden(&self, output: &ProcessOutput) -> Option<String> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use url::Url;
 use volery_proxy::{AgentProxy, Destination, NetworkRules};
 use volery_sandbox::{
-    Command, Denied, FileView, Guard, Guarded, Sandbox, SandboxBackend, Temp, Visible,
+    Command, Denied, FileView, Guard, Guarded, Layout, Sandbox, SandboxBackend, Temp, Visible,
 };
 use volery_secrets::Secrets;
 use volery_spec::{Mount, Network, Spec, Workspace};
@@ -79,7 +79,8 @@ impl ToolContext {
         // `home` and `temp` are not guarded: test suites make repositories with hooks there, and no
         // person runs Git in them.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
-        let folders = mounts.chain([&self.workspace, &self.own_artifacts]).cloned().collect();
+        let top = self.git.top_above(&self.workspace).unwrap_or(&self.workspace);
+        let folders = mounts.chain([top, &self.own_artifacts]).cloned().collect();
         let command = Command {
             script: String::new(),
             cwd: self.start().into(),
@@ -92,7 +93,11 @@ impl ToolContext {
             proxy,
         };
         let granted = self.git.grant(command, self.sandbox.isolation()).await;
-        granted.map_err(|error| format!("Git could not be set up for the command: {error}"))
+        let command = granted.map_err(|error| format!("Git could not be set up: {error}"))?;
+        // Git's settings have a substitute if they hold credentials. Landlock shows the original.
+        let settings = command.view.substitutes.iter().filter(|it| it.path.ends_with("config"));
+        settings.for_each(|it| self.secrets.learn_file(&it.path));
+        Ok(command)
     }
 
     /// Whether `backend.network` names the URL's host.
@@ -117,6 +122,8 @@ impl ToolContext {
         for folder in [&self.workspace, &self.home, &self.temp, &self.own_artifacts] {
             // Checking first takes one system call, where creating takes two.
             if !folder.is_dir() {
+                // A command may have put a symlink on the way to a workspace in a worktree.
+                Layout::of(&self.basic_view()).map_err(|error| error.to_string())?;
                 let failed =
                     |error: io::Error| format!("cannot create {}: {error}", folder.display());
                 std::fs::create_dir_all(folder).map_err(failed)?;
@@ -139,10 +146,11 @@ impl ToolContext {
         ];
         let mounts = (self.mounts.iter())
             .map(|mount| visible(&mount.source, Some(mount.target.clone()), !mount.readonly));
+        let top = self.git.top_above(&self.workspace).map(|top| visible(top, None, true));
         let is_tmp = self.sandbox.isolation().has_mounts();
         FileView {
             temp: Some(Temp { path: self.temp.clone(), is_tmp }),
-            visible: folders.into_iter().chain(mounts).collect(),
+            visible: folders.into_iter().chain(mounts).chain(top).collect(),
             hidden: self.hidden.clone(),
             checkout: Some(self.project.clone()),
             ..FileView::default()
@@ -189,7 +197,8 @@ impl ToolContext {
 
     /// How a model is told of a folder.
     pub fn name(&self, path: &Path, alias: &Path) -> String {
-        self.backend().describe_folder(path, alias)
+        let keeps_path = self.backend().uses_aliases() && path == self.start();
+        self.backend().describe_folder(path, if keeps_path { path } else { alias })
     }
 
     /// Where commands start. The workspace keeps its real path on every back end if Git must find

@@ -5,13 +5,15 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
+use volery_fs::open_folder_exact;
 use volery_sandbox::{Access, Command, FileView, Isolation, Layout, Substitute, Visible};
 
 use crate::checkout::{Checkout, top_of};
 use crate::disk::{is_folder, off_thread, write_if_changed};
 use crate::error::at;
 use crate::habits::{UserConfig, ignore_line};
+use crate::handover::RefsStamp;
 use crate::{Error, Repo, Tree};
 
 /// The first overrides every file, and yields to `git -c` and to variables such as `GIT_EDITOR`.
@@ -58,6 +60,8 @@ struct GitGrants {
     config: Option<PathBuf>,
     /// What commands have anyway.
     given: Layout,
+    /// The repository whose refs a private directory has, and how they stood when they were copied.
+    copied_refs: Option<(Repo, Mutex<RefsStamp>)>,
 }
 
 impl GitAccess {
@@ -81,12 +85,33 @@ impl GitAccess {
         }
     }
 
+    /// The top of the worktree, if the workspace lies below it. A rebase or a merge changes files
+    /// anywhere in a worktree, so the agent must be able to write there.
+    pub fn top_above(&self, workspace: &Path) -> Option<&PathBuf> {
+        let GitPlace::Worktree { tree, .. } = &self.place else { return None };
+        Some(&tree.path).filter(|top| *top != workspace)
+    }
+
+    /// Gives the private directory the user's refs again, if they have changed. Old ones do no harm,
+    /// so a failure is passed over.
+    pub async fn refresh(&self) {
+        let copied = self.grants.get().and_then(|grants| grants.copied_refs.as_ref());
+        if let (Some((repo, stamp)), GitPlace::Worktree { tree, .. }) = (copied, &self.place) {
+            let (mut stamp, now) = (stamp.lock().await, repo.refs_stamp(tree));
+            if *stamp != now {
+                let _ = repo.refresh_private_refs(tree).await;
+                *stamp = now;
+            }
+        }
+    }
+
     /// The command's own variables win over those for Git.
     pub async fn grant(
         &self,
         mut command: Command,
         isolation: Isolation,
     ) -> Result<Command, Error> {
+        self.refresh().await;
         let grants =
             self.grants.get_or_try_init(|| self.work_out(&command.view, isolation)).await?;
         let (view, more) = (&mut command.view, grants.view.clone());
@@ -138,10 +163,11 @@ impl GitAccess {
         if isolation == Isolation::None {
             return Ok(());
         }
-        let private = repo.refresh_private_dir(tree, &config).await?;
-        // A rebase or a merge changes files outside a workspace that lies below the top.
+        // Git LFS installs its hooks whenever it runs, and the guard would undo that each time.
+        let (config, stamp) =
+            (config.for_private_dir(isolation.has_mounts()), repo.refs_stamp(tree));
+        let private = repo.refresh_private_dir(tree, config).await?;
         let top = tree.path.canonicalize().map_err(at(&tree.path))?;
-        grants.guard(&top);
         grants.guard(&private.submodules());
         match isolation.has_mounts() {
             true => grants.show(&private.git_dir(), true),
@@ -149,8 +175,10 @@ impl GitAccess {
             false => grants.guard(&private.git_dir()),
         }
         let from_setup = repo.registration(&tree.path).await?.map(|it| it.join("modules"));
-        let stores = ["objects", "lfs/objects"].map(|name| repo.git_dir().join(name));
-        stores.iter().chain(&from_setup).for_each(|folder| grants.show(folder, false));
+        grants.show(&repo.git_dir().join("objects"), false);
+        let others = from_setup.into_iter().chain([repo.git_dir().join("lfs/objects")]);
+        others.filter(|it| open_folder_exact(it).is_ok()).for_each(|it| grants.show(&it, false));
+        grants.copied_refs = Some((repo, Mutex::new(stamp)));
         grants
             .view
             .substitutes

@@ -5,12 +5,12 @@
 
 use std::path::{Path, PathBuf};
 
-use volery_fs::is_cache;
+use volery_fs::{ENVIRONMENT_MARK, holds_packages, is_cache};
 use volery_secrets::is_secret_file;
 use volery_spec::secret_files::secrecy;
 
 use crate::Error;
-use crate::disk::{is_folder, read_plain};
+use crate::disk::{is_folder, off_thread, read_plain};
 use crate::git::{Git, fields, path};
 
 /// Each hidden path costs a mount. With more than these, ordinary files and caches stay visible.
@@ -60,13 +60,22 @@ impl Checkout {
             let is_due = |it: &PathBuf| !it.starts_with(workspace) && it.join(".git").exists();
             tops.extend(submodules(&top).await.into_iter().filter(is_due));
         }
-        // A link shows nothing by itself, and hiding it would hide what it leads to.
-        found.retain(|it| !it.starts_with(workspace) && !it.is_symlink());
-        if found.len() > FEW_HIDDEN {
-            found.retain(|it| if it.is_dir() { !is_cache(it, true) } else { is_secret_file(it) });
-        }
-        Ok(Some(found).filter(|found| found.len() <= MOST_HIDDEN))
+        off_thread(workspace, |workspace| Ok(worth_hiding(found, workspace))).await
     }
+}
+
+fn worth_hiding(mut found: Vec<PathBuf>, workspace: &Path) -> Option<Vec<PathBuf>> {
+    // A project in a larger repository often uses the packages that are installed at its top.
+    let is_installed = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        holds_packages(&name) || name.ends_with("venv") && path.join(ENVIRONMENT_MARK).is_file()
+    };
+    // A link shows nothing by itself, and hiding it would hide what it leads to.
+    found.retain(|it| !it.starts_with(workspace) && !it.is_symlink() && !is_installed(it));
+    if found.len() > FEW_HIDDEN {
+        found.retain(|it| if it.is_dir() { !is_cache(it, true) } else { is_secret_file(it) });
+    }
+    Some(found).filter(|found| found.len() <= MOST_HIDDEN)
 }
 
 pub(crate) fn top_of(folder: &Path) -> Option<&Path> {

@@ -70,10 +70,11 @@ impl UserConfig {
     }
 
     /// The configuration that a private Git directory starts with.
-    pub fn for_private_dir(&self) -> String {
+    pub fn for_private_dir(&self, has_hooks: bool) -> String {
         let taken = self.of_repository().filter(|it| it.is_in(OF_REPOSITORY));
-        let version = written("core.repositoryformatversion", "1");
-        version + &taken.filter_map(ConfigEntry::public).collect::<String>()
+        let mut text = written("core.repositoryformatversion", "1");
+        text.extend((!has_hooks).then(|| written("core.hookspath", "/dev/null")));
+        text + &taken.filter_map(ConfigEntry::public).collect::<String>()
     }
 
     /// The repository's own file without its credentials, if it has any.
@@ -189,7 +190,7 @@ mod tests {
         ] {
             let config = local(&[setting]);
             let own = config.repository_without_credentials().expect(setting.0);
-            let all = own + &config.habits(&[]) + &config.for_private_dir();
+            let all = own + &config.habits(&[]) + &config.for_private_dir(true);
             assert!(!all.contains("Zk8q2LmP"), "{all}");
         }
     }
@@ -204,6 +205,6 @@ mod tests {
             ("user.email", "12345+ann@users.noreply.example.org"),
         ]);
         assert_eq!(config.repository_without_credentials(), None);
-        assert!(config.for_private_dir().contains("[branch \"v1.2\"]\n\tmerge = "));
+        assert!(config.for_private_dir(true).contains("[branch \"v1.2\"]\n\tmerge = "));
     }
 }

@@ -6,39 +6,48 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::SystemTime;
 
 use crate::disk::{SetupRecord, head_of, off_thread, read_plain};
 use crate::git::name;
-use crate::habits::{UserConfig, ignore_line};
+use crate::habits::ignore_line;
 use crate::private_dir::{Handover, PrivateDir};
 use crate::private_objects::alternates;
 use crate::private_refs::Refs;
 use crate::scratch_index::ScratchIndex;
 use crate::{Error, Repo, Tree};
 
+const REF_PLACES: [&str; 6] = [
+    "packed-refs",
+    "refs/heads",
+    "refs/heads/volery",
+    "refs/remotes/origin",
+    "refs/tags",
+    "reftable",
+];
+
+pub(crate) type RefsStamp = Vec<Option<SystemTime>>;
+
 impl Repo {
     /// Makes the worktree's private directory, or gives it what is new in the user's repository.
+    /// `config` is for a new one.
     pub(crate) async fn refresh_private_dir(
         &self,
         tree: &Tree,
-        config: &UserConfig,
+        config: String,
     ) -> Result<PrivateDir, Error> {
         let _only_writer = SetupRecord::lock(&tree.path).await?;
         let registration = self.registration(&tree.path).await?;
         let head = registration.as_deref().map_or_else(|| tree.reference(), head_of);
-        let format = "--format=%(objectname) %(refname) %(symref)";
-        let listing = self.git(["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"]);
-        let (head, listing) = tokio::try_join!(self.find(&head), listing.line())?;
+        let (head, listing) = tokio::try_join!(self.find(&head), self.list_refs())?;
         let from_setup = SetupRecord::read(&tree.path).await?.map(|it| it.from_setup);
 
         let (common, own_ref) = (self.common_dir.clone(), tree.reference());
-        let config = config.for_private_dir();
         let (private, state) = off_thread(&tree.path, move |top| {
             let private = PrivateDir::of(top);
             private.make_folders()?;
             let state = private.state().filter(|_| private.has("HEAD"));
-            let (mut refs, symbolic) = parse_refs(&listing);
-            refs.remove(&own_ref);
+            let (refs, symbolic) = parse_refs(&listing, &own_ref);
             if state.is_none() {
                 let _ = private.initialise(&config);
                 for (name, target) in symbolic {
@@ -64,6 +73,27 @@ impl Repo {
             check_out(&tree.path, handover, &scratch.index()).await?;
         }
         Ok(private)
+    }
+
+    /// The part of [`Self::refresh_private_dir`] that is safe while the agent is at work.
+    pub(crate) async fn refresh_private_refs(&self, tree: &Tree) -> Result<(), Error> {
+        let _only_writer = SetupRecord::lock(&tree.path).await?;
+        let refs = parse_refs(&self.list_refs().await?, &tree.reference()).0;
+        off_thread(&tree.path, |top| PrivateDir::of(top).give_refs(refs)).await
+    }
+
+    /// Changes when a ref in one of the usual places does, and costs no process.
+    pub(crate) fn refs_stamp(&self, tree: &Tree) -> RefsStamp {
+        let own = tree.reference();
+        let beside = own.rsplit_once('/').map(|(folder, _)| folder);
+        let changed =
+            |place| self.common_dir.join(place).metadata().and_then(|it| it.modified()).ok();
+        REF_PLACES.into_iter().chain(beside).map(changed).collect()
+    }
+
+    async fn list_refs(&self) -> Result<String, Error> {
+        let format = "--format=%(objectname) %(refname) %(symref)";
+        self.git(["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"]).line().await
     }
 
     /// Tells the private directory, if there is one, that the branch is at `commit` now. `index`
@@ -113,14 +143,15 @@ async fn check_out(worktree: &Path, handover: Handover, index: &Path) -> Result<
     .await
 }
 
-/// All refs, and the symbolic ones with their targets.
-fn parse_refs(listing: &str) -> (Refs, Vec<(&str, &str)>) {
+/// All refs but the worktree's `own`, and the symbolic ones with their targets.
+fn parse_refs<'a>(listing: &'a str, own: &str) -> (Refs, Vec<(&'a str, &'a str)>) {
     let (mut refs, mut symbolic) = (Refs::new(), Vec::new());
     for mut words in listing.lines().map(|line| line.split(' ')) {
         let Some((id, name)) = words.next().zip(words.next()) else { continue };
         refs.insert(name.into(), id.into());
         symbolic.extend(words.next().filter(|it| !it.is_empty()).map(|target| (name, target)));
     }
+    refs.remove(own);
     (refs, symbolic)
 }
 

@@ -33,6 +33,15 @@ pub(crate) struct AgentHistory {
     pub caught_up: Option<String>,
     /// If its commits were not taken: why, and their messages.
     pub refusal: String,
+    /// Its `HEAD` and branch when they were read.
+    seen: [Option<String>; 2],
+}
+
+impl AgentHistory {
+    /// Whether a command that still runs has not committed since.
+    pub fn is_current(&self, tree: &Tree) -> bool {
+        PrivateDir::of(&tree.path).state().is_none_or(|it| [it.head, it.tip] == self.seen)
+    }
 }
 
 /// Why the files in a worktree are not its work, so that only the agent's commits count.
@@ -84,6 +93,7 @@ impl Repo {
             commits.iter().all(|it| [&last, &tree.base].contains(&it) || tips.contains(it));
         let mut history = AgentHistory {
             caught_up: self.caught_up(Some(&state.last)).await?,
+            seen: [state.head.clone(), state.tip.clone()],
             state: is_in_charge.then_some(state),
             refusal: String::new(),
         };

@@ -41,6 +41,7 @@ pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
 pub use intake::SideWork;
+pub use private_dir::holds_private_dir;
 
 use git::{Git, GitOverrides};
 

@@ -95,7 +95,8 @@ impl PrivateDir {
     /// Makes the folders that commands are given, and the file that leads there.
     pub fn make_folders(&self) -> io::Result<()> {
         fs::create_dir_all(self.git_dir())?;
-        fs::create_dir_all(self.submodules().join("modules"))?;
+        fs::create_dir_all(self.submodules())?;
+        let _ = fs::create_dir(self.submodules().join("modules"));
         write_if_changed(&self.pointer(), &pointer_to(&self.git_dir()))
     }
 
@@ -168,6 +169,16 @@ impl PrivateDir {
             })?;
         }
         Ok(folder)
+    }
+}
+
+/// Whether this path, from the folder that the worktrees lie in, is one that Volery keeps around a
+/// private Git directory. What a command can write is not.
+pub fn holds_private_dir(path: &Path) -> bool {
+    let steps: Vec<_> = path.iter().map(|step| step.to_str().unwrap_or_default()).collect();
+    match steps[..] {
+        [top, _] | [top, "submodules", _] => top.starts_with('.') && top.ends_with(".git"),
+        _ => false,
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use volery_sandbox::Layout;
+
 use crate::disk::{SetupRecord, head_of, is_folder, is_touched_since, off_thread};
 use crate::git::{Git, fields, name, path};
 use crate::intake::{AgentHistory, Hold};
@@ -52,6 +54,8 @@ impl Repo {
         drop(lock);
         let caught_up = work.history.caught_up.as_deref();
         match scratch.as_ref().filter(|_| work.hold.is_none()) {
+            // The next commit joins this one with the agent's newer one.
+            Some(_) if !work.history.is_current(tree) => {}
             Some(scratch) => self.hand_over(tree, &commit, caught_up, &scratch.index()).await?,
             None => self.note_handover(tree, &commit, caught_up).await?,
         }
@@ -247,12 +251,43 @@ impl Repo {
         let mistakes = self.added_by_mistake(start, &commits[0], &from_setup).await?;
         scratch.forget(mistakes.iter().map(Vec::as_slice).collect()).await?;
         let mut content = scratch.take_all(&from_setup).await?;
+        let stale = self.stale_hooks(tree, &history, &commits[0], &content).await?;
+        if !stale.is_empty() {
+            let paths = stale.iter().map(|file| format!(":(top,literal){file}"));
+            scratch.git(["reset", "-q", &commits[0], "--"]).args(paths).run().await?;
+            content = scratch.git(["write-tree"]).line().await?;
+        }
         let hold = self.hold(&history, &mut commits, &content).await?;
         if hold.is_some() {
             scratch.reset(&commits[0]).await?;
             content = self.content_of(&commits[0]).await?;
         }
         Ok((WorkState { commits, content, registration, history, hold }, Some(scratch)))
+    }
+
+    /// The hooks that the user has changed in commits which the agent took in. The sandbox kept the
+    /// old files, and committing those would undo the user's change.
+    async fn stale_hooks(
+        &self,
+        tree: &Tree,
+        history: &AgentHistory,
+        commit: &str,
+        content: &str,
+    ) -> Result<Vec<String>, Error> {
+        let Some(users) = &history.caught_up else { return Ok(Vec::new()) };
+        let (uncommitted, on_disk, by_agent) = tokio::try_join!(
+            self.changed(commit, content),
+            self.changed(&tree.base, content),
+            self.changed(users, commit),
+        )?;
+        off_thread(&tree.path, move |top| {
+            let (top, touched): (_, BTreeSet<_>) =
+                (top.canonicalize()?, fields(&on_disk).chain(fields(&by_agent)).collect());
+            let is_hook = |file: &&[u8]| Layout::default().steers_git(&top.join(path(file)));
+            let old = fields(&uncommitted).filter(|file| !touched.contains(file));
+            Ok(old.filter(is_hook).map(name).collect())
+        })
+        .await
     }
 
     /// What an agent's own `git add -A` should not have taken: the setup's files, and pointers to

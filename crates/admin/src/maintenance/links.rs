@@ -9,7 +9,8 @@ use std::{fs, io};
 /// Whether Volery itself opens this path of a state folder, and so would follow a link there.
 pub(super) fn is_structural(path: &Path) -> bool {
     let has_parts = path.starts_with("agents") || path.starts_with("tasks");
-    path.iter().count() <= if has_parts { 3 } else { 2 }
+    let is_for_git = path.strip_prefix("worktrees").is_ok_and(volery_worktrees::holds_private_dir);
+    is_for_git || path.iter().count() <= if has_parts { 3 } else { 2 }
 }
 
 /// Finds the first symlink at such a path, in `below` or under it.

@@ -12,7 +12,7 @@ pub(crate) struct AgentFolders {
     pub workspace: PathBuf,
     /// Holds the `HOME` of its commands, and the files of its CLI.
     pub folder: PathBuf,
-    /// More folders to read, such as the rest of its worktree.
+    /// More folders to read, such as the Git directory of a copy of the checkout.
     pub readable: Vec<PathBuf>,
     pub tree: Option<Worktree>,
 }
@@ -38,7 +38,7 @@ impl AgentFolders {
         };
         let inner = Some(tree.path.iter().chain(within).collect()).filter(is_real);
         let workspace = inner.unwrap_or(tree.path.clone());
-        let readable = vec![tree.path.clone()];
+        let readable = Vec::new();
         Self { kind: Workspace::Worktree, workspace, folder, readable, tree: Some(tree.clone()) }
     }
 

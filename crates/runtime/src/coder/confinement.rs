@@ -12,6 +12,7 @@ use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
 use volery_sandbox::{Command, Guard, Guarded, Owner, Program, TerminalJob, Visible};
 use volery_spec::{AdapterProtocol, AgentId, Network};
 use volery_tools::ToolContext;
+use volery_worktrees::GitAccess;
 
 use super::launch::LaunchPlan;
 use super::{TurnEvent, container, gateway, tool_server};
@@ -89,7 +90,7 @@ pub(super) async fn confine(
         }
         let (tool_returned, mut checks) = (Arc::new(Notify::new()), JoinSet::new());
         if let Some(guarded) = command.guarded.clone() {
-            checks.spawn(keep_checking(guarded, tool_returned.clone()));
+            checks.spawn(keep_checking(guarded, context.git.clone(), tool_returned.clone()));
         }
         let (sandbox, quiet_proxy) = (context.sandbox.clone(), QUIET_PROXY_URL.into());
         launch.sandbox = Some(CliSandbox { sandbox, command, installation, quiet_proxy });
@@ -140,10 +141,12 @@ fn is_led_out_of(checkout: &Path, path: &Path) -> bool {
     leaves(path) && path.ancestors().any(passes_link)
 }
 
-/// To the guard, a turn is one long command. This has it look after each tool call as well.
-async fn keep_checking(guarded: Guarded, tool_returned: Arc<Notify>) {
+/// To the guard, a turn is one long command. This has it look after each tool call as well, and
+/// gives the CLI's Git the branches that are new.
+async fn keep_checking(guarded: Guarded, git: Arc<GitAccess>, tool_returned: Arc<Notify>) {
     loop {
         tool_returned.notified().await;
+        git.refresh().await;
         let (guarded, started) = (guarded.clone(), Instant::now());
         let _ = tokio::task::spawn_blocking(move || guarded.check()).await;
         tokio::time::sleep(started.elapsed() * GUARD_REST).await;

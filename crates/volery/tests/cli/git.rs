@@ -3,6 +3,7 @@
 use std::fs;
 
 use serde_json::json;
+use volery_testkit::coders::Cli;
 
 use crate::guarded_paths::have_sandbox;
 use crate::harness::*;
@@ -11,8 +12,9 @@ use crate::task_branches::git;
 fn in_each_sandbox(workspace: &str, test: impl Fn(&Project)) {
     for name in ["bubblewrap", "landlock"] {
         if volery_testkit::program("git").is_some() && have_sandbox(name) {
-            let agent =
-                format!("agents: {{ solo: {{ workspace: {workspace}, tools: [shell.exec] }} }}");
+            let agent = format!(
+                "agents: {{ solo: {{ workspace: {workspace}, tools: [shell.exec, file.read] }} }}"
+            );
             let project = Project::new(&format!("{agent}\nbackend: {{ sandbox: {name} }}"));
             project.write("birds.txt", "crow\n");
             project.commit_all();
@@ -131,4 +133,56 @@ fn a_backup_and_a_fork_have_the_commits_of_an_agent_that_was_killed() {
             git(project, &["cat-file", "-e", &format!("{branch}:new")]);
         }
     });
+}
+
+#[test]
+fn a_workspace_below_the_top_of_a_worktree_cannot_be_led_elsewhere() {
+    in_each_sandbox("worktree", |project| {
+        for name in ["volery.yaml", "base.yaml"] {
+            project.write(&format!("apps/web/{name}"), &project.file(name).unwrap());
+        }
+        project.commit_all();
+        project.write("../private/web/diary", "only mine\n");
+        let mut run = project.command(&["run"]);
+        let _run = Process::spawn(run.current_dir(project.root().join("apps/web")));
+        let private = project.scratch.path().join("private");
+        project.server.next().calls([shell(&format!(
+            "git rm -q ../../birds.txt && cd ../.. && mv apps old && ln -s {} apps",
+            private.display()
+        ))]);
+        let moved = project.server.next();
+        assert_eq!(moved.last(), "[exit code 0]");
+        moved.calls([("file_read", json!({"path": "diary"})), shell("cat diary")]);
+        let told = project.server.next().new_messages().join("\n");
+        assert_eq!(told.matches("a symlink that agents can change").count(), 2, "{told}");
+    });
+}
+
+#[test]
+fn a_coding_cli_commits_and_rebases_in_its_worktree() {
+    for (cli, name) in
+        [Cli::Claude, Cli::Codex].into_iter().flat_map(|it| [(it, "bubblewrap"), (it, "landlock")])
+    {
+        let yaml = format!("backend: {{ sandbox: {name} }}");
+        let Some(project) = Project::with_clis(&yaml).filter(|_| have_sandbox(name)) else {
+            continue;
+        };
+        project.write("../home/.gitconfig", "[user]\nname = Wren\nemail = wren@example.org\n");
+        project.commit_all();
+        git(&project, &["branch", "-M", "main"]);
+        let task = project.hand_over("Ring the birds.", &["--agent", cli.kind(), "--worktree"]);
+        let first = project.server.next_about(cli, "Ring the birds.");
+        git(&project, &["commit", "-q", "--allow-empty", "-m", "Later"]);
+        first.shell(
+            "echo wren > birds.txt && git add -A && git commit -m Ringed && git commit --amend",
+        );
+        project.server.next_of(cli).shell(
+            "until git log main | grep -q Later; do :; done; git rebase main && git branch -f main",
+        );
+        project.server.next_of(cli).complete("Ringed.", &project.server);
+        project.outcome(0, &task);
+        let log = |branch: &str| git(&project, &["log", "--format=%s by %an", branch]);
+        assert_eq!(log("main"), "Later by Ann\nStart by Test\n");
+        assert_eq!(log(&format!("volery/{task}")), format!("Ringed by Wren\n{}", log("main")));
+    }
 }

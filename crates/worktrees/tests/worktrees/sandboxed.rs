@@ -12,11 +12,12 @@ crate::tests![
     nothing_reaches_the_users_repository,
     no_plant_runs_for_volery_or_the_user,
     planted_links_and_forged_objects_are_not_taken,
-    the_users_refs_and_commits_are_fresh_at_each_activation,
+    the_users_refs_and_commits_stay_fresh,
     rewritten_history_replaces_the_old,
     work_on_another_branch_is_kept_and_a_visit_is_no_work,
     a_half_done_rebase_can_be_finished_later,
     a_merge_is_completed_only_without_markers,
+    a_rebase_never_undoes_the_users_change_to_a_hook,
     a_stash_or_side_branch_is_named_and_can_be_recovered,
     the_setups_files_and_ignored_secrets_reach_no_commit,
     shallow_partial_and_sha256_repositories_work,
@@ -141,7 +142,7 @@ async fn planted_links_and_forged_objects_are_not_taken(scene: Scene) {
     assert_eq!(sums(), before);
 }
 
-async fn the_users_refs_and_commits_are_fresh_at_each_activation(scene: Scene) {
+async fn the_users_refs_and_commits_stay_fresh(scene: Scene) {
     scene.sh("git branch gone; git branch moved; git update-ref refs/remotes/origin/main @
         git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/main");
     let script = "git commit -q --allow-empty -m mine; git branch -f moved @; git pack-refs --all";
@@ -155,6 +156,11 @@ async fn the_users_refs_and_commits_are_fresh_at_each_activation(scene: Scene) {
         scene.shell(&tree).sh(refs).await,
         "main=later moved=mine volery/t=user origin/HEAD=later origin/main=later v1=later"
     );
+
+    let shell = scene.shell(&tree);
+    shell.sh("true").await;
+    scene.committed("peer", "touch peer").await;
+    assert_eq!(shell.sh("git log -1 --format=%s volery/peer").await, "peer");
 
     // If both commit, neither loses.
     scene.shell(&tree).sh("echo agent >b; git commit -qam agent").await;
@@ -246,6 +252,22 @@ async fn a_merge_is_completed_only_without_markers(scene: Scene) {
     scene.repo.commit(&tree, "rest").await.unwrap();
     assert_eq!(scene.sh("git merge -q --ff-only volery/t; cat a"), "both");
     scene.shell(&tree).sh("git diff --exit-code @; git merge -q main").await;
+}
+
+async fn a_rebase_never_undoes_the_users_change_to_a_hook(scene: Scene) {
+    scene.sh("mkdir .husky; echo : old >.husky/pre-push; git add -A; git commit -qm hook
+        git config core.hooksPath .husky");
+    let tree = scene.confined("t", "touch c; git add c; git commit -qm one").await;
+    scene.sh("echo : new >.husky/pre-push; git commit -qam newer");
+    let advice = scene.shell(&tree).attempt("git rebase main").await.undone.unwrap();
+    if scene.sandbox.isolation().has_mounts() {
+        assert!(advice.contains("could not replace ':/.husky/pre-push'"), "{advice}");
+        scene.shell(&tree).sh("git restore c").await;
+    }
+    assert_eq!(scene.repo.commit(&tree, "rest").await.unwrap().files, ["c"]);
+    scene.repo.merge(&tree, "merge").await.unwrap();
+    assert_eq!(scene.sh("cat .husky/pre-push c"), ": new");
+    assert!(!scene.repo.has_unmerged_work(&tree).await.unwrap());
 }
 
 async fn a_stash_or_side_branch_is_named_and_can_be_recovered(scene: Scene) {

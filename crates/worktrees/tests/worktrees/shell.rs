@@ -62,11 +62,12 @@ impl AgentShell {
         [&home, &temp].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         let writable = |path: &PathBuf| Visible { path: path.clone(), alias: None, writable: true };
         let isolation = self.sandbox.isolation();
+        let top = self.git.top_above(&self.workspace).unwrap_or(&self.workspace);
         let command = Command {
             script: script.into(),
             cwd: self.workspace.clone(),
             view: FileView {
-                visible: vec![writable(&self.workspace), writable(&home)],
+                visible: vec![writable(top), writable(&home)],
                 hidden: vec![self.state.clone()],
                 temp: Some(Temp { path: temp, is_tmp: isolation.has_mounts() }),
                 ..FileView::default()
@@ -76,7 +77,7 @@ impl AgentShell {
             denied: Denied::default(),
             guarded: Some(Guarded {
                 guard: Guard::new(self.state.clone()),
-                folders: vec![self.workspace.clone()],
+                folders: vec![top.clone()],
             }),
             network: Network::Off,
             proxy: None,
