@@ -9,7 +9,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_config::{Loaded, Source};
-use volery_core::{HostOp, Outlook, Project, Task};
+use volery_core::{Outlook, Project, SiteOp, Task};
 use volery_project::trust::{self, Work};
 use volery_project::{Command, Error, Home, Origin, ProjectDir, UserMessage, View};
 use volery_runtime::Client;
@@ -146,7 +146,7 @@ pub async fn archive_and_register(
         let host = volery_runtime::connector(&dir, volery_runtime::IfNoHost::OnlyCommit);
         host.commit(Command::Configure(spec.clone())).await?;
         for (site, access) in hosts {
-            host.commit(Command::Host(HostOp::Remember { site, access })).await?;
+            host.commit(Command::Site(SiteOp::Remember { site, access })).await?;
         }
     }
     Ok((dir, archive))

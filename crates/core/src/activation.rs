@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActivationId, ApprovalId, CoderState, ContentId, Fingerprint, HostAnswer, InFlightRequest,
-    Intent, Limit, Nudge, RequestEstimate, SignalId, Timestamp, Usage,
+    ActivationId, ApprovalId, CoderState, ContentId, Fingerprint, InFlightRequest, Intent, Limit,
+    Nudge, RequestEstimate, SignalId, SiteAnswer, Timestamp, Usage,
 };
 
 /// One stretch of an agent's work, from waking to going quiet.
@@ -54,7 +54,7 @@ pub struct Activation {
     pub waits_for_tasks: bool,
     /// What a person has answered about the hosts that its commands wanted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub hosts: BTreeMap<String, HostAnswer>,
+    pub hosts: BTreeMap<String, SiteAnswer>,
     /// The state of its coding CLI, if its engine is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coding: Option<CoderState>,

@@ -131,12 +131,12 @@ pub enum EventKind {
 
     /// Once for each host, activation and sandbox.
     #[serde(rename = "network.reached")]
-    HostReached { host: String, access: HostAccess },
+    SiteReached { host: String, access: HostAccess },
     #[serde(rename = "network.refused")]
-    HostRefused { host: String, reason: String },
+    SiteRefused { host: String, reason: String },
     /// Every agent may now reach the host. With no `access`, it is forgotten.
     #[serde(rename = "network.remembered")]
-    HostRemembered { host: String, access: Option<HostAccess> },
+    SiteRemembered { host: String, access: Option<HostAccess> },
 
     #[serde(rename = "process.started")]
     ProcessStarted { process: u32, command: String },

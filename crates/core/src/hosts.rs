@@ -6,7 +6,7 @@ use volery_spec::{AgentId, HostAccess};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum HostOp {
+pub enum SiteOp {
     /// A command wants a host on which nobody has decided.
     Ask {
         agent: AgentId,
@@ -36,7 +36,7 @@ pub enum HostOp {
 /// A person's answer that lasts no longer than the activation that asked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum HostAnswer {
+pub enum SiteAnswer {
     /// It ends with the first call that uses it. That may be a later call than the one that asked,
     /// since a program gives up on a connection long before a person answers.
     Once { is_used: bool },
@@ -46,7 +46,7 @@ pub enum HostAnswer {
 
 /// Where an agent stands with a host that the configuration does not list.
 #[derive(Debug, Clone, PartialEq)]
-pub enum HostStanding {
+pub enum SiteStanding {
     Open(HostAccess),
     Refused(String),
     /// An approval is open.

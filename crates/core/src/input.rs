@@ -7,8 +7,8 @@ use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
 
 use crate::{
     ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
-    CommittedChanges, ContentId, Findings, Fingerprint, Fork, HostOp, Intent, Locations,
-    PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, TaskOp, Timestamp,
+    CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations, PackRequest,
+    ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, SiteOp, TaskOp, Timestamp,
     UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
 };
 
@@ -80,8 +80,8 @@ pub enum Input {
     ForgetSender(String),
     Charge(Box<ChargeOp>),
     Process(Box<ProcessOp>),
-    /// About a network host.
-    Host(HostOp),
+    /// about a site.
+    Site(SiteOp),
     /// The inputs before this one were another project's.
     Forked(Box<Fork>),
     /// The project was restored from a backup, in another place.

@@ -60,7 +60,7 @@ pub use decision::{Decision, Effect};
 pub use event::{Event, EventKind, ToolOutcome, Warning};
 pub use fork::{Fork, Locations};
 pub use head::{Head, LastIds, Status};
-pub use hosts::{HostAnswer, HostOp, HostStanding};
+pub use hosts::{SiteAnswer, SiteOp, SiteStanding};
 pub use ids::{
     ActivationId, ApprovalId, CallId, ContentId, Fingerprint, MessageId, PlanId, RequestId,
     ScheduleId, SignalId, TimerId, Timestamp,

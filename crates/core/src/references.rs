@@ -82,7 +82,7 @@ impl Input {
             | Self::CoderSpent { .. }
             | Self::Charge(_)
             | Self::ForgetSender(_)
-            | Self::Host(_)
+            | Self::Site(_)
             | Self::CliSessionSaved { .. } => None,
         }
     }

@@ -25,16 +25,16 @@ pub struct CallQuote {
     pub pricing: Arc<Pricing>,
     pub estimate: RequestEstimate,
     pub min_cap: u32,
-    pub progress: CallProgress,
+    pub progress: ReplyProgress,
     /// Takes the output cap once the reservation is committed. Dropping it refuses the call.
     pub admit: oneshot::Sender<u32>,
 }
 
 /// How far a call has got, for a host that ends before the call does.
 #[derive(Clone, Default)]
-pub struct CallProgress(Arc<OnceLock<(InFlightRequest, Meter)>>);
+pub struct ReplyProgress(Arc<OnceLock<(InFlightRequest, Meter)>>);
 
-impl CallProgress {
+impl ReplyProgress {
     pub fn usage(&self) -> Usage {
         let Some((flight, meter)) = self.0.get() else { return Usage::default() };
         meter.reported().unwrap_or_else(|| flight.estimate(meter.output()))
@@ -53,7 +53,7 @@ pub(crate) struct OpenCall {
     sink: Option<BudgetSink>,
     protocol: Protocol,
     pricing: Arc<Pricing>,
-    progress: CallProgress,
+    progress: ReplyProgress,
     pub flight: InFlightRequest,
     /// Set while the provider may be at work on it.
     pub reader: Option<ReplyReader>,
@@ -70,7 +70,7 @@ impl OpenCall {
     ) -> Option<Self> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
         let id = LAST_ID.fetch_add(1, Ordering::Relaxed);
-        let (progress, (admit, admitted)) = (CallProgress::default(), oneshot::channel());
+        let (progress, (admit, admitted)) = (ReplyProgress::default(), oneshot::channel());
         let mut call = Self {
             id,
             sink: Some(sink.clone()),

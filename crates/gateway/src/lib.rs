@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 use volery_proxy::{Destination, Handler};
 
-pub use self::budget::{BudgetMessage, BudgetSink, CallProgress, CallQuote};
+pub use self::budget::{BudgetMessage, BudgetSink, CallQuote, ReplyProgress};
 pub use self::calls::GatewayContext;
 use self::calls::ModelCalls;
 use self::handler::GatewayHandler;

@@ -13,7 +13,7 @@ use volery_sandbox::ProxyLink;
 use crate::destination::Destination;
 use crate::project::ProjectProxy;
 use crate::routing::Router;
-use crate::rules::{HostGate, NetworkRules};
+use crate::rules::{NetworkRules, SiteGate};
 use crate::serve::serve;
 
 /// Making it does no I/O. Dropping it ends its connections.
@@ -30,7 +30,7 @@ struct Listening {
 }
 
 impl AgentProxy {
-    pub fn new(project: Arc<ProjectProxy>, rules: NetworkRules, gate: Arc<dyn HostGate>) -> Self {
+    pub fn new(project: Arc<ProjectProxy>, rules: NetworkRules, gate: Arc<dyn SiteGate>) -> Self {
         let router = Arc::new(Router::new(project, rules, gate));
         Self { router, fixed_folder: None, listening: Mutex::default() }
     }

@@ -11,7 +11,7 @@ use crate::destination::Destination;
 use crate::download::DownloadOnly;
 use crate::handler::{AddHeaders, Handler, ProxyError, Upstream};
 use crate::project::ProjectProxy;
-use crate::rules::{Asker, HostGate, NetworkRules, Unlisted};
+use crate::rules::{Asker, NetworkRules, SiteGate, Unlisted};
 
 /// The port on a sandbox's loopback that is kept for Volery's own tools. It counts as no host.
 pub const TOOL_SERVER_PORT: u16 = 61081;
@@ -23,7 +23,7 @@ const MOST_NOTES: usize = 8;
 pub(crate) struct Router {
     pub project: Arc<ProjectProxy>,
     pub rules: NetworkRules,
-    gate: Arc<dyn HostGate>,
+    gate: Arc<dyn SiteGate>,
     traffic: Mutex<Traffic>,
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct ConnectionRoute {
 }
 
 impl Router {
-    pub fn new(project: Arc<ProjectProxy>, rules: NetworkRules, gate: Arc<dyn HostGate>) -> Self {
+    pub fn new(project: Arc<ProjectProxy>, rules: NetworkRules, gate: Arc<dyn SiteGate>) -> Self {
         Self { project, rules, gate, traffic: Mutex::default() }
     }
 
@@ -173,7 +173,7 @@ impl Router {
     }
 }
 
-/// Tells an agent how a [`HostGate`] has decided, when its command did not wait for that.
+/// Tells an agent how a [`SiteGate`] has decided, when its command did not wait for that.
 pub fn describe_answer(site: &str, answer: &Result<HostAccess, String>) -> String {
     match answer {
         Ok(_) => format!(

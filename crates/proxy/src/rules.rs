@@ -33,7 +33,7 @@ pub struct ListedHost {
 pub enum Unlisted {
     #[default]
     Refused,
-    /// The [`HostGate`] decides.
+    /// The [`SiteGate`] decides.
     Gated,
     /// Any public host is open for downloads.
     Download,
@@ -53,7 +53,7 @@ pub enum Asker {
 }
 
 /// The project's side of a proxy. It knows a host by its [`Destination::site`].
-pub trait HostGate: Send + Sync {
+pub trait SiteGate: Send + Sync {
     /// The error is a reason for the agent.
     fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<HostAccess, String>>;
 

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use volery_project::resolver::Resolver;
 use volery_project::{NotReady, ProjectDir};
-use volery_proxy::{AgentProxy, Asker, HostGate, ListedHost, NetworkRules, ProjectProxy, Unlisted};
+use volery_proxy::{AgentProxy, Asker, ListedHost, NetworkRules, ProjectProxy, SiteGate, Unlisted};
 use volery_spec::{AgentId, HostAccess, HostEntry, Network, NetworkSetting, Spec};
 
 use crate::sink::Sink;
@@ -39,7 +39,7 @@ impl Proxies {
         Self { project: Arc::new(ProjectProxy::new(dir.proxy_folder())), messages }
     }
 
-    pub fn with_gate(&self, rules: NetworkRules, gate: Arc<dyn HostGate>) -> AgentProxy {
+    pub fn with_gate(&self, rules: NetworkRules, gate: Arc<dyn SiteGate>) -> AgentProxy {
         AgentProxy::new(self.project.clone(), rules, gate)
     }
 
@@ -82,7 +82,7 @@ struct AgentGate {
     messages: Sink<ProxyMessage>,
 }
 
-impl HostGate for AgentGate {
+impl SiteGate for AgentGate {
     fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<HostAccess, String>> {
         let (reply, answer) = oneshot::channel();
         self.messages.send(ProxyMessage::Decide { agent: self.agent.clone(), site, asker, reply });

@@ -1,6 +1,6 @@
 //! `volery hosts`: the network hosts that every agent may reach.
 
-use volery_core::HostOp;
+use volery_core::SiteOp;
 use volery_project::{Command, HostView, View};
 use volery_spec::HostAccess;
 
@@ -22,7 +22,7 @@ pub enum HostsVerb {
 pub async fn command(context: &Context, verb: Option<HostsVerb>) -> Result<(), Failure> {
     let dir = context.project()?;
     if let Some(HostsVerb::Forget { host }) = verb {
-        let forget = Command::Host(HostOp::Forget { site: host.clone() });
+        let forget = Command::Site(SiteOp::Forget { site: host.clone() });
         volery_runtime::for_user(&dir).commit(forget).await?;
         let receipt = serde_json::json!({"project": dir.name(), "forgotten": host});
         return Ok(context.output.one(&receipt, |_| {

@@ -5,7 +5,7 @@ use volery_spec::{AgentId, HostAccess, text};
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    Activation, Agent, ApprovalId, CallState, EventKind, HostAnswer, HostOp, HostStanding, Phase,
+    Activation, Agent, ApprovalId, CallState, EventKind, Phase, SiteAnswer, SiteOp, SiteStanding,
     Subject, Verdict,
 };
 
@@ -17,18 +17,18 @@ const MOST_REMEMBERED: usize = 1000;
 const REASON_BYTES: usize = 1000;
 
 impl Project {
-    pub fn host_standing(&self, id: &AgentId, site: &str) -> HostStanding {
+    pub fn site_standing(&self, id: &AgentId, site: &str) -> SiteStanding {
         let agent = self.agents.get(id);
         let answer = agent.and_then(Agent::activation).and_then(|open| open.hosts.get(site));
         let top = agent.and_then(|agent| self.top_of(agent));
         let is_known = top.is_some_and(|top| top.known_hosts.iter().any(|known| known == site));
         match (answer, self.head.hosts.get(site)) {
-            _ if is_known => HostStanding::Open(HostAccess::Allow),
-            (Some(HostAnswer::Once { .. }), _) => HostStanding::Open(HostAccess::Allow),
-            (_, Some(access)) => HostStanding::Open(*access),
-            (Some(HostAnswer::Denied(why)), _) => HostStanding::Refused(why.clone()),
-            _ if self.asked_hosts(id).any(|(_, asked)| asked == site) => HostStanding::Asked,
-            _ => HostStanding::Undecided,
+            _ if is_known => SiteStanding::Open(HostAccess::Allow),
+            (Some(SiteAnswer::Once { .. }), _) => SiteStanding::Open(HostAccess::Allow),
+            (_, Some(access)) => SiteStanding::Open(*access),
+            (Some(SiteAnswer::Denied(why)), _) => SiteStanding::Refused(why.clone()),
+            _ if self.asked_hosts(id).any(|(_, asked)| asked == site) => SiteStanding::Asked,
+            _ => SiteStanding::Undecided,
         }
     }
 
@@ -40,7 +40,7 @@ impl Project {
     }
 
     /// Whether a command of the agent's stands still until a person answers.
-    pub(super) fn waits_for_host(&self, id: &AgentId, activation: &Activation) -> bool {
+    pub(super) fn waits_for_site(&self, id: &AgentId, activation: &Activation) -> bool {
         let runs_command = match &activation.phase {
             Phase::Round(round) => round.calls.iter().any(|call| call.state == CallState::Running),
             phase => matches!(phase, Phase::Turn | Phase::Preparing),
@@ -48,13 +48,13 @@ impl Project {
         runs_command && self.asked_hosts(id).next().is_some()
     }
 
-    pub(super) fn host_op(&mut self, op: &HostOp) -> Result<(), Refusal> {
+    pub(super) fn site_op(&mut self, op: &SiteOp) -> Result<(), Refusal> {
         match op.clone() {
-            HostOp::Ask { agent, site } => {
+            SiteOp::Ask { agent, site } => {
                 let activation = self.agents.get(&agent).and_then(Agent::activation);
                 if activation.is_none_or(|open| open.hosts.len() >= MOST_ANSWERS)
                     || self.has_reported(&agent)
-                    || self.host_standing(&agent, &site) != HostStanding::Undecided
+                    || self.site_standing(&agent, &site) != SiteStanding::Undecided
                     || self.asked_hosts(&agent).count() >= MOST_ASKED
                 {
                     return Err(Refusal::Stale);
@@ -62,36 +62,36 @@ impl Project {
                 self.touched.insert(agent.clone());
                 self.ask(Subject::Host { agent, site });
             }
-            HostOp::Use { agent, site } => {
+            SiteOp::Use { agent, site } => {
                 let activation = self.agents.get(&agent).and_then(Agent::activation);
                 let answer = activation.and_then(|open| open.hosts.get(&site));
-                if answer != Some(&HostAnswer::Once { is_used: false }) {
+                if answer != Some(&SiteAnswer::Once { is_used: false }) {
                     return Err(Refusal::Stale);
                 }
-                self.keep_host_answer(&agent, site, HostAnswer::Once { is_used: true });
+                self.keep_host_answer(&agent, site, SiteAnswer::Once { is_used: true });
             }
-            HostOp::Record { agent, site: host, outcome } => {
+            SiteOp::Record { agent, site: host, outcome } => {
                 let event = match outcome {
-                    Ok(access) => EventKind::HostReached { host, access },
-                    Err(reason) => EventKind::HostRefused { host, reason },
+                    Ok(access) => EventKind::SiteReached { host, access },
+                    Err(reason) => EventKind::SiteRefused { host, reason },
                 };
                 self.emit(Some(&agent), event);
             }
-            HostOp::Remember { site, access } => {
+            SiteOp::Remember { site, access } => {
                 let hosts = &self.head.hosts;
                 if hosts.get(&site) >= Some(&access) || hosts.len() >= MOST_REMEMBERED {
                     return Err(Refusal::Stale);
                 }
                 self.remember_host(site, access);
             }
-            HostOp::Forget { site } => {
+            SiteOp::Forget { site } => {
                 self.head.hosts.remove(&site).ok_or_else(|| {
                     Refusal::Invalid(format!(
                         "`{site}` is not a remembered host; `volery hosts` lists those. The hosts in \
                          `backend.network` are changed in the configuration"
                     ))
                 })?;
-                self.emit(None, EventKind::HostRemembered { host: site, access: None });
+                self.emit(None, EventKind::SiteRemembered { host: site, access: None });
             }
         }
         Ok(())
@@ -99,7 +99,7 @@ impl Project {
 
     fn remember_host(&mut self, site: String, access: HostAccess) {
         self.head.hosts.insert(site.clone(), access);
-        self.emit(None, EventKind::HostRemembered { host: site, access: Some(access) });
+        self.emit(None, EventKind::SiteRemembered { host: site, access: Some(access) });
         self.withdraw_needless_host_approvals();
     }
 
@@ -107,7 +107,7 @@ impl Project {
         self.touched.insert(agent.clone());
         match verdict {
             Verdict::Allow | Verdict::AllowUnseen => {
-                self.keep_host_answer(agent, site, HostAnswer::Once { is_used: false })
+                self.keep_host_answer(agent, site, SiteAnswer::Once { is_used: false })
             }
             Verdict::AllowForChat | Verdict::AllowForTask => self.open_host(agent, site),
             Verdict::AllowForProject => self.remember_host(site, HostAccess::Allow),
@@ -116,13 +116,13 @@ impl Project {
                 let said =
                     reason.iter().map(|it| format!(": {}", text::one_line(it, REASON_BYTES)));
                 let why = format!("it was not allowed{}", said.collect::<String>());
-                self.keep_host_answer(agent, site, HostAnswer::Denied(why));
+                self.keep_host_answer(agent, site, SiteAnswer::Denied(why));
             }
         }
         self.withdraw_needless_host_approvals();
     }
 
-    fn keep_host_answer(&mut self, agent: &AgentId, site: String, answer: HostAnswer) {
+    fn keep_host_answer(&mut self, agent: &AgentId, site: String, answer: SiteAnswer) {
         if let Some(mut running) = self.check_out(agent) {
             running.activation.hosts.insert(site, answer);
             running.check_in();
@@ -133,7 +133,7 @@ impl Project {
     fn withdraw_needless_host_approvals(&mut self) {
         let needless = self.approvals.values().filter_map(|approval| match &approval.subject {
             Subject::Host { agent, site } => {
-                let is_open = matches!(self.host_standing(agent, site), HostStanding::Open(_));
+                let is_open = matches!(self.site_standing(agent, site), SiteStanding::Open(_));
                 is_open.then(|| (approval.id, agent.clone()))
             }
             _ => None,
@@ -148,7 +148,7 @@ impl Project {
 impl RunningAgent<'_> {
     /// A call has ended, and with it what was allowed once for it.
     pub fn expire_hosts(&mut self) {
-        self.activation.hosts.retain(|_, answer| *answer != HostAnswer::Once { is_used: true });
+        self.activation.hosts.retain(|_, answer| *answer != SiteAnswer::Once { is_used: true });
     }
 
     pub fn withdraw_host_approvals(&mut self) {

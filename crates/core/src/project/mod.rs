@@ -160,7 +160,7 @@ impl Project {
             Input::Bridge(event) => self.handle_bridge_event(event)?,
             Input::ForgetSender(id) => self.forget_sender(id)?,
             Input::Charge(op) => self.charge_op(op)?,
-            Input::Host(op) => self.host_op(op)?,
+            Input::Site(op) => self.site_op(op)?,
             Input::Process(op) => self.process_op(op)?,
             Input::Forked(fork) => self.forked(fork),
             Input::Relocated(locations) => self.relocate(locations),

@@ -206,7 +206,7 @@ impl Project {
         let run_state = agent.and_then(|agent| match (&agent.state, self.inboxes.of(id).next()) {
             (AgentState::Running(activation), _)
                 if activation.phase == Phase::Turn && self.is_pane_that_waits(id)
-                    || self.waits_for_host(id, activation) =>
+                    || self.waits_for_site(id, activation) =>
             {
                 Some(RunState::Blocked)
             }

@@ -95,7 +95,7 @@ impl Project {
     fn is_busy(&self, id: &AgentId) -> bool {
         let Some(open) = self.agents.get(id).and_then(Agent::activation) else { return false };
         let need = self.task_of(id).and_then(|task| task.progress.need);
-        let is_held_up = self.waits_for_host(id, open)
+        let is_held_up = self.waits_for_site(id, open)
             || matches!(open.phase, Phase::Queued { .. })
             || self.waits_for_room(id)
             || matches!(need, Some(Need::Dialog(_)))

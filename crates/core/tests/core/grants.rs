@@ -71,7 +71,7 @@ fn a_host_is_allowed_for_the_work_that_asks_or_for_the_project() {
     let agents = [team.id("t_1"), "a".into()];
     for site in ["one.test", "two.test"] {
         for agent in agents.clone() {
-            team.apply(Input::Host(HostOp::Ask { agent, site: site.into() }));
+            team.apply(Input::Site(SiteOp::Ask { agent, site: site.into() }));
         }
     }
     let [task, run] = [GrantExtent::Task, GrantExtent::Run].map(|it| [it, GrantExtent::Project]);
@@ -79,9 +79,9 @@ fn a_host_is_allowed_for_the_work_that_asks_or_for_the_project() {
     team.refuses(answer(1, Verdict::AllowForChat));
     team.apply(answer(1, Verdict::AllowForTask));
     team.apply(answer(3, Verdict::AllowForProject));
-    let standing = |site| agents.clone().map(|agent| team.project.host_standing(&agent, site));
-    let open = || HostStanding::Open(volery_spec::HostAccess::Allow);
-    assert_eq!(standing("one.test"), [open(), HostStanding::Asked]);
+    let standing = |site| agents.clone().map(|agent| team.project.site_standing(&agent, site));
+    let open = || SiteStanding::Open(volery_spec::HostAccess::Allow);
+    assert_eq!(standing("one.test"), [open(), SiteStanding::Asked]);
     assert_eq!(standing("two.test"), [open(), open()]);
     assert_eq!(offers(&team), [run]);
 }

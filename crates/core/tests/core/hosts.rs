@@ -7,7 +7,7 @@ use volery_spec::{HostAccess, Tool};
 use crate::harness::*;
 
 const SITE: &str = "example.org";
-const OPEN: HostStanding = HostStanding::Open(HostAccess::Allow);
+const OPEN: SiteStanding = SiteStanding::Open(HostAccess::Allow);
 
 /// Each of these agents runs a command.
 fn running(agents: &[&str]) -> Rig {
@@ -20,15 +20,15 @@ fn running(agents: &[&str]) -> Rig {
 }
 
 fn ask(team: &mut Rig, agent: &str, site: &str) -> Result<(), Refusal> {
-    team.try_apply(Input::Host(HostOp::Ask { agent: agent.into(), site: site.into() })).map(drop)
+    team.try_apply(Input::Site(SiteOp::Ask { agent: agent.into(), site: site.into() })).map(drop)
 }
 
 fn answer(team: &mut Rig, approval: u64, verdict: Verdict) -> Result<(), Refusal> {
     team.try_apply(Input::Answer { approval: ApprovalId(approval), verdict }).map(drop)
 }
 
-fn standing(team: &Rig, agent: &str) -> HostStanding {
-    team.project.host_standing(&agent.into(), SITE)
+fn standing(team: &Rig, agent: &str) -> SiteStanding {
+    team.project.site_standing(&agent.into(), SITE)
 }
 
 #[test]
@@ -42,12 +42,12 @@ fn once_lasts_until_the_end_of_the_call_that_uses_it() {
     assert_eq!(team.project.outlook(), Outlook::Working);
 
     team.finish_call("a", 0);
-    assert_eq!([standing(&team, "a"), standing(&team, "b")], [OPEN, HostStanding::Undecided]);
+    assert_eq!([standing(&team, "a"), standing(&team, "b")], [OPEN, SiteStanding::Undecided]);
     team.reply("a", [facts(Tool::Shell)]);
-    team.apply(Input::Host(HostOp::Use { agent: "a".into(), site: SITE.into() }));
+    team.apply(Input::Site(SiteOp::Use { agent: "a".into(), site: SITE.into() }));
     assert_eq!(standing(&team, "a"), OPEN);
     team.finish_call("a", 0);
-    assert_eq!(standing(&team, "a"), HostStanding::Undecided);
+    assert_eq!(standing(&team, "a"), SiteStanding::Undecided);
 }
 
 #[test]
@@ -58,8 +58,8 @@ fn an_answer_for_the_project_settles_every_agent_that_asked() {
     }
     answer(&mut team, 1, Verdict::AllowForProject).unwrap();
     assert_eq!((team.project.approvals().count(), standing(&team, "b")), (0, OPEN));
-    let narrower = HostOp::Remember { site: SITE.into(), access: HostAccess::Download };
-    assert_eq!(team.try_apply(Input::Host(narrower)), Err(Refusal::Stale));
+    let narrower = SiteOp::Remember { site: SITE.into(), access: HostAccess::Download };
+    assert_eq!(team.try_apply(Input::Site(narrower)), Err(Refusal::Stale));
 }
 
 #[test]

@@ -48,9 +48,9 @@ fn an_unattended_run_refuses_what_is_open_and_what_comes_until_the_next_run() {
     team.apply(Input::ResumeChat("pm~1".into()));
     team.reply("pm", [task("a")]);
     team.reply("a~2", [command()]);
-    team.apply(Input::Host(HostOp::Ask { agent: "a~2".into(), site: "one.test".into() }));
-    let standing = team.project.host_standing(&"a~2".into(), "one.test");
-    assert!(matches!(standing, HostStanding::Refused(why) if why.contains("unattended")));
+    team.apply(Input::Site(SiteOp::Ask { agent: "a~2".into(), site: "one.test".into() }));
+    let standing = team.project.site_standing(&"a~2".into(), "one.test");
+    assert!(matches!(standing, SiteStanding::Refused(why) if why.contains("unattended")));
     assert_eq!(askers(&team.project.head().refused), ["pm", "a~2", "a~2"]);
     team.reply("pm~1", [command()]);
     assert_eq!(team.project.approvals().count(), 1, "a chat has its own person");

@@ -135,7 +135,7 @@ fn the_clock_stands_still_for_a_sub_agents_approval_and_for_a_dead_host() {
     pass(&mut team, HOUR);
     team.apply(Input::Answer { approval: ApprovalId(1), verdict: Verdict::Allow });
     pass(&mut team, 100);
-    team.apply(Input::Host(HostOp::Ask { agent: "a~2".into(), site: "one.test".into() }));
+    team.apply(Input::Site(SiteOp::Ask { agent: "a~2".into(), site: "one.test".into() }));
     pass(&mut team, HOUR);
     team.apply(Input::Answer { approval: ApprovalId(2), verdict: Verdict::Allow });
 

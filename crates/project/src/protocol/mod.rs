@@ -10,8 +10,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{
-    AgendaAnswer, ApprovalId, Attached, BridgeEvent, ChargeOp, Event, EventKind, HostOp, MessageId,
-    MessageKind, Outlook, PackRequest, Refusal, RequestId, UnattendedRun, Verdict,
+    AgendaAnswer, ApprovalId, Attached, BridgeEvent, ChargeOp, Event, EventKind, MessageId,
+    MessageKind, Outlook, PackRequest, Refusal, RequestId, SiteOp, UnattendedRun, Verdict,
 };
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool, USER};
 
@@ -53,7 +53,7 @@ pub enum Command {
     Bridge(BridgeEvent<String>),
     ForgetSender(String),
     Charge(ChargeOp),
-    Host(HostOp),
+    Site(SiteOp),
     /// A configured agent's coding CLI or script calls a tool that only changes the project's state.
     /// The user can call the plan and schedule tools.
     Call {

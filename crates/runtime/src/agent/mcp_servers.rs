@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use volery_mcp::{McpPool, ResolvedServer, ServerSandbox};
-use volery_proxy::{Asker, HostGate, NetworkRules, Unlisted};
+use volery_proxy::{Asker, NetworkRules, SiteGate, Unlisted};
 use volery_sandbox::{Command, Denied, FileView, Temp, Visible};
 use volery_spec::{Backend, HostAccess};
 
@@ -84,7 +84,7 @@ fn has_same_rights(old: &Resources, new: &Resources) -> bool {
 /// A server is nobody's agent, so nobody is asked for it.
 struct ListsOnly;
 
-impl HostGate for ListsOnly {
+impl SiteGate for ListsOnly {
     fn decide(&self, _: String, _: Asker) -> BoxFuture<'_, Result<HostAccess, String>> {
         Box::pin(async { Err("it is not listed in `backend.network`".into()) })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio::sync::oneshot;
 use volery_core::{ChargeOp, CoderRequest, Input};
-use volery_gateway::{BudgetMessage, CallProgress, CallQuote};
+use volery_gateway::{BudgetMessage, CallQuote, ReplyProgress};
 use volery_spec::AgentId;
 
 use crate::committer::Committer;
@@ -15,7 +15,7 @@ pub(crate) struct ProxiedCalls(BTreeMap<u64, ProxiedCall>);
 struct ProxiedCall {
     /// Dropping it refuses the call.
     admit: Option<oneshot::Sender<u32>>,
-    progress: CallProgress,
+    progress: ReplyProgress,
 }
 
 impl ProxiedCalls {

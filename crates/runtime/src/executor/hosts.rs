@@ -1,7 +1,7 @@
 //! Answers the proxies' questions from the core's state, once that is committed.
 
 use tokio::sync::oneshot::Sender;
-use volery_core::{HostOp, HostStanding, Input};
+use volery_core::{Input, SiteOp, SiteStanding};
 use volery_proxy::Asker;
 use volery_spec::{AgentId, HostAccess};
 
@@ -14,7 +14,7 @@ type Answer = Result<HostAccess, String>;
 const UNDECIDED: &str = "it is not in `backend.network`, and nobody has allowed it";
 
 #[derive(Default)]
-pub(super) struct HostQuestions {
+pub(super) struct SiteQuestions {
     waiting: Vec<Question>,
     /// Sent after the next commit.
     decided: Vec<(Question, Answer)>,
@@ -27,36 +27,36 @@ struct Question {
     reply: Sender<Answer>,
 }
 
-impl HostQuestions {
+impl SiteQuestions {
     /// An input that the core refuses would change nothing, so those are dropped here.
     pub fn receive(&mut self, message: ProxyMessage, committer: &mut Committer) {
         let op = match message {
             ProxyMessage::Decide { agent, site, asker, reply } => {
-                let ask = HostOp::Ask { agent: agent.clone(), site: site.clone() };
+                let ask = SiteOp::Ask { agent: agent.clone(), site: site.clone() };
                 // A name can carry a secret out, and the approval would store it.
                 let may_ask = asker == Asker::Command && committer.masked(site.clone()) == site;
                 self.waiting.push(Question { agent, site, asker, reply });
                 may_ask.then_some(ask)
             }
             // A host's name is the command's own text.
-            ProxyMessage::Record { agent, site, outcome } => Some(HostOp::Record {
+            ProxyMessage::Record { agent, site, outcome } => Some(SiteOp::Record {
                 agent,
                 site: committer.masked(site),
                 outcome: outcome.map_err(|why| committer.masked(why)),
             }),
             ProxyMessage::SetupDownloaded(site) => {
-                Some(HostOp::Remember { site, access: HostAccess::Download })
+                Some(SiteOp::Remember { site, access: HostAccess::Download })
             }
         };
-        let _ = op.map(|op| committer.decide(Input::Host(op)).is_ok());
+        let _ = op.map(|op| committer.decide(Input::Site(op)).is_ok());
     }
 
     /// Works out the answers that the open batch allows.
     pub fn decide(&mut self, committer: &mut Committer) {
         for question in std::mem::take(&mut self.waiting) {
             let Question { agent, site, asker, reply } = &question;
-            let answer = match committer.project().host_standing(agent, site) {
-                HostStanding::Asked if *asker != Asker::Quiet => {
+            let answer = match committer.project().site_standing(agent, site) {
+                SiteStanding::Asked if *asker != Asker::Quiet => {
                     // A program that keeps giving up and trying again leaves only one question.
                     let is_same = |it: &Question| (&it.agent, &it.site) == (agent, site);
                     if !reply.is_closed() || !self.waiting.iter().any(is_same) {
@@ -64,13 +64,13 @@ impl HostQuestions {
                     }
                     continue;
                 }
-                HostStanding::Asked | HostStanding::Undecided => Err(UNDECIDED.into()),
-                HostStanding::Refused(why) => Err(why),
-                HostStanding::Open(access) => Ok(access),
+                SiteStanding::Asked | SiteStanding::Undecided => Err(UNDECIDED.into()),
+                SiteStanding::Refused(why) => Err(why),
+                SiteStanding::Open(access) => Ok(access),
             };
             if answer.is_ok() && *asker != Asker::Afterwards && !reply.is_closed() {
                 let (agent, site) = (agent.clone(), site.clone());
-                let _ = committer.decide(Input::Host(HostOp::Use { agent, site }));
+                let _ = committer.decide(Input::Site(SiteOp::Use { agent, site }));
             }
             self.decided.push((question, answer));
         }

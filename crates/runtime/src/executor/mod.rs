@@ -31,7 +31,7 @@ use volery_project::{Error, NotReady};
 use volery_spec::AgentId;
 
 pub(crate) use self::finished::Finished;
-use self::hosts::HostQuestions;
+use self::hosts::SiteQuestions;
 use self::sandbox_cleanup::SandboxCleanup;
 use crate::agent::{AgentSession, AgentSessions, Resources};
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
@@ -81,7 +81,7 @@ pub(crate) struct Executor {
     /// Commits of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
     cleanup: SandboxCleanup,
-    host_questions: HostQuestions,
+    site_questions: SiteQuestions,
     has_given_sandbox_notice: bool,
 }
 
@@ -129,7 +129,7 @@ impl Executor {
             workspace_locks: HashMap::new(),
             commits: JoinSet::new(),
             cleanup,
-            host_questions: HostQuestions::default(),
+            site_questions: SiteQuestions::default(),
             has_given_sandbox_notice: false,
             host,
             resources: Arc::new(resources),
@@ -164,7 +164,7 @@ impl Executor {
                     self.reloader.reload(committer)?;
                 }
             }
-            ExecutorEvent::Proxy(message) => self.host_questions.receive(message, committer),
+            ExecutorEvent::Proxy(message) => self.site_questions.receive(message, committer),
             ExecutorEvent::Process(report) => {
                 self.resources.processes.receive(*report, committer);
                 if committer.project().head().is_config_suspect {
@@ -251,7 +251,7 @@ impl Executor {
                 self.has_given_sandbox_notice = true;
                 committer.decide(Input::Notice(notice.into()))?;
             }
-            self.host_questions.decide(committer);
+            self.site_questions.decide(committer);
             let news = committer.take_events()?;
             for (seq, event) in &news {
                 self.absorb(*seq, event, committer)?;
@@ -351,7 +351,7 @@ impl Executor {
         while let Some(ended) = self.tasks.try_join_next_with_id() {
             self.in_flight.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
         }
-        self.host_questions.send_answers(&mut self.turns);
+        self.site_questions.send_answers(&mut self.turns);
         self.pack_hooks.start_due(
             committer,
             &self.resources.secrets,

@@ -127,7 +127,7 @@ impl Committer {
             }
             Command::ForgetSender(id) => Input::ForgetSender(id),
             Command::Charge(op) => Input::Charge(op.into()),
-            Command::Host(op) => Input::Host(op),
+            Command::Site(op) => Input::Site(op),
             Command::Start => Input::Start,
             Command::Stop => Input::Stop,
             Command::Pause => Input::Pause,

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_core::{ApprovalId, GrantExtent, HostOp, Verdict};
+use volery_core::{ApprovalId, GrantExtent, SiteOp, Verdict};
 use volery_project::{ApprovalView, Command, Error, HostView, SenderView};
 
 use super::Routes;
@@ -145,5 +145,5 @@ async fn forget_host(
     PathId(site): PathId,
     key: IdempotencyKey,
 ) -> ApiResult<CommitReply> {
-    scope.commit(key, Command::Host(HostOp::Forget { site })).await
+    scope.commit(key, Command::Site(SiteOp::Forget { site })).await
 }

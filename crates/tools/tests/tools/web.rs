@@ -149,10 +149,13 @@ fn a_proxy_is_used_and_the_check_still_holds() {
     let mut account = Account::new(office_for(&inner), User::Other).unwrap();
     account.env.push(("HTTP_PROXY", proxy.url("")));
     let fetch = |url: String| account.call("none", WebFetch, json!({"url": url}));
-    assert!(fetch(inner.url("/listed")).ends_with("proxied"));
+    let public = format!("http://{}/far", volery_testkit::PUBLIC_HOSTS[0]);
+    assert!(fetch(public.clone()).ends_with("proxied"));
+    // The proxy's own loopback is not this machine's.
+    assert!(!fetch(inner.url("/listed")).ends_with("proxied"));
     assert!(fetch(format!("http://localhost:{}/", inner.port)).contains("not a public address"));
     assert!(fetch(proxy.url("/")).contains("not a public address"));
-    assert_eq!((proxy.requests(), inner.requests()), (vec![inner.url("/listed")], vec![]));
+    assert_eq!((proxy.requests(), inner.requests()), (vec![public], vec!["/listed".into()]));
 }
 
 fn endless_and_silent_servers_are_cut_off() {
