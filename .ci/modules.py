@@ -3,7 +3,7 @@
 A name that a parent re-exports counts as coming from the child that defines it. What a parent
 defines itself is open to all its children.
 
-With `--names`, it also fails if two public types have the same name.
+It also fails if two public types have the same name.
 """
 
 import re
@@ -122,7 +122,6 @@ if __name__ == "__main__":
     sources = sorted(Path("crates").glob("*/src"))
     crates = {source.parent.name: Crate(source) for source in sources}
     faults = [fault for crate in crates.values() for fault in crate.faults()]
-    if "--names" in sys.argv:
-        faults += shared_names(crates)
+    faults += shared_names(crates)
     print(*faults, f"{len(faults)} faults in the modules of {len(sources)} crates", sep="\n")
     sys.exit(bool(faults) or not sources)

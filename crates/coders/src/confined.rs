@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use volery_sandbox::{Command, Program, ProxyLink};
+use volery_sandbox::{Program, ProxyLink, SandboxCommand};
 
 use crate::engine::CliKind;
 use crate::{CliSandbox, Launch};
@@ -17,7 +17,11 @@ impl CliSandbox {
     }
 
     /// `program` is one of the launch's command lines.
-    pub fn command_for(&self, program: &Program, launch: &Launch) -> Result<Command, String> {
+    pub fn command_for(
+        &self,
+        program: &Program,
+        launch: &Launch,
+    ) -> Result<SandboxCommand, String> {
         let kind = CliKind::of(&launch.kind, &launch.adapter)?;
         let mut command = self.command.clone();
         command.env.extend(program.env.clone());

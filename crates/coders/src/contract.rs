@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use volery_sandbox::{Command, Masks, Sandbox};
+use volery_sandbox::{Masks, Sandbox, SandboxCommand};
 use volery_spec::{Adapter, AdapterOptions, AgentKind, Permissions};
 
 use crate::installation::Installation;
@@ -45,7 +45,7 @@ pub struct Launch {
 pub struct CliSandbox {
     pub sandbox: Sandbox,
     /// The CLI's rights. It has no script yet.
-    pub command: Command,
+    pub command: SandboxCommand,
     pub installation: Installation,
     /// The proxy's address for the CLI's own requests, which never ask a person.
     pub quiet_proxy: String,

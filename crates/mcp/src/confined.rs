@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_proxy::AgentProxy;
-use volery_sandbox::{Child, Command, Sandbox, SpawnOptions};
+use volery_sandbox::{Child, Sandbox, SandboxCommand, SpawnOptions};
 
 /// For a command that does nothing. Fetching an image does not count.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct ServerSandbox {
     pub sandbox: Sandbox,
     /// Starts the server. Its home and its temporary folder need not exist, and it has no link yet.
-    pub command: Command,
+    pub command: SandboxCommand,
     pub proxy: Option<Arc<AgentProxy>>,
 }
 
@@ -24,7 +24,7 @@ impl ServerSandbox {
     pub(crate) async fn prepared(&self) -> Result<Self, String> {
         let mut ready = self.clone();
         let prepare = move || {
-            let Command { home, view, .. } = &ready.command;
+            let SandboxCommand { home, view, .. } = &ready.command;
             let temp = view.temp.iter().map(|temp| &temp.path);
             temp.chain([home]).try_for_each(std::fs::create_dir_all)?;
             ready.command.proxy = ready.proxy.as_deref().map(AgentProxy::link).transpose()?;
@@ -33,7 +33,7 @@ impl ServerSandbox {
         let failed = |why: &str| format!("its sandbox did not start: {why}");
         let ready = tokio::task::spawn_blocking(prepare).await.map_err(io::Error::other);
         let ready = ready.flatten().map_err(|error| failed(&error.to_string()))?;
-        let nothing = Command { script: String::new(), ..ready.command.clone() };
+        let nothing = SandboxCommand { script: String::new(), ..ready.command.clone() };
         ready.sandbox.run(nothing, PATIENCE, 0).await.map_err(|error| failed(error.reason()))?;
         Ok(ready)
     }

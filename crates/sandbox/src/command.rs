@@ -12,7 +12,7 @@ use crate::proxy_link::ProxyLink;
 
 /// One shell command and its rights. It has no `Debug`, as `env` may hold secrets.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Command {
+pub struct SandboxCommand {
     /// Run by bash, or by sh where there is no bash.
     pub script: String,
     /// A visible folder, by its path on this machine or by an alias.

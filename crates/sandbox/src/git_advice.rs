@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exit::ProcessOutput;
 use crate::git_index::{self, Entries};
 use crate::guard::Guard;
@@ -24,7 +24,7 @@ pub(crate) struct GitAdvice {
 
 impl GitAdvice {
     /// `None` if the command does not name Git. Blocks.
-    pub fn before(command: &Command, layout: &Layout) -> Option<Self> {
+    pub fn before(command: &SandboxCommand, layout: &Layout) -> Option<Self> {
         command.script.split(|c: char| !c.is_alphanumeric()).find(|word| *word == "git")?;
         let fixed = layout.rules.iter().filter(|rule| rule.access != Access::Write);
         let fixed = fixed.map(|rule| rule.path.clone()).filter(|it| layout.lies_in_writable(it));

@@ -1,6 +1,6 @@
 //! Starts processes that cannot outlive this one, and limits their rights.
 //!
-//! [`Sandbox::spawn`] starts a [`Command`] on a back end, and [`Program::spawn`] starts a program
+//! [`Sandbox::spawn`] starts a [`SandboxCommand`] on a back end, and [`Program::spawn`] starts a program
 //! with the user's own rights. Both take [`SpawnOptions`] and give a [`Child`]. A supervisor stands
 //! between this process and each child. It ends the whole process tree when the child exits, times
 //! out, is stopped or dropped, and when this process dies.
@@ -60,7 +60,7 @@ pub use backend::{HealthCheck, Owner, SandboxBackend, Severity, Unavailable};
 pub use backends::{backend, check_health, choose, controller_url, machine_address};
 pub use capture::Captured;
 pub use child::Child;
-pub use command::Command;
+pub use command::SandboxCommand;
 pub use denied::Denied;
 pub use drafts::{DraftFile, DraftFolder};
 pub use exceeded::Exceeded;

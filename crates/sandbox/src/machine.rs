@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use volery_spec::{CERTIFICATE_VARIABLES, Network};
 
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::isolation::Isolation;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::path_folders::{PathFolder, is_windows_drive};
@@ -202,7 +202,7 @@ impl Machine {
     /// The command's whole environment, but for `TMPDIR`.
     pub(crate) fn environment(
         &self,
-        command: &Command,
+        command: &SandboxCommand,
         home: &Path,
         layout: &Layout,
         isolation: Isolation,

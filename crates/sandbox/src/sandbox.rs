@@ -11,7 +11,7 @@ use volery_spec::{CommandLimits, Network};
 
 use crate::bounds::Bounds;
 use crate::child::{Child, Control};
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exit::{ProcessOutput, RunError};
 use crate::git_advice::GitAdvice;
 use crate::guard::{self, GuardedCall};
@@ -61,7 +61,7 @@ pub(crate) trait Spawner: fmt::Debug + Send + Sync {
 
 /// A command that is ready for a back end.
 pub(crate) struct Request {
-    pub command: Command,
+    pub command: SandboxCommand,
     /// The command's view, with every denied and protected path added.
     pub layout: Layout,
     pub control: Control,
@@ -109,7 +109,7 @@ impl Sandbox {
     }
 
     /// Starts the command. Must be called inside a Tokio runtime.
-    pub fn spawn(&self, command: Command, options: SpawnOptions) -> Result<Child, RunError> {
+    pub fn spawn(&self, command: SandboxCommand, options: SpawnOptions) -> Result<Child, RunError> {
         let (spawner, limits) = (self.spawner.clone(), self.limits);
         Child::spawn(options, |control| run_guarded(spawner, limits, command, control))
             .map_err(RunError::not_started)
@@ -119,7 +119,7 @@ impl Sandbox {
     /// this lock file is gone. That takes a moment after its caller was killed.
     pub fn spawn_exclusive(
         &self,
-        command: Command,
+        command: SandboxCommand,
         lock: PathBuf,
         options: SpawnOptions,
     ) -> Result<Child, RunError> {
@@ -131,7 +131,11 @@ impl Sandbox {
     }
 
     /// Starts the command with this terminal as its three streams.
-    pub(crate) fn spawn_on(&self, terminal: OwnedFd, command: Command) -> std::io::Result<Child> {
+    pub(crate) fn spawn_on(
+        &self,
+        terminal: OwnedFd,
+        command: SandboxCommand,
+    ) -> std::io::Result<Child> {
         let (stdout, stderr) = (terminal.try_clone()?, terminal.try_clone()?);
         Child::spawn(SpawnOptions::captured(0), |mut control| {
             let ends = &mut control.ends;
@@ -144,7 +148,7 @@ impl Sandbox {
     /// stream. Dropping the future ends every process that the command started.
     pub async fn run(
         &self,
-        command: Command,
+        command: SandboxCommand,
         timeout: Duration,
         keep_bytes: usize,
     ) -> Result<ProcessOutput, RunError> {
@@ -156,7 +160,7 @@ impl Sandbox {
 async fn run_guarded(
     spawner: Arc<dyn Spawner>,
     limits: Option<CommandLimits>,
-    mut command: Command,
+    mut command: SandboxCommand,
     control: Control,
 ) -> Result<ProcessOutput, RunError> {
     let (isolation, timeout) = (spawner.isolation(), control.options.timeout);
@@ -164,7 +168,7 @@ async fn run_guarded(
     command.view.visible.extend(command.proxy.iter().flat_map(ProxyLink::visible));
     let watches_mounts = control.options.is_background && isolation.has_mounts();
     let prepare = move || {
-        let Command { view, denied, guarded, .. } = &command;
+        let SandboxCommand { view, denied, guarded, .. } = &command;
         let (layout, call) = guard::prepare(view, denied, guarded.as_ref(), timeout, isolation)?;
         let advice = call.as_ref().and_then(|_| GitAdvice::before(&command, &layout));
         let temp = limits.zip(layout.temp()).and_then(|(limits, it)| TempWatch::start(limits, it));

@@ -16,7 +16,7 @@ use volery_spec::Backend;
 
 use crate::backend::Owner;
 use crate::backends::backend;
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::guard::Guarded;
 use crate::helper::{HelperName, installed_executable};
 use crate::isolation::Isolation;
@@ -39,7 +39,7 @@ pub struct TerminalJob {
     pub proxy: Vec<(String, String)>,
     /// The helper runs nothing if it gets another.
     pub isolation: Isolation,
-    pub command: Command,
+    pub command: SandboxCommand,
 }
 
 impl TerminalJob {

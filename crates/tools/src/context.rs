@@ -7,7 +7,8 @@ use std::sync::Arc;
 use url::Url;
 use volery_proxy::{AgentProxy, Destination, NetworkRules};
 use volery_sandbox::{
-    Command, Denied, FileView, Guard, Guarded, Layout, Sandbox, SandboxBackend, Temp, Visible,
+    Denied, FileView, Guard, Guarded, Layout, Sandbox, SandboxBackend, SandboxCommand, Temp,
+    Visible,
 };
 use volery_secrets::Secrets;
 use volery_spec::{Mount, Network, Spec, Workspace};
@@ -69,7 +70,7 @@ pub struct ToolContext {
 
 impl ToolContext {
     /// A command in the workspace with the agent's rights. It has no script yet.
-    pub async fn command(self: &Arc<Self>) -> Result<Command, String> {
+    pub async fn command(self: &Arc<Self>) -> Result<SandboxCommand, String> {
         let prepare = |context: &Self| {
             context.create_folders()?;
             let link = context.proxy.as_deref().map(AgentProxy::link).transpose();
@@ -81,7 +82,7 @@ impl ToolContext {
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let top = self.git.top_above(&self.workspace).unwrap_or(&self.workspace);
         let folders = mounts.chain([top, &self.own_artifacts]).cloned().collect();
-        let command = Command {
+        let command = SandboxCommand {
             script: String::new(),
             cwd: self.start().into(),
             home: self.home.clone(),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::sync::{Mutex, OnceCell};
 use volery_fs::open_folder_exact;
-use volery_sandbox::{Access, Command, FileView, Isolation, Layout, Substitute, Visible};
+use volery_sandbox::{Access, FileView, Isolation, Layout, SandboxCommand, Substitute, Visible};
 
 use crate::checkout::{Checkout, top_of};
 use crate::disk::{is_folder, off_thread, write_if_changed};
@@ -108,9 +108,9 @@ impl GitAccess {
     /// The command's own variables win over those for Git.
     pub async fn grant(
         &self,
-        mut command: Command,
+        mut command: SandboxCommand,
         isolation: Isolation,
-    ) -> Result<Command, Error> {
+    ) -> Result<SandboxCommand, Error> {
         self.refresh().await;
         let grants =
             self.grants.get_or_try_init(|| self.work_out(&command.view, isolation)).await?;

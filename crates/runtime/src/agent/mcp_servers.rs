@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use volery_mcp::{McpPool, ResolvedServer, ServerSandbox};
 use volery_proxy::{Asker, NetworkRules, SiteGate, Unlisted};
-use volery_sandbox::{Command, Denied, FileView, Temp, Visible};
+use volery_sandbox::{Denied, FileView, SandboxCommand, Temp, Visible};
 use volery_spec::{Backend, HostAccess};
 
 use super::resources::Resources;
@@ -55,7 +55,7 @@ fn sandbox_of(resources: &Resources, server: &ResolvedServer) -> Result<ServerSa
         temp: Some(Temp { path: folder.join("tmp"), is_tmp: sandbox.isolation().has_mounts() }),
         ..FileView::default()
     };
-    let command = Command {
+    let command = SandboxCommand {
         script: format!("exec {line}"),
         cwd: server.cwd.clone(),
         home,

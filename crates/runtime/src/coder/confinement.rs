@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use volery_coders::{CliHome, CliSandbox, Launch};
 use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
-use volery_sandbox::{Command, Guard, Guarded, Owner, Program, TerminalJob, Visible};
+use volery_sandbox::{Guard, Guarded, Owner, Program, SandboxCommand, TerminalJob, Visible};
 use volery_spec::{AdapterProtocol, AgentId, Network};
 use volery_tools::ToolContext;
 use volery_worktrees::GitAccess;
@@ -111,7 +111,7 @@ pub(super) async fn confine(
 
 /// Lets the command read those of the paths that exist. One in a folder that it has already keeps
 /// that folder's rights.
-fn show<'a>(command: &mut Command, paths: impl Iterator<Item = &'a PathBuf>) {
+fn show<'a>(command: &mut SandboxCommand, paths: impl Iterator<Item = &'a PathBuf>) {
     let given = command.view.visible.iter().map(|it| &it.path);
     let given: Vec<_> =
         given.flat_map(|it| it.canonicalize().into_iter().chain([it.clone()])).collect();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use volery_coders::{Installation, Launch};
-use volery_sandbox::{Command, SandboxBackend, Visible};
+use volery_sandbox::{SandboxBackend, SandboxCommand, Visible};
 use volery_spec::Adapter;
 
 /// Mounts this machine's CLI where it covers nothing of the image, which may have one of its own.
@@ -13,7 +13,7 @@ pub(super) fn mount_programs(
     backend: &dyn SandboxBackend,
     adapter: &Adapter,
     (installation, launch): (&mut Installation, &mut Launch),
-    command: &mut Command,
+    command: &mut SandboxCommand,
 ) {
     let moved = |path: &Path| backend.machine_path(path).filter(|_| !is_visible(command, path));
     let mut mounts = Vec::new();
@@ -39,6 +39,6 @@ pub(super) fn mount_programs(
     command.view.programs = executables;
 }
 
-fn is_visible(command: &Command, path: &Path) -> bool {
+fn is_visible(command: &SandboxCommand, path: &Path) -> bool {
     command.view.visible.iter().any(|visible| path.starts_with(&visible.path))
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use volery_sandbox::{Command, FileView, Visible};
+use volery_sandbox::{FileView, SandboxCommand, Visible};
 
 use super::bridge::PackBridge;
 use super::copies;
@@ -31,7 +31,7 @@ impl PackBridge {
             Visible { path: pack.code.clone()?, alias: Some(pack.alias()), writable: false },
             Visible { path: state.clone(), alias: None, writable: true },
         ];
-        let command = Command {
+        let command = SandboxCommand {
             script: String::new(),
             cwd: state.clone(),
             home: state.clone(),

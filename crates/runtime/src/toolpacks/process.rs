@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use volery_sandbox::{
-    Captured, ChildInput, ChildOutput, Command, ExitStatus, OutputMode, ProcessOutput, Sandbox,
-    SpawnOptions,
+    Captured, ChildInput, ChildOutput, ExitStatus, OutputMode, ProcessOutput, Sandbox,
+    SandboxCommand, SpawnOptions,
 };
 use volery_spec::Span;
 use volery_spec::text::shell_word;
@@ -33,7 +33,7 @@ pub(super) struct PackProcess<'a> {
     pub sandbox: &'a Sandbox,
     pub secrets: &'a Secrets,
     /// Its script is not written yet.
-    pub command: Command,
+    pub command: SandboxCommand,
     pub timeout: Duration,
 }
 
@@ -127,7 +127,7 @@ impl PackProcess<'_> {
         );
         let stderr = OutputMode::Captured(SHOWN_BYTES + secrets.margin());
         let options = SpawnOptions { stderr, ..SpawnOptions::PIPED }.with_timeout(timeout);
-        let child = sandbox.spawn(Command { script, ..command }, options);
+        let child = sandbox.spawn(SandboxCommand { script, ..command }, options);
         let mut child = child.map_err(|error| error.to_string())?;
         let (input, output) = child.take_stdio().map_err(|error| error.to_string())?;
         let running = async { child.wait_with_output().await.map_err(|error| error.to_string()) };

@@ -23,7 +23,7 @@ use super::settings::DockerSettings;
 use super::supervisor::{PATIENCE, Sinks, StreamTarget, shell};
 use super::terminal::{self, TERMINAL_TAKER};
 use crate::child::Control;
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exceeded::Exceeded;
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::job::GRACE;
@@ -36,7 +36,7 @@ type ExecInput = Pin<Box<dyn AsyncWrite + Send>>;
 pub(super) async fn run(
     mut container: Container,
     settings: &DockerSettings,
-    command: &Command,
+    command: &SandboxCommand,
     cwd: &Path,
     Control { options, ends, mut stop }: Control,
 ) -> Result<(ProcessOutput, Option<Container>), RunError> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exit::RunError;
 
 /// Linux's limit for one argument.
@@ -14,7 +14,7 @@ const PREPARE: &str = "[ -p /proc/self/fd/1 ] && [ -w /proc/self/fd/1 ] && \
     exec >/proc/self/fd/1 2>/proc/self/fd/2; echo 1000 2>/dev/null >/proc/self/oom_score_adj";
 
 /// Refuses a command that cannot be passed to a shell.
-pub(super) fn check(command: &Command) -> Result<(), RunError> {
+pub(super) fn check(command: &SandboxCommand) -> Result<(), RunError> {
     let is_name = |name: &str| {
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -43,7 +43,7 @@ pub(super) enum JobInput {
 /// The variables are exported under temporary names, and get their real names only in the last
 /// step. So they appear in no command line, and `PATH` or `LD_PRELOAD` affects only the command.
 pub(super) fn line(
-    command: &Command,
+    command: &SandboxCommand,
     (cwd, temp): (&Path, &Path),
     proxy: &[(String, String)],
     input: &JobInput,

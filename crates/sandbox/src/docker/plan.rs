@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exit::RunError;
 use crate::layout::{Access, Layout, SYSTEM_FOLDERS};
 use crate::mounts::{BindMount, Mounts, add_aliases, add_temp, real_mounts, temp_in};
@@ -33,7 +33,7 @@ pub(super) struct Bind {
 
 impl MountPlan {
     /// Also returns the command's folder, as the container names it.
-    pub fn of(command: &Command, layout: Layout) -> Result<(Self, PathBuf), RunError> {
+    pub fn of(command: &SandboxCommand, layout: Layout) -> Result<(Self, PathBuf), RunError> {
         if let Some(missing) = command.view.visible.iter().find(|visible| !visible.path.exists()) {
             return Err(RunError::Unavailable(format!(
                 "the mount source {} does not exist. Create it, or take it out of `mounts`",
@@ -107,7 +107,11 @@ fn shut_tracked_folders(mounts: &mut Mounts, layout: &Layout) -> io::Result<()> 
     Ok(())
 }
 
-fn start_folder(command: &Command, layout: &Layout, mounts: &Mounts) -> Result<PathBuf, RunError> {
+fn start_folder(
+    command: &SandboxCommand,
+    layout: &Layout,
+    mounts: &Mounts,
+) -> Result<PathBuf, RunError> {
     let asked = &command.cwd;
     // Only the container knows what its own /tmp holds.
     if asked.starts_with("/tmp")
@@ -154,7 +158,7 @@ fn host_paths(real: &Mounts, layout: &Layout, cwd: &Path) -> Mounts {
 }
 
 /// The engine would make a missing mount point as root, in a folder of the user's.
-fn check_targets(command: &Command, mounts: &Mounts) -> Result<(), RunError> {
+fn check_targets(command: &SandboxCommand, mounts: &Mounts) -> Result<(), RunError> {
     for target in command.view.visible.iter().filter_map(|visible| visible.alias.as_ref()) {
         let on_host = target.ancestors().find_map(|folder| {
             Some(mounts.get(folder)?.source.join(target.strip_prefix(folder).ok()?))

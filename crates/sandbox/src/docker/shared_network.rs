@@ -12,7 +12,7 @@ use super::container::{Container, ContainerSetup};
 use super::plan::MountPlan;
 use super::settings::DockerSettings;
 use super::starter::ContainerStarter;
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exit::RunError;
 use crate::proxy_link::ProxyLink;
 
@@ -34,7 +34,7 @@ impl SharedNetworks {
     pub async fn for_command(
         &self,
         settings: &Arc<DockerSettings>,
-        command: &Command,
+        command: &SandboxCommand,
         is_background: bool,
     ) -> Result<Option<Arc<SharedNetwork>>, RunError> {
         let kind = (command.network, command.proxy.clone());

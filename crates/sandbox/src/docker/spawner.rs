@@ -15,7 +15,7 @@ use super::shared_network::{SharedNetwork, SharedNetworks};
 use super::starter::ContainerStarter;
 use super::thread::on_engine_thread;
 use super::{call, job};
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::exit::{ProcessOutput, RunError};
 use crate::isolation::Isolation;
 use crate::sandbox::{Request, Spawner};
@@ -106,7 +106,7 @@ impl Containers {
     async fn container(
         &self,
         plan: MountPlan,
-        command: &Command,
+        command: &SandboxCommand,
         (shared, lock): (Option<&Arc<SharedNetwork>>, Option<String>),
     ) -> Result<Option<Container>, RunError> {
         let network = command.network;

@@ -16,7 +16,7 @@ use volery_spec::text::one_line;
 use super::shared_loopback::{LoopbackSlot, SharedLoopback};
 use crate::bounds::Bounds;
 use crate::bubblewrap_setup::BubblewrapSetup;
-use crate::command::Command;
+use crate::command::SandboxCommand;
 use crate::denied::Denied;
 use crate::exit::{ProcessOutput, RunError};
 use crate::isolation::Isolation;
@@ -173,7 +173,7 @@ impl Local {
         let path = folder.path().to_owned();
         let protected = path.join("protected");
         std::fs::write(&protected, "")?;
-        let command = Command {
+        let command = SandboxCommand {
             script: ": > written".into(),
             cwd: path.clone(),
             home: path.clone(),
@@ -253,7 +253,7 @@ impl Local {
     /// `None` if the command needs no more than a loopback of its own, which is much quicker.
     fn shared_loopback(
         &self,
-        Command { network, proxy, .. }: &Command,
+        SandboxCommand { network, proxy, .. }: &SandboxCommand,
         options: SpawnOptions,
         slot: &LoopbackSlot,
     ) -> io::Result<Option<Arc<SharedLoopback>>> {
@@ -275,7 +275,7 @@ impl Local {
 
     fn prepare(
         &self,
-        command: &Command,
+        command: &SandboxCommand,
         mut layout: Layout,
         bounds: Option<Bounds>,
         options: SpawnOptions,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use volery_sandbox::{Command, Exceeded, ExitStatus, Sandbox, Temp, choose};
+use volery_sandbox::{Exceeded, ExitStatus, Sandbox, SandboxCommand, Temp, choose};
 use volery_spec::{Backend, CommandLimits, LocalSandbox};
 use volery_testkit::have;
 
@@ -81,7 +81,8 @@ fn a_full_temporary_folder_stops_a_writer_and_can_be_cleaned(scene: &Scene) {
     let mut command = scene.command("");
     command.view.temp = Some(Temp { path, is_tmp: false });
     let run = |script: &str| {
-        let finished = run_in(&sandbox, Command { script: script.into(), ..command.clone() });
+        let finished =
+            run_in(&sandbox, SandboxCommand { script: script.into(), ..command.clone() });
         finished.map(|it| (it.status, it.exceeded)).unwrap()
     };
     let hog = "mkdir -p $TMPDIR/a; for n in {1..40}; do

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use volery_sandbox::{Command, ExitStatus, RunError, Sandbox, choose};
+use volery_sandbox::{ExitStatus, RunError, Sandbox, SandboxCommand, choose};
 use volery_spec::{Docker, Network};
 use volery_testkit::{Image, docker};
 
@@ -41,7 +41,7 @@ fn one_container_serves_until_a_timeout_or_a_release(scene: &Scene) {
     assert_eq!([is_kept(), is_kept()], [false, true]);
     let other = run_in(&scene.sandbox.separate(), scene.command("[ -e /tmp/note ]"));
     assert_eq!(other.unwrap().status, ExitStatus::Exited(1));
-    scene.output(Command { network: Network::On, ..scene.command("[ ! -e /tmp/note ]") });
+    scene.output(SandboxCommand { network: Network::On, ..scene.command("[ ! -e /tmp/note ]") });
     assert!(is_kept());
     scene.run_within(Duration::from_millis(100), scene.command("sleep 600"));
     assert!(!is_kept());
@@ -108,7 +108,7 @@ fn a_mount_of_a_system_folder_leaves_the_image_alone(scene: &Scene) {
     command.view.visible.push(visible("/usr".as_ref(), Some("/mnt/usr"), false));
     command.cwd = "/workspace".into();
     assert_eq!(scene.output(command), "/workspace\n");
-    let mut command = Command { cwd: "/usr/share".into(), ..scene.command("pwd") };
+    let mut command = SandboxCommand { cwd: "/usr/share".into(), ..scene.command("pwd") };
     command.view.visible.push(visible(&command.cwd, Some("/mnt/share"), false));
     assert_eq!(scene.output(command), "/usr/share\n");
 }
@@ -168,7 +168,7 @@ fn a_command_leaves_the_next_its_signals_and_streams(scene: &Scene) {
 }
 
 fn a_command_can_start_in_the_containers_tmp(scene: &Scene) {
-    let from = |cwd: &str, script| Command { cwd: cwd.into(), ..scene.command(script) };
+    let from = |cwd: &str, script| SandboxCommand { cwd: cwd.into(), ..scene.command(script) };
     assert_eq!(scene.output(from("/tmp", "mkdir made; pwd")), "/tmp\n");
     assert_eq!(scene.output(from("/tmp/made", "pwd")), "/tmp/made\n");
     let missing = scene.run(from("/tmp/missing", "echo ran"));
@@ -181,7 +181,7 @@ fn the_network_is_the_one_that_is_named(scene: &Scene) {
     let connect = format!(": > /dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
     let on = |name: &str| {
         let docker = Docker { network: Some(name.into()), ..Docker::default() };
-        let command = Command { network: Network::On, ..scene.command(&connect) };
+        let command = SandboxCommand { network: Network::On, ..scene.command(&connect) };
         run_in(&with(scene.image.as_ref().unwrap(), docker), command)
     };
     assert_eq!(on("host").unwrap().status, ExitStatus::Exited(0));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use volery_sandbox::{Command, Denied, Guard, Guarded, RunError, Sandbox, Temp};
+use volery_sandbox::{Denied, Guard, Guarded, RunError, Sandbox, SandboxCommand, Temp};
 
 use crate::scene::{CONFINED, LOCAL, Scene, run_in, visible};
 
@@ -15,14 +15,19 @@ crate::tests! {
     with_no_sandbox_the_command_is_refused in LOCAL,
 }
 
-fn denying(scene: &Scene, unreadable: &[&str], unwritable: &[&str], script: &str) -> Command {
+fn denying(
+    scene: &Scene,
+    unreadable: &[&str],
+    unwritable: &[&str],
+    script: &str,
+) -> SandboxCommand {
     let globs = |all: &[&str]| serde_json::from_value(all.into()).unwrap();
     let (folders, temp) = (vec![scene.workspace.clone()], scene.root.join("state/tmp"));
     fs::create_dir_all(&temp).unwrap();
     let (unreadable, unwritable) = (globs(unreadable), globs(unwritable));
     let mut command = scene.command(script);
     command.view.temp = Some(Temp { path: temp, is_tmp: false });
-    Command {
+    SandboxCommand {
         denied: Denied { workspaces: folders.clone(), unreadable, unwritable },
         guarded: Some(Guarded { guard: Guard::new(scene.root.join("state")), folders }),
         ..command

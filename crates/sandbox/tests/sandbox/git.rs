@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use tokio::io::AsyncReadExt;
-use volery_sandbox::{Command, ExitStatus, Guard, Guarded, Layout, Temp};
+use volery_sandbox::{ExitStatus, Guard, Guarded, Layout, SandboxCommand, Temp};
 
 use crate::scene::{CONFINED, LANDLOCK, LOCAL, Scene, block_on, visible};
 
@@ -41,13 +41,20 @@ fn as_user(scene: &Scene, script: &str) -> bool {
     fs::remove_file(scene.root.join("ran")).is_ok()
 }
 
-fn guarded(scene: &Scene, script: &str) -> (Command, Guard) {
+fn guarded(scene: &Scene, script: &str) -> (SandboxCommand, Guard) {
     let (guard, home) = (Guard::new(scene.root.join("state")), scene.root.join("home"));
     fs::create_dir_all(&home).unwrap();
     let mut command = scene.command(&format!("{PRELUDE}{script}"));
     command.view.visible.push(visible(&home, None, true));
     let folders = vec![scene.workspace.clone()];
-    (Command { home, guarded: Some(Guarded { guard: guard.clone(), folders }), ..command }, guard)
+    (
+        SandboxCommand {
+            home,
+            guarded: Some(Guarded { guard: guard.clone(), folders }),
+            ..command
+        },
+        guard,
+    )
 }
 
 fn start_over(scene: &Scene, setup: &str) {
@@ -318,7 +325,7 @@ fn the_layout_knows_what_steers_git(scene: &Scene) {
     }
 }
 
-fn hiding(scene: &Scene, pattern: &str, script: &str) -> Command {
+fn hiding(scene: &Scene, pattern: &str, script: &str) -> SandboxCommand {
     let mut command = guarded(scene, script).0;
     let path = scene.root.join("state/tmp");
     fs::create_dir_all(&path).unwrap();

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 use std::time::Duration;
 
-use volery_sandbox::{Command, ExitStatus, SpawnOptions, Temp};
+use volery_sandbox::{ExitStatus, SandboxCommand, SpawnOptions, Temp};
 
 use crate::scene::{ALL, CONFINED, HOLD, Kind, MOUNTING, Scene, block_on};
 
@@ -125,7 +125,8 @@ fn the_temporary_folder_lasts(scene: &Scene) {
     let path = scene.file("agent/tmp/first", "one ").with_file_name("");
     let mut command = scene.command("");
     command.view.temp = Some(Temp { path: path.clone(), is_tmp: false });
-    let run = |script: &str| scene.output(Command { script: script.into(), ..command.clone() });
+    let run =
+        |script: &str| scene.output(SandboxCommand { script: script.into(), ..command.clone() });
     run("printf two > $TMPDIR/second");
     if scene.kind == Kind::Bubblewrap {
         assert_eq!(run("[ $$ != 2 ] && echo $TMPDIR"), "/tmp\n", "the sandbox is reused");

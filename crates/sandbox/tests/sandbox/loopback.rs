@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use volery_sandbox::{Child, Command, ExitStatus, ProxyLink, Sandbox, SpawnOptions, choose};
+use volery_sandbox::{Child, ExitStatus, ProxyLink, Sandbox, SandboxCommand, SpawnOptions, choose};
 use volery_spec::Network;
 use volery_testkit::{Image, have};
 
@@ -49,7 +49,7 @@ fn silent_link(scene: &Scene, forwarded_ports: &[u16]) -> ProxyLink {
     }
 }
 
-fn python(scene: &Scene, code: &str) -> Option<Command> {
+fn python(scene: &Scene, code: &str) -> Option<SandboxCommand> {
     have("/usr/bin/python3", Path::new("/usr/bin/python3").exists()).then(|| {
         let start = "from socket import *\nimport asyncio, errno, os, sys, threading";
         let script = format!("exec /usr/bin/python3 -u -c '{start}\n{code}'");
@@ -74,7 +74,7 @@ for host in ["127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1"]:
     // An engine may give a container's loopback no IPv6 address.
     let code = if scene.kind == Kind::Docker { &code.replace(r#""::1", "#, "") } else { code };
     if let Some(command) = python(scene, code).filter(|_| has_ipv6()) {
-        scene.output(Command { proxy: Some(link(scene, &[81, 61081])), ..command });
+        scene.output(SandboxCommand { proxy: Some(link(scene, &[81, 61081])), ..command });
     }
 }
 
@@ -84,7 +84,10 @@ fn loopback_works_on_when_the_proxy_has_stalled(scene: &Scene) {
     rustix::net::listen(&stalled, 1).unwrap();
     let script = "for _ in 1 2 3 4 5 6 7 8; do : < /dev/tcp/127.0.0.1/61080; done
         cat < /dev/tcp/127.0.0.1/61080; echo went on";
-    assert_eq!(scene.output(Command { proxy: Some(link), ..scene.command(script) }), "went on\n");
+    assert_eq!(
+        scene.output(SandboxCommand { proxy: Some(link), ..scene.command(script) }),
+        "went on\n"
+    );
 }
 
 fn loopback_has_the_servers_of_the_command(scene: &Scene) {
@@ -127,7 +130,7 @@ fn loopback_serves_node(scene: &Scene) {
             console.log(await (await fetch(`http://localhost:${server.address().port}`)).text());
             net.connect(61080).on("end", process.exit).pipe(process.stdout);
         })'"#;
-    let command = Command { proxy: Some(link(scene, &[])), ..scene.command(script) };
+    let command = SandboxCommand { proxy: Some(link(scene, &[])), ..scene.command(script) };
     assert_eq!(scene.output(command), "own\nproxy 61080\n");
 }
 
@@ -160,13 +163,13 @@ fails(lambda: with_option(IPPROTO_TCP, 30, 1))
 "#
     );
     let Some(command) = python(scene, &code) else { return };
-    scene.output(Command { proxy: Some(link(scene, &[])), ..command });
+    scene.output(SandboxCommand { proxy: Some(link(scene, &[])), ..command });
     outside.set_nonblocking(true).unwrap();
     assert!(outside.accept().is_err());
 }
 
 /// Starts a command that prints a line when it is ready.
-async fn start(sandbox: &Sandbox, command: Command) -> (Child, String) {
+async fn start(sandbox: &Sandbox, command: SandboxCommand) -> (Child, String) {
     let mut child = sandbox.spawn(command, SpawnOptions::PIPED.in_background()).unwrap();
     let line = next_line(&mut child).await;
     assert!(!line.is_empty(), "{:?}", child.finished().await);
@@ -215,7 +218,10 @@ print(create_connection(("127.0.0.1", 61080)).recv(99).decode(), end="")
 os._exit(0)
 "#;
     let Some(command) = python(scene, code) else { return };
-    assert_eq!(scene.output(Command { proxy: Some(link(scene, &[])), ..command }), "proxy 61080\n");
+    assert_eq!(
+        scene.output(SandboxCommand { proxy: Some(link(scene, &[])), ..command }),
+        "proxy 61080\n"
+    );
 }
 
 fn loopback_is_shared_with_background_commands_only(scene: &Scene) {
@@ -231,7 +237,7 @@ for _ in sys.stdin:
 "#;
     let Some(server) = python(scene, code) else { return };
     let proxy = Some(link(scene, &[]));
-    let linked = |command| Command { proxy: proxy.clone(), ..command };
+    let linked = |command| SandboxCommand { proxy: proxy.clone(), ..command };
     let (own, other) = (scene.sandbox.separate(), scene.sandbox.separate());
     let ask = async |sandbox: &Sandbox, port: &str| {
         let command = linked(scene.command(&format!("cat < /dev/tcp/127.0.0.1/{port}")));
@@ -261,7 +267,7 @@ fn loopback_is_shared_by_containers_with_any_network(scene: &Scene) {
     let sandbox = choose(&in_docker(&image.0)).unwrap().separate();
     scene.file("work/birds", "wrens ");
     for (network, devices) in [(Network::Off, "lo\n"), (Network::On, "eth0\nlo\n")] {
-        let command = |script| Command { network, ..scene.command(script) };
+        let command = |script| SandboxCommand { network, ..scene.command(script) };
         let ask = async || {
             let asking = command("wget -qO- 127.0.0.1:8080/birds; ls /sys/class/net");
             let asking = sandbox.spawn(asking, SpawnOptions::captured(999)).unwrap();

@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::Path;
 use std::process::Stdio;
 
-use volery_sandbox::{Command, Isolation, choose};
+use volery_sandbox::{Isolation, SandboxCommand, choose};
 use volery_spec::{Backend, BackendKind, Network};
 use volery_testkit::have;
 
@@ -96,13 +96,13 @@ fn is_reached_only_when_on(scene: &Scene, address: Ipv4Addr) {
     let tcp = TcpListener::bind((address, 0)).unwrap();
     let connect = format!(": > /dev/tcp/{address}/{}", tcp.local_addr().unwrap().port());
     scene.denies(&scene.command(""), &[&connect]);
-    scene.output(Command { network: Network::On, ..scene.command(&connect) });
+    scene.output(SandboxCommand { network: Network::On, ..scene.command(&connect) });
 
     let udp = UdpSocket::bind((address, 0)).unwrap();
     let send =
         |word| format!("echo {word} > /dev/udp/{address}/{}", udp.local_addr().unwrap().port());
     scene.run(scene.command(&send("off")));
-    scene.output(Command { network: Network::On, ..scene.command(&send("on")) });
+    scene.output(SandboxCommand { network: Network::On, ..scene.command(&send("on")) });
     let mut first = [0; 3];
     udp.recv(&mut first).unwrap();
     assert_eq!(&first, b"on\n");
@@ -123,7 +123,7 @@ fn unix_sockets_of_the_host_are_out_of_reach(scene: &Scene) {
     };
     for network in [Network::Off, Network::On] {
         scene.denies(
-            &Command { network, ..scene.command("") },
+            &SandboxCommand { network, ..scene.command("") },
             &[
                 &python(r#"socket(AF_UNIX).connect("../stream")"#),
                 &python(r#"socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b"x", "../datagram")"#),

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use volery_sandbox::{Command, ExitStatus, choose};
+use volery_sandbox::{ExitStatus, SandboxCommand, choose};
 use volery_spec::{Backend, Network};
 
 use crate::scene::{BUBBLEWRAP, MOUNTING, Scene, block_on, run_in, visible};
@@ -28,12 +28,13 @@ crate::tests! {
 /// Succeeds in a sandbox that has run a command before. Process 1 is the supervisor.
 const IS_REUSED: &str = "[ $$ != 2 ]";
 
-fn succeeds(scene: &Scene, base: &Command, script: &str) -> bool {
-    scene.run(Command { script: script.into(), ..base.clone() }).status == ExitStatus::Exited(0)
+fn succeeds(scene: &Scene, base: &SandboxCommand, script: &str) -> bool {
+    scene.run(SandboxCommand { script: script.into(), ..base.clone() }).status
+        == ExitStatus::Exited(0)
 }
 
 /// Whether each of two calls in a row finds a sandbox waiting.
-fn reuses(scene: &Scene, base: &Command) -> [bool; 2] {
+fn reuses(scene: &Scene, base: &SandboxCommand) -> [bool; 2] {
     [(); 2].map(|()| succeeds(scene, base, IS_REUSED))
 }
 
@@ -77,7 +78,7 @@ fn ends_the_sandbox(_: &Scene, _: impl FnOnce()) {
 }
 
 fn a_call_with_other_rights_gets_another_sandbox(scene: &Scene) {
-    let online = Command { network: Network::On, ..scene.command("") };
+    let online = SandboxCommand { network: Network::On, ..scene.command("") };
     assert_eq!(reuses(scene, &online), [false, true]);
     assert_eq!(reuses(scene, &scene.command("")), [true, true]);
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use volery_sandbox::{
-    Child, ChildInput, ChildOutput, Command, ExitStatus, FileView, InputMode, OutputMode,
-    ProcessOutput, RunError, Sandbox, SpawnOptions, Visible, choose,
+    Child, ChildInput, ChildOutput, ExitStatus, FileView, InputMode, OutputMode, ProcessOutput,
+    RunError, Sandbox, SandboxCommand, SpawnOptions, Visible, choose,
 };
 use volery_spec::{Backend, BackendKind, LocalSandbox, Network};
 use volery_testkit::{Image, have};
@@ -104,24 +104,24 @@ impl Scene {
         path
     }
 
-    pub fn command(&self, script: &str) -> Command {
+    pub fn command(&self, script: &str) -> SandboxCommand {
         command(&self.workspace, script)
     }
 
-    pub fn try_run(&self, command: Command) -> Result<ProcessOutput, RunError> {
+    pub fn try_run(&self, command: SandboxCommand) -> Result<ProcessOutput, RunError> {
         run_in(&self.sandbox, command)
     }
 
-    pub async fn running(&self, command: Command) -> Result<ProcessOutput, RunError> {
+    pub async fn running(&self, command: SandboxCommand) -> Result<ProcessOutput, RunError> {
         self.sandbox.run(command, TIMEOUT, KEEP_BYTES).await
     }
 
-    pub fn run_within(&self, timeout: Duration, command: Command) -> ProcessOutput {
+    pub fn run_within(&self, timeout: Duration, command: SandboxCommand) -> ProcessOutput {
         block_on(self.sandbox.run(command, timeout, KEEP_BYTES)).unwrap()
     }
 
     /// Starts a command whose standard input and output are pipes.
-    pub fn spawn(&self, command: Command) -> (Child, ChildInput, ChildOutput) {
+    pub fn spawn(&self, command: SandboxCommand) -> (Child, ChildInput, ChildOutput) {
         let captured = SpawnOptions::captured(KEEP_BYTES).with_timeout(TIMEOUT);
         let options =
             SpawnOptions { stdin: InputMode::Piped, stdout: OutputMode::Piped, ..captured };
@@ -130,21 +130,21 @@ impl Scene {
         (child, input, output)
     }
 
-    pub fn run(&self, command: Command) -> ProcessOutput {
+    pub fn run(&self, command: SandboxCommand) -> ProcessOutput {
         self.try_run(command).unwrap()
     }
 
     /// The output of a command that must succeed.
     #[track_caller]
-    pub fn output(&self, command: Command) -> String {
+    pub fn output(&self, command: SandboxCommand) -> String {
         succeeded(self.run(command))
     }
 
     /// Each script fails in the sandbox and then succeeds without one.
     #[track_caller]
-    pub fn denies(&self, base: &Command, scripts: &[&str]) {
+    pub fn denies(&self, base: &SandboxCommand, scripts: &[&str]) {
         for script in scripts {
-            let command = Command { script: (*script).into(), ..base.clone() };
+            let command = SandboxCommand { script: (*script).into(), ..base.clone() };
             let confined = self.run(command.clone());
             assert_ne!(confined.status, ExitStatus::Exited(0), "{script}: {confined:?}");
             let free = run_in(&Sandbox::unconfined(), command).unwrap();
@@ -194,8 +194,8 @@ pub fn visible(path: &Path, alias: Option<&str>, writable: bool) -> Visible {
     Visible { path: path.into(), alias: alias.map(PathBuf::from), writable }
 }
 
-fn command(workspace: &Path, script: &str) -> Command {
-    Command {
+fn command(workspace: &Path, script: &str) -> SandboxCommand {
+    SandboxCommand {
         script: script.into(),
         cwd: workspace.into(),
         home: workspace.into(),
@@ -227,7 +227,7 @@ fn succeeded(finished: ProcessOutput) -> String {
     finished.stdout.head
 }
 
-pub fn run_in(sandbox: &Sandbox, command: Command) -> Result<ProcessOutput, RunError> {
+pub fn run_in(sandbox: &Sandbox, command: SandboxCommand) -> Result<ProcessOutput, RunError> {
     block_on(sandbox.run(command, TIMEOUT, KEEP_BYTES))
 }
 

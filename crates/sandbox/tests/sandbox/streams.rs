@@ -1,7 +1,7 @@
 //! A long-lived command: its three streams, and how it is stopped.
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use volery_sandbox::{Command, ExitStatus, RunError, SpawnOptions};
+use volery_sandbox::{ExitStatus, RunError, SandboxCommand, SpawnOptions};
 
 use crate::scene::{ALL, CONFINED, HOLD, Kind, Scene, block_on};
 
@@ -108,7 +108,8 @@ fn a_stop_that_comes_early_or_late_does_no_harm(scene: &Scene) {
 }
 
 fn a_command_that_cannot_start_ends_its_streams_and_says_why(scene: &Scene) {
-    let command = Command { cwd: scene.workspace.join("missing"), ..scene.command("echo ran") };
+    let command =
+        SandboxCommand { cwd: scene.workspace.join("missing"), ..scene.command("echo ran") };
     block_on(async {
         let (mut child, _input, mut output) = scene.spawn(command);
         assert_eq!(output.read_to_end(&mut Vec::new()).await.unwrap(), 0);

@@ -10,7 +10,7 @@ mod wrappers;
 use std::sync::Arc;
 use std::time::Duration;
 
-use volery_sandbox::{Captured, Command, ExitStatus, Isolation, ProcessOutput};
+use volery_sandbox::{Captured, ExitStatus, Isolation, ProcessOutput, SandboxCommand};
 use volery_secrets::Secrets;
 use volery_spec::Network;
 use volery_spec::text::{head, tail};
@@ -92,8 +92,8 @@ pub(crate) async fn command_in(
     script: String,
     cwd: Option<String>,
     network: bool,
-) -> Result<Command, String> {
-    Ok(Command {
+) -> Result<SandboxCommand, String> {
+    Ok(SandboxCommand {
         script,
         cwd: context.start().join(context.expanded(cwd.unwrap_or_default().as_ref())),
         network: if network { Network::On } else { context.network },

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use volery_sandbox::{
-    Command, Denied, FileView, Guard, Guarded, Owner, ProcessOutput, Sandbox, Temp, Visible,
+    Denied, FileView, Guard, Guarded, Owner, ProcessOutput, Sandbox, SandboxCommand, Temp, Visible,
 };
 use volery_spec::{Backend, BackendKind, LocalSandbox, Network};
 use volery_worktrees::{GitAccess, GitPlace, Tree};
@@ -57,13 +57,13 @@ impl Scene {
 }
 
 impl AgentShell {
-    pub async fn command(&self, script: &str) -> Command {
+    pub async fn command(&self, script: &str) -> SandboxCommand {
         let [home, temp] = ["agent/home", "agent/tmp"].map(|name| self.state.join(name));
         [&home, &temp].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         let writable = |path: &PathBuf| Visible { path: path.clone(), alias: None, writable: true };
         let isolation = self.sandbox.isolation();
         let top = self.git.top_above(&self.workspace).unwrap_or(&self.workspace);
-        let command = Command {
+        let command = SandboxCommand {
             script: script.into(),
             cwd: self.workspace.clone(),
             view: FileView {
