@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::wire::Lenient;
 
-/// Whether time alone cures this HTTP status: too many requests, or overload.
+/// Whether time alone cures this HTTP status: too many requests, overload or a server's fault.
 pub(crate) fn will_pass(status: &Value) -> bool {
-    matches!(status.count(), 429 | 503 | 529)
+    matches!(status.count(), 429 | 500 | 502..=504 | 529)
 }
 
 /// The reset in Claude Code's `rate_limit_info`, if the plan's limit stops it.
@@ -27,6 +27,8 @@ pub(crate) fn codex_error_will_pass(error: &Value) -> bool {
         Value::Object(kinds) => kinds.values().any(|it| will_pass(&it["httpStatusCode"])),
         // An account with no credit left has the same code, and no reset.
         kind if kind == "usageLimitExceeded" => error["message"].text().contains("usage limit"),
-        kind => kind == "serverOverloaded" || kind == "rateLimitExceeded",
+        kind => {
+            matches!(kind.text(), "serverOverloaded" | "rateLimitExceeded" | "internalServerError")
+        }
     }
 }

@@ -138,7 +138,10 @@ impl CliProcess {
     /// The end of its standard error, and then how it ended.
     pub(crate) fn last_output(&self) -> String {
         let note = self.exit.as_ref().map(exit_note).unwrap_or_default();
-        let stderr = format!("{}\n{note}", self.stderr);
+        // Codex says this at each start in our sandbox, where its own is not used.
+        let lines =
+            self.stderr.lines().filter(|line| !line.contains("Linux sandbox uses bubblewrap"));
+        let stderr = lines.chain([&*note]).collect::<Vec<_>>().join("\n");
         let mut pieces = stderr.split("\x1b[");
         let mut plain = pieces.next().unwrap_or_default().to_owned();
         // Colour codes end in a letter.

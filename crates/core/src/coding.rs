@@ -29,6 +29,9 @@ pub struct CoderState {
     pub is_waiting: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub curtailment: Option<Curtailment>,
+    /// The sites whose approval its last turn was ended for. The next turn is told the answers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaited_sites: Vec<String>,
 }
 
 /// How the budget has got in a turn's way. If the turn then fails, it is resumed.

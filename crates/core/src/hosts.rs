@@ -40,6 +40,8 @@ pub enum SiteAnswer {
     /// It ends with the first call that uses it. That may be a later call than the one that asked,
     /// since a program gives up on a connection long before a person answers.
     Once { is_used: bool },
+    /// The user has put it in the configuration, which the activation's proxy does not follow.
+    Listed(HostAccess),
     /// With the reason, for the agent.
     Denied(String),
 }

@@ -93,7 +93,7 @@ impl ProxyLink {
     /// The variables by which programs find the proxy, and trust it.
     pub fn variables(&self) -> Vec<(String, String)> {
         let address = format!("http://127.0.0.1:{}", Self::PORT);
-        let direct = "localhost,127.0.0.1,::1";
+        let direct = "localhost,127.0.0.1,::1,0.0.0.0";
         let proxies = [("http_proxy", &*address), ("https_proxy", &address), ("no_proxy", direct)];
         let in_both_cases = proxies.into_iter().flat_map(|(name, value)| {
             [(name.to_owned(), value.to_owned()), (name.to_uppercase(), value.to_owned())]

@@ -60,6 +60,8 @@ pub(super) fn gather(
         hooks.remove("PermissionRequest");
     }
     home.files.insert(SETTINGS.into(), settings.to_string());
+    let instructions = home.user_folder.join("CLAUDE.md");
+    home.share_imports(&instructions, ".claude/CLAUDE.md".as_ref(), user_home);
 
     let is_moved = launch.env.get("CLAUDE_CONFIG_DIR").is_some_and(|folder| !folder.is_empty());
     let own = read(&if is_moved { &home.user_folder } else { user_home }.join(STATE), parse)?;

@@ -4,6 +4,7 @@
 
 mod claude;
 mod codex;
+mod imports;
 mod plan;
 mod table;
 mod write;

@@ -49,13 +49,18 @@ impl Project {
         turn.map(|(_, coding)| coding)
     }
 
-    /// The call that has waited longest. A CLI that could not be resumed waits out a pause.
+    /// The call that has waited longest. A CLI that could not be resumed waits out a pause, and one
+    /// that has asked for a site waits for the answer.
     pub(super) fn next_call(&self) -> Option<&CoderCall> {
         let waits_out_pause = |call: &CoderCall| {
             self.head.limit.is_some()
                 && self.caller(&call.request).is_some_and(|coding| !self.can_resume(coding))
         };
-        self.head.coder_calls.iter().find(|call| call.cap.is_none() && !waits_out_pause(call))
+        self.head.coder_calls.iter().find(|call| {
+            call.cap.is_none()
+                && !waits_out_pause(call)
+                && !self.has_asked_for_site(&call.request.agent)
+        })
     }
 
     /// What is reserved for each call in flight: of one configured agent and its instances, or with

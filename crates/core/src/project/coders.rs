@@ -139,6 +139,10 @@ impl RunningAgent<'_> {
         if coding.is_blocked() {
             return self.check_in();
         }
+        if self.project.has_asked_for_site(&self.id) {
+            self.activation.has_slot = false;
+            return self.check_in();
+        }
         self.project.pause_if_spent();
         if self.project.head.limit.is_some() {
             self.activation.has_slot = false;
@@ -204,6 +208,7 @@ impl RunningAgent<'_> {
         match event {
             CoderEvent::Retrying => {}
             CoderEvent::Spawned => {
+                self.activation.coding.iter_mut().for_each(|it| it.awaited_sites.clear());
                 // A pane keeps its conversation without a saved session.
                 self.agent.needs_recap &= self.activation.coding.iter().all(|it| !it.in_pane);
                 self.project.start_clock(&self.id)
@@ -228,6 +233,7 @@ impl RunningAgent<'_> {
             CoderEvent::Returned { call, output, failed, progress } => {
                 self.activation.totals.tool_calls += 1;
                 self.expire_hosts();
+                self.halt_for_sites();
                 if let Some(fingerprint) = progress {
                     self.note_result(*fingerprint);
                     self.note_action();

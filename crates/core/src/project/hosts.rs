@@ -5,8 +5,8 @@ use volery_spec::{AgentId, HostAccess, text};
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    Activation, Agent, ApprovalId, CallState, EventKind, Phase, SiteAnswer, SiteOp, SiteStanding,
-    Subject, Verdict,
+    Activation, Agent, ApprovalId, CallState, Effect, EventKind, Phase, SiteAnswer, SiteOp,
+    SiteStanding, Subject, Verdict,
 };
 
 /// While an agent waits for this many, it is refused further hosts.
@@ -25,7 +25,9 @@ impl Project {
         match (answer, self.head.hosts.get(site)) {
             _ if is_known => SiteStanding::Open(HostAccess::Allow),
             (Some(SiteAnswer::Once { .. }), _) => SiteStanding::Open(HostAccess::Allow),
-            (_, Some(access)) => SiteStanding::Open(*access),
+            (Some(SiteAnswer::Listed(access)), _) | (_, Some(access)) => {
+                SiteStanding::Open(*access)
+            }
             (Some(SiteAnswer::Denied(why)), _) => SiteStanding::Refused(why.clone()),
             _ if self.asked_hosts(id).any(|(_, asked)| asked == site) => SiteStanding::Asked,
             _ => SiteStanding::Undecided,
@@ -39,13 +41,18 @@ impl Project {
         })
     }
 
+    pub(super) fn has_asked_for_site(&self, id: &AgentId) -> bool {
+        self.asked_hosts(id).next().is_some()
+    }
+
     /// Whether a command of the agent's stands still until a person answers.
     pub(super) fn waits_for_site(&self, id: &AgentId, activation: &Activation) -> bool {
         let runs_command = match &activation.phase {
             Phase::Round(round) => round.calls.iter().any(|call| call.state == CallState::Running),
+            Phase::Ready => activation.coding.is_some(),
             phase => matches!(phase, Phase::Turn | Phase::Preparing),
         };
-        runs_command && self.asked_hosts(id).next().is_some()
+        runs_command && self.has_asked_for_site(id)
     }
 
     pub(super) fn site_op(&mut self, op: &SiteOp) -> Result<(), Refusal> {
@@ -122,6 +129,22 @@ impl Project {
         self.withdraw_needless_host_approvals();
     }
 
+    /// Answers the open approvals whose site the configuration now lists.
+    pub(super) fn answer_listed_sites(&mut self) {
+        let listed = self.approvals.values().filter_map(|approval| {
+            let Subject::Host { agent, site } = &approval.subject else { return None };
+            let with_port = site.rsplit_once(':').and_then(|(a, b)| Some((a, b.parse().ok()?)));
+            let (name, port) = with_port.unwrap_or((site, 443));
+            let mut entries = self.spec.backend.network.listed();
+            let (access, _) = entries.find(|(_, entry)| entry.host().matches(name, port))?;
+            Some((agent.clone(), site.clone(), access))
+        });
+        for (agent, site, access) in listed.collect::<Vec<_>>() {
+            self.keep_host_answer(&agent, site, SiteAnswer::Listed(access));
+        }
+        self.withdraw_needless_host_approvals();
+    }
+
     fn keep_host_answer(&mut self, agent: &AgentId, site: String, answer: SiteAnswer) {
         if let Some(mut running) = self.check_out(agent) {
             running.activation.hosts.insert(site, answer);
@@ -149,6 +172,18 @@ impl RunningAgent<'_> {
     /// A call has ended, and with it what was allowed once for it.
     pub fn expire_hosts(&mut self) {
         self.activation.hosts.retain(|_, answer| *answer != SiteAnswer::Once { is_used: true });
+    }
+
+    /// A CLI's command has given up on a site. Its model must not act on that failure, so the turn
+    /// ends, and the next one starts with the answer.
+    pub fn halt_for_sites(&mut self) {
+        let sites: Vec<_> = self.project.asked_hosts(&self.id).map(|(_, it)| it.into()).collect();
+        let Some(coding) = &mut self.activation.coding else { return };
+        if !sites.is_empty() && !coding.in_pane && self.project.can_resume(coding) {
+            coding.awaited_sites = sites;
+            let (agent, request) = (self.id.clone(), self.agent.last_request);
+            self.project.decision.effects.push(Effect::Halt { agent, request });
+        }
     }
 
     pub fn withdraw_host_approvals(&mut self) {

@@ -24,6 +24,7 @@ impl Project {
         self.withdraw_plan_nudge();
         self.review_schedules();
         self.review_budget_timers();
+        self.answer_listed_sites();
         for member in spec.members() {
             if !self.agents.contains_key(&member.id) {
                 self.put_agent(member.id, Agent { since: self.now, ..Agent::default() });

@@ -63,6 +63,15 @@ fn an_answer_for_the_project_settles_every_agent_that_asked() {
 }
 
 #[test]
+fn listing_a_site_answers_its_approval() {
+    let mut team = running(&["a"]);
+    ask(&mut team, "a", SITE).unwrap();
+    team.apply(Input::Configure(spec(json!({"backend": {"network": {"download": [SITE]}}}))));
+    assert_eq!(team.project.approvals().count(), 0);
+    assert_eq!(standing(&team, "a"), SiteStanding::Open(HostAccess::Download));
+}
+
+#[test]
 fn only_so_many_hosts_wait_and_none_outlives_its_activation() {
     let mut team = running(&["a"]);
     assert_eq!((0..20).filter(|n| ask(&mut team, "a", &format!("h{n}.org")).is_ok()).count(), 8);

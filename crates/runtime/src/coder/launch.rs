@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use volery_coders::{Launch, ToolServer};
 use volery_core::{
-    Activation, Agent, Cause, CoderState, PermissionState, Project, Signal, Task, ToolCall, Warning,
+    Activation, Agent, Cause, CoderState, PermissionState, Project, Signal, SiteStanding, Task,
+    ToolCall, Warning,
 };
 use volery_fs::make_private;
 use volery_project::identity::TOKEN_VARIABLE;
@@ -163,6 +164,14 @@ impl Launcher<'_> {
         }
         if self.coding.is_cut_off {
             parts.push(RESUMED.into());
+        }
+        for site in &self.coding.awaited_sites {
+            let answer = match self.project.site_standing(self.id, site) {
+                SiteStanding::Open(access) => Ok(access),
+                SiteStanding::Refused(why) => Err(why),
+                SiteStanding::Asked | SiteStanding::Undecided => continue,
+            };
+            parts.push(volery_proxy::describe_answer(site, &answer));
         }
         for question in &self.coding.permission_requests {
             let ToolCall { name, arguments, .. } = journal.call(question.call)?;

@@ -89,6 +89,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     let mut plan = folder_plan(root, &args, choice.as_ref(), existing);
     let old_agents = existing.into_iter().flat_map(|spec| spec.agents.keys().map(|id| id.as_str()));
     let new_agents = AGENTS.into_iter().filter(|_| choice.is_some()).map(|(id, _)| id);
+    let setup = setup::find(root, env);
     let defaults = tasks::TaskDefaults {
         root,
         existing,
@@ -96,7 +97,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
         model: choice.as_ref().map(|it| format!("{}/{}", it.provider, it.model)),
         agents: old_agents.chain(new_agents).collect(),
         bypass: args.unsafe_bypass,
-        setup: setup::commands(root, env),
+        setup: setup.commands,
     };
     let defaults = defaults.plan(args.force);
     let has_new_defaults = defaults.is_change();
@@ -129,6 +130,12 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
     context.output.list(&plan, |file| file.describe(args.dry_run))?;
     if plan.iter().any(|file| file.action == FileAction::Keep) {
         note("Existing files were kept. --force replaces them.");
+    }
+    for command in setup.unusable {
+        note(format_args!(
+            "Worktrees need `{command}`, whose program is not on PATH. Install it, and add that \
+             command to `backend.setup`."
+        ));
     }
     if args.unsafe_bypass {
         note(BYPASS_WARNING);

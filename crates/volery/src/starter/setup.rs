@@ -26,20 +26,29 @@ const GO: &[(&str, &str)] = &[("go.mod", "go mod download")];
 const REQUIREMENTS: [&str; 3] =
     ["requirements.txt", "requirements-dev.txt", "requirements-test.txt"];
 
-/// Only commands whose program is installed, since a setup that fails stops every task.
-pub fn commands(root: &Path, env: Env) -> Vec<String> {
+pub struct FoundSetup {
+    pub commands: Vec<String>,
+    /// Those that are left out because their program is not installed. A setup that fails would stop
+    /// every task.
+    pub unusable: Vec<String>,
+}
+
+pub fn find(root: &Path, env: Env) -> FoundSetup {
     let path = env("PATH").unwrap_or_default();
-    let is_installed = |command: &str| {
+    let is_installed = |command: &String| {
         let program = command.split(' ').find(|word| !word.contains('='));
         program.is_some_and(|program| find_program(program, path.as_ref()).is_some())
     };
     let first = |choices: &[(&str, &str)]| {
-        let fits =
-            |(file, command): &&(&str, &str)| root.join(file).is_file() && is_installed(command);
-        choices.iter().find(fits).map(|(_, command)| command.to_string())
+        let fitting = choices.iter().find(|(file, _)| root.join(file).is_file());
+        fitting.map(|(_, command)| command.to_string())
     };
-    let python = first(PYTHON).or_else(|| with_pip(root).filter(|command| is_installed(command)));
-    [python, first(NODE), first(RUST), first(GO)].into_iter().flatten().collect()
+    // Pip can stand in for another Python tool, but npm cannot read another tool's workspaces.
+    let python = [first(PYTHON), with_pip(root)].into_iter().flatten();
+    let python = python.min_by_key(|command| !is_installed(command));
+    let all = [python, first(NODE), first(RUST), first(GO)].into_iter().flatten();
+    let (commands, unusable) = all.partition(is_installed);
+    FoundSetup { commands, unusable }
 }
 
 fn with_pip(root: &Path) -> Option<String> {
@@ -65,7 +74,7 @@ mod tests {
             std::fs::set_permissions(root.path().join(name), PermissionsExt::from_mode(0o755))
                 .unwrap();
         }
-        commands(root.path(), &|_| Some(root.path().display().to_string()))
+        find(root.path(), &|_| Some(root.path().display().to_string())).commands
     }
 
     #[test]
@@ -86,5 +95,6 @@ mod tests {
             ["npm ci", "cargo fetch", "go mod download"]
         );
         assert_eq!(found(&many, &[]), [""; 0]);
+        assert_eq!(found(&[many[0], ("pnpm-lock.yaml", "")], &["npm"]), [""; 0]);
     }
 }

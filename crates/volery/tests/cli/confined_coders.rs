@@ -120,7 +120,10 @@ fn the_users_instructions_skills_and_servers_reach_the_model(cli: Cli) {
     let Some(project) = confined("") else { return };
     let (folder, notes) =
         if cli == Claude { (".claude", "CLAUDE.md") } else { (".codex", "AGENTS.md") };
-    project.write_users_file(&format!("{folder}/{notes}"), "Always greet the wren.");
+    let imports = if cli == Claude { "@docs/a.md" } else { "Always greet the wren." };
+    project.write_users_file(&format!("{folder}/{notes}"), imports);
+    project.write_users_file(".claude/docs/a.md", "See @~/notes/style.md");
+    project.write_users_file("notes/style.md", "Always greet the wren.");
     let skill = "---\nname: ringing\ndescription: How to ring a heron.\n---\nUse the left leg.\n";
     project.write_users_file("dotfiles/ringing/SKILL.md", skill);
     fs::create_dir(project.users_file(&format!("{folder}/skills"))).unwrap();

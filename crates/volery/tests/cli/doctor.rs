@@ -58,7 +58,8 @@ fn only_what_the_project_needs_is_a_fault() {
     let report = examine(&project, 1);
     for part in [
         "Docker: fault",
-        "codex: fault",
+        // The image may have it.
+        "codex: absent",
         "main: fault: provider `mock` has no key: the environment variable MODEL_KEY is not set",
         "zellij: fault: zellij 0.40.1: upgrade it to 0.43",
         "claude-code: warning: fails: no such library",

@@ -48,20 +48,28 @@ impl Engine {
 
     /// Runs the command, and returns what the model is told of it.
     fn run(self, project: &Project, turn: Turn, command: &str) -> (String, Turn) {
-        match turn {
-            Turn::BuiltIn(request) => request.calls([shell(command)]),
-            Turn::Cli(request) => request.shell(command),
-        }
+        turn.shell(command);
         let next = self.next(project);
-        let result = match &next {
-            Turn::BuiltIn(request) => request.last().to_owned(),
-            Turn::Cli(request) => request.new_messages(),
-        };
-        (result, next)
+        (next.news(), next)
     }
 }
 
 impl Turn {
+    fn shell(self, command: &str) {
+        match self {
+            Self::BuiltIn(request) => request.calls([shell(command)]),
+            Self::Cli(request) => request.shell(command),
+        }
+    }
+
+    /// What the model has been told since it last spoke.
+    fn news(&self) -> String {
+        match self {
+            Self::BuiltIn(request) => request.last().to_owned(),
+            Self::Cli(request) => request.new_messages(),
+        }
+    }
+
     fn complete(self, project: &Project) {
         match self {
             Self::BuiltIn(request) => request.complete("Mended."),
@@ -150,6 +158,31 @@ fn a_command_reaches_no_key_no_home_file_and_no_other_host(engine: Engine) {
     has(&project.json(&["task", "result", &task])[0]["refused"].to_string(), UNLISTED);
 }
 
+fn a_command_that_gives_up_on_a_host_holds_its_agent_until_the_answer(engine: Engine) {
+    let Some(index) = python_index() else { return };
+    let Some(project) = python_project(&index) else { return };
+    let (task, turn) = engine.start(&project, &[]);
+    let curl = format!("curl -sS -m 1 https://{UNLISTED}/simple/twigs/");
+    turn.shell(&format!("{curl}; touch gave-up"));
+    assert_eq!(project.outcome(3, &task)["status"], "input_required");
+    match engine.0 {
+        Some(_) => project.await_event("coder.halted"),
+        None => {
+            while !project.state(&format!("worktrees/{task}/gave-up")).exists() {
+                project.json(&["approvals"]);
+            }
+        }
+    }
+    assert_eq!(project.column(&["approvals"], "host"), [UNLISTED]);
+    project.exits(0, &["approvals", "allow", "1", "--for-task"]);
+    let turn = engine.next(&project);
+    has(&turn.news(), &format!("The user has now allowed {UNLISTED}"));
+    let (result, turn) = engine.run(&project, turn, &curl.replace("-m 1", ""));
+    has(&result, "twigs-1-py3");
+    turn.complete(&project);
+    project.outcome(0, &task);
+}
+
 macro_rules! on_each_engine {
     ($($test:ident),*) => {$(
         mod $test {
@@ -173,4 +206,8 @@ macro_rules! on_each_engine {
     )*};
 }
 
-on_each_engine!(the_job_needs_no_approval, a_command_reaches_no_key_no_home_file_and_no_other_host);
+on_each_engine!(
+    the_job_needs_no_approval,
+    a_command_reaches_no_key_no_home_file_and_no_other_host,
+    a_command_that_gives_up_on_a_host_holds_its_agent_until_the_answer
+);
