@@ -157,6 +157,7 @@ impl CoderState {
             has_waited: false,
             is_waiting: false,
             curtailment: None,
+            awaited_sites: Vec::new(),
         }
     }
 

@@ -4,7 +4,7 @@
 //! fills it. So nothing that one agent sends can change what another gets.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -118,7 +118,7 @@ impl CachedResponse {
 /// An entry that is being written. It vanishes unless it is finished.
 struct Draft {
     cache: Arc<Cache>,
-    file: NamedTempFile,
+    file: BufWriter<NamedTempFile>,
     path: PathBuf,
     policy: CachePolicy,
     length: u64,
@@ -134,7 +134,7 @@ impl Draft {
         let mut trailer = serde_json::to_vec(&self.policy)?;
         trailer.extend(self.length.to_le_bytes());
         self.file.write_all(&trailer)?;
-        self.file.persist(self.path)?;
+        self.file.into_inner()?.persist(self.path)?;
         self.cache.count(self.length);
         Ok(())
     }
@@ -206,6 +206,8 @@ impl Cached {
             && expected.is_none_or(|length| length <= MAX_ENTRY_BYTES);
         let body = match is_worth_keeping.then(|| self.cache.draft()) {
             Some(Ok(file)) => {
+                // TLS delivers a body in pieces of 16 KiB.
+                let file = BufWriter::with_capacity(CHUNK_BYTES as usize, file);
                 let cache = self.cache.clone();
                 Draft { cache, file, path, policy, length: 0 }.fill_from(body, expected)
             }

@@ -1,7 +1,10 @@
 //! The proxy: which hosts a command reaches, and who decides.
 
+use std::path::Path;
+use std::time::Instant;
+
 use serde_json::{Value, json};
-use volery_testkit::{PUBLIC_HOSTS, WebReply, WebRequest, WebServer, program};
+use volery_testkit::{PATIENCE, PUBLIC_HOSTS, WebReply, WebRequest, WebServer, program};
 
 use crate::harness::*;
 
@@ -36,6 +39,19 @@ impl Project {
         request.say("Done.");
         run.exits(0);
         results
+    }
+
+    /// Returns once a command has made the file in the task's worktree.
+    #[track_caller]
+    pub fn await_file(&self, task: &str, name: &str) {
+        let started = Instant::now();
+        loop {
+            let status = self.json(&["task", "status", task]).remove(0);
+            if Path::new(status["worktree"]["path"].as_str().unwrap()).join(name).exists() {
+                return;
+            }
+            assert!(started.elapsed() < PATIENCE, "no {name} was made");
+        }
     }
 
     fn events_of(&self, kind: &str) -> Vec<Value> {
@@ -188,10 +204,7 @@ fn a_new_host_is_one_approval_and_the_command_waits_for_it() {
     // This command gives up, so the answer is for the next one.
     request.calls([shell(&format!("curl -sS -m 0.3 https://{SECOND}/; echo > gave-up"))]);
     let id = asked_about(&project, &task, SECOND);
-    let mark = project.state(&format!("worktrees/{task}/gave-up"));
-    while !mark.exists() {
-        project.json(&["approvals"]);
-    }
+    project.await_file(&task, "gave-up");
     project.exits(0, &["approvals", "allow", &id]);
     let request = project.server.next();
     has(request.last(), &format!("The user has now allowed {SECOND}"));

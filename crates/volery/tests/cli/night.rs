@@ -167,11 +167,7 @@ fn a_command_that_gives_up_on_a_host_holds_its_agent_until_the_answer(engine: En
     assert_eq!(project.outcome(3, &task)["status"], "input_required");
     match engine.0 {
         Some(_) => project.await_event("coder.halted"),
-        None => {
-            while !project.state(&format!("worktrees/{task}/gave-up")).exists() {
-                project.json(&["approvals"]);
-            }
-        }
+        None => project.await_file(&task, "gave-up"),
     }
     assert_eq!(project.column(&["approvals"], "host"), [UNLISTED]);
     project.exits(0, &["approvals", "allow", "1", "--for-task"]);
