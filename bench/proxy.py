@@ -23,10 +23,10 @@ PROGRAMS = {
     "claude-code": ("claude_agent_sdk", "_bundled/claude"),
     "codex": ("codex_cli_bin", "bin/codex"),
 }
-# With no sandbox and no questions, which is the fastest that each CLI can be.
+# As people run each with no questions: Claude Code with no sandbox, and Codex in its own.
 ALONE = {
     "claude-code": ["-p", "Go.", "--allowedTools", "Bash", "--model", "claude-sonnet-4-5"],
-    "codex": ["exec", "--dangerously-bypass-approvals-and-sandbox", "Go."],
+    "codex": ["exec", "--sandbox", "workspace-write", "Go."],
 }
 QUIET = ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"]
 CODEX_CONFIG = """model = "gpt-5"
