@@ -75,7 +75,8 @@ def time_tool(volery: Path, scratch: Path, backend: dict[str, object], command: 
 def bwrap_with_volerys_mounts(volery: Path, scratch: Path) -> list[str]:
     """Read the `bwrap` command line of a call that is held open."""
     root, env = scratch / "root", {**os.environ, "VOLERY_HOME": str(scratch / "state"), "VOLERY_TRUST": "1"}
-    write_project(root, {"sandbox": "bubblewrap"}, ["sleep 60"])
+    # The folder of the proxy's socket would be gone with the process.
+    write_project(root, {"sandbox": "bubblewrap", "network": "off"}, ["sleep 60"])
     quiet = subprocess.DEVNULL
     with subprocess.Popen([volery, "run", "--new", "-m", "Go."], cwd=root, env=env, stdout=quiet, stderr=quiet) as host:
         while host.poll() is None:
