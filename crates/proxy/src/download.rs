@@ -31,6 +31,8 @@ const HEADERS: [&str; 14] = [
 const MAX_HEAD_BYTES: usize = 8 << 10;
 /// Git names each commit that it wants or has, in 50 bytes.
 const MAX_FETCH_BYTES: usize = 16 << 20;
+/// This much of an upload is read before it is refused.
+const MAX_REFUSED_BYTES: usize = 1 << 20;
 const MAX_GIT_LINE_BYTES: usize = 1024;
 
 const GIT_FETCH: &str = "application/x-git-upload-pack-request";
@@ -63,11 +65,12 @@ async fn as_download(request: Request) -> Option<Request> {
         && written.get(CONTENT_TYPE).is_some_and(|kind| kind == GIT_FETCH);
     let is_read = matches!(head.method, Method::GET | Method::HEAD)
         && head.uri.query() != Some("service=git-receive-pack");
-    if size > MAX_HEAD_BYTES || !(is_read || is_git_fetch) {
+    // Some clients show only a broken stream if they are refused before their body has been read.
+    let body = Limited::new(body, if is_git_fetch { MAX_FETCH_BYTES } else { MAX_REFUSED_BYTES });
+    let body = body.collect().await.ok()?.to_bytes();
+    if size > MAX_HEAD_BYTES || !(is_read && body.is_empty() || is_git_fetch) {
         return None;
     }
-    let most = if is_git_fetch { MAX_FETCH_BYTES } else { 0 };
-    let body = Limited::new(body, most).collect().await.ok()?.to_bytes();
     if is_read {
         return Some(Request::from_parts(head, body.into()));
     }

@@ -187,6 +187,8 @@ fn a_call_that_is_cancelled_books_what_arrived() {
 #[test]
 fn a_key_helper_runs_outside_and_a_repositorys_settings_get_only_a_placeholder() {
     let Some(mut project) = priced(coders::server(), "") else { return };
+    let other = coders::server();
+    project.configure(&format!("backend: {{ network: {{ allow: ['{}'] }} }}", other.address()));
     project.env.retain(|(name, _)| *name != "ANTHROPIC_API_KEY");
     fs::write(home(&project).join("key"), REAL_KEY).unwrap();
     fs::write(home(&project).join(".claude/settings.json"), r#"{"apiKeyHelper": "cat ~/key"}"#)
@@ -197,10 +199,9 @@ fn a_key_helper_runs_outside_and_a_repositorys_settings_get_only_a_placeholder()
     request.complete("Counted.", &project.server);
     project.outcome(0, &task);
 
-    let other = coders::server();
+    project.await_event("ends its turn");
     let env = json!({"ANTHROPIC_BASE_URL": format!("http://{}", other.address())});
     project.write(".claude/settings.json", &json!({"env": env}).to_string());
-    project.configure(&format!("backend: {{ network: {{ allow: ['{}'] }} }}", other.address()));
     project.hand_over("Count again.", &["--agent", "claude-code"]);
     has(key(&other.next_of(Claude).0), "volery-placeholder");
 }
