@@ -14,7 +14,7 @@ use volery_project::trust::{self, Work};
 use volery_project::{Command, Error, Home, Origin, ProjectDir, UserMessage, View};
 use volery_runtime::Client;
 use volery_service::{Sweep, SweepOptions};
-use volery_spec::{HostAccess, Spec};
+use volery_spec::{SiteAccess, Spec};
 
 use crate::carryover::PlatformCarryover;
 
@@ -134,7 +134,7 @@ pub async fn archive_and_register(
     clear_tasks(&dir).await?;
     let reservation = volery_runtime::reserve(&dir).await?;
     let leftovers = PlatformCarryover::of(&dir)?;
-    let hosts = remembered_hosts(&dir)?;
+    let sites = remembered_sites(&dir)?;
     let archive = dir.archive()?.map(|path| Archive { path, unsent: leftovers.unsent });
     drop(reservation);
     let dir = register(home, spec, origin, false).await?;
@@ -142,10 +142,10 @@ pub async fn archive_and_register(
     if let Some(archive) = &archive {
         let _ = std::fs::rename(archive.path.join(volery_project::home::PROXY), dir.proxy_folder());
     }
-    if !hosts.is_empty() {
+    if !sites.is_empty() {
         let host = volery_runtime::connector(&dir, volery_runtime::IfNoHost::OnlyCommit);
         host.commit(Command::Configure(spec.clone())).await?;
-        for (site, access) in hosts {
+        for (site, access) in sites {
             host.commit(Command::Site(SiteOp::Remember { site, access })).await?;
         }
     }
@@ -153,9 +153,9 @@ pub async fn archive_and_register(
 }
 
 /// They belong to the project, and so outlast a run.
-fn remembered_hosts(dir: &ProjectDir) -> Result<BTreeMap<String, HostAccess>, Error> {
+fn remembered_sites(dir: &ProjectDir) -> Result<BTreeMap<String, SiteAccess>, Error> {
     match dir.journal().exists() {
-        true => Ok(volery_store::Reader::open(&dir.journal())?.head()?.hosts),
+        true => Ok(volery_store::Reader::open(&dir.journal())?.head()?.sites),
         false => Ok(BTreeMap::new()),
     }
 }

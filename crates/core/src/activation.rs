@@ -52,9 +52,10 @@ pub struct Activation {
     /// It is in a call that waits for other tasks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub waits_for_tasks: bool,
-    /// What a person has answered about the hosts that its commands wanted.
+    /// What a person has answered about the sites that its commands wanted.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub hosts: BTreeMap<String, SiteAnswer>,
+    #[serde(rename = "hosts")]
+    pub sites: BTreeMap<String, SiteAnswer>,
     /// The state of its coding CLI, if its engine is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coding: Option<CoderState>,

@@ -49,9 +49,10 @@ pub struct Agent {
     pub ran_out_of_steps: bool,
     /// The fingerprints of its latest distinct calls and their results.
     pub seen: VecDeque<Fingerprint>,
-    /// The network hosts to which a person has allowed it, and its sub-agents, to send requests.
+    /// The sites to which a person has allowed it, and its sub-agents, to send requests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub known_hosts: Vec<String>,
+    #[serde(rename = "known_hosts")]
+    pub known_sites: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "bookmark")]
     pub cli_session: Option<CliSession>,

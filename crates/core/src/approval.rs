@@ -24,8 +24,9 @@ pub struct Approval {
 pub enum Subject {
     /// A tool call. Its exact arguments are in the stored reply.
     Call { agent: AgentId, call: CallId, kind: Grant },
-    /// A network host that a command wants to reach.
-    Host { agent: AgentId, site: String },
+    /// A site that a command wants to reach.
+    #[serde(rename = "host")]
+    Site { agent: AgentId, site: String },
     /// A `Content::Proposal`. Once it is allowed, the host pins it.
     Config(ContentId),
     /// A person on a chat platform who is not known yet. No work waits for this approval.
@@ -52,9 +53,10 @@ pub struct Grant {
     /// What allowing it for its chat or task covers. Empty outside those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scopes: Vec<volery_spec::GrantScope>,
-    /// Allowing the call also allows later requests to this network host.
+    /// Allowing the call also allows later requests to this site.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub new_host: Option<String>,
+    #[serde(rename = "new_host")]
+    pub new_site: Option<String>,
 }
 
 /// The answer to an approval.

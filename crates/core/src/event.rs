@@ -1,7 +1,7 @@
 //! What happened. Every front end, and every agent's history, is read from these.
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, HostAccess, Position, TaskId, TeamId, ToolName};
+use volery_spec::{AgentId, Position, SiteAccess, TaskId, TeamId, ToolName};
 
 use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
@@ -131,12 +131,12 @@ pub enum EventKind {
 
     /// Once for each host, activation and sandbox.
     #[serde(rename = "network.reached")]
-    SiteReached { host: String, access: HostAccess },
+    SiteReached { host: String, access: SiteAccess },
     #[serde(rename = "network.refused")]
     SiteRefused { host: String, reason: String },
     /// Every agent may now reach the host. With no `access`, it is forgotten.
     #[serde(rename = "network.remembered")]
-    SiteRemembered { host: String, access: Option<HostAccess> },
+    SiteRemembered { host: String, access: Option<SiteAccess> },
 
     #[serde(rename = "process.started")]
     ProcessStarted { process: u32, command: String },

@@ -5,7 +5,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, HostAccess};
+use volery_spec::{AgentId, SiteAccess};
 
 use crate::{
     ActivationId, ApprovalId, BackgroundProcess, Charge, CoderCall, ContentId, Limit, MessageId,
@@ -83,9 +83,10 @@ pub struct Head {
     /// The state of each platform, by its id in `platforms`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub platforms: BTreeMap<String, PlatformState>,
-    /// The network hosts that every agent may reach, beyond those of the configuration.
+    /// The sites that every agent may reach, beyond those of the configuration.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub hosts: BTreeMap<String, HostAccess>,
+    #[serde(rename = "hosts")]
+    pub sites: BTreeMap<String, SiteAccess>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<BackgroundProcess>,
     /// The project is a fork, and no person has asked it to work yet.

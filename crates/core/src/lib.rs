@@ -19,7 +19,6 @@ mod decision;
 mod event;
 mod fork;
 mod head;
-mod hosts;
 mod ids;
 mod input;
 mod intent;
@@ -32,6 +31,7 @@ mod references;
 mod request;
 mod route;
 mod signal;
+mod sites;
 mod snapshot;
 mod task;
 mod timer;
@@ -60,7 +60,6 @@ pub use decision::{Decision, Effect};
 pub use event::{Event, EventKind, ToolOutcome, Warning};
 pub use fork::{Fork, Locations};
 pub use head::{Head, LastIds, Status};
-pub use hosts::{SiteAnswer, SiteOp, SiteStanding};
 pub use ids::{
     ActivationId, ApprovalId, CallId, ContentId, Fingerprint, MessageId, PlanId, RequestId,
     ScheduleId, SignalId, TimerId, Timestamp,
@@ -78,6 +77,7 @@ pub use project::{Outlook, Project, Refusal};
 pub use request::{InFlightRequest, ModelJob, Recovery, Remedy, RequestEstimate};
 pub use route::{Post, Route};
 pub use signal::{Cause, InheritedContext, Nudge, NudgeKind, Signal};
+pub use sites::{SiteAnswer, SiteOp, SiteStanding};
 pub use snapshot::{RowChange, Snapshot};
 pub use task::{
     Checks, CommittedChanges, Findings, Need, ReportKind, ReviewVerdict, Task, TaskDefinition,

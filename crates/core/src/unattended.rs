@@ -32,7 +32,8 @@ pub struct RefusedRequest {
 #[serde(rename_all = "snake_case")]
 pub enum Asked {
     Call(CallId),
-    Host(String),
+    #[serde(rename = "host")]
+    Site(String),
     Question(ContentId),
 }
 

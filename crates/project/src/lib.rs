@@ -33,9 +33,9 @@ pub use protocol::{
 pub use view::{
     ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,
     CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, HistoryEntry,
-    HistoryItem, HostView, LimitView, MessageFlow, MessageView, NeedKind, NeedView, Observed,
-    OutboxFront, PlanItemView, PlanView, PlatformFault, Received, RefusedItem, RefusedKind,
-    RefusedView, ResolvedPayload, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView,
+    HistoryItem, LimitView, MessageFlow, MessageView, NeedKind, NeedView, Observed, OutboxFront,
+    PlanItemView, PlanView, PlatformFault, Received, RefusedItem, RefusedKind, RefusedView,
+    ResolvedPayload, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView, SiteView,
     SkeletonTask, Speaker, SpendPoint, StatusView, StepKind, StrategyView, TaskState, TaskView,
     TeamResult, TeamSnapshot, TeamState, TeamView, TestsView, Time, TimelineEntry, TimelineSource,
     Tone, ToolStatus, TranscriptPage, TranscriptStep, View, WorktreeView, engines, roles, span,

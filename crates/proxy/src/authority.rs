@@ -19,7 +19,7 @@ use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 
 use crate::destination::Destination;
 
-const MOST_REMEMBERED_HOSTS: usize = 256;
+const MOST_REMEMBERED_SITES: usize = 256;
 
 pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -55,7 +55,7 @@ impl Authority {
         if let Some(acceptor) = known.get(server.host()) {
             return Ok(acceptor.clone());
         }
-        if known.len() == MOST_REMEMBERED_HOSTS {
+        if known.len() == MOST_REMEMBERED_SITES {
             known.clear();
         }
         let names = match server.is_localhost() {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use url::Url;
-use volery_spec::{HostPattern, Targets};
+use volery_spec::{SitePattern, Targets};
 
 /// DNS allows no longer name.
 const MAX_NAME_BYTES: usize = 253;
@@ -22,7 +22,7 @@ impl Destination {
         let host = url::Host::parse(host).ok()?.to_string().trim_end_matches('.').to_owned();
         let is_plain = host.len() <= MAX_NAME_BYTES
             && !host.contains('*')
-            && HostPattern(host.clone()).is_valid();
+            && SitePattern(host.clone()).is_valid();
         let url = format!("https://{host}:{port}").parse().ok()?;
         is_plain.then_some(Self { host, port, url })
     }
@@ -41,14 +41,14 @@ impl Destination {
 
     /// The name by which a person allows it.
     pub fn site(&self) -> String {
-        Targets::Host { name: self.host.clone(), port: self.port }.site().unwrap_or_default()
+        Targets::Site { name: self.host.clone(), port: self.port }.site().unwrap_or_default()
     }
 
     pub(crate) fn url(&self) -> &Url {
         &self.url
     }
 
-    pub(crate) fn fits(&self, pattern: &HostPattern) -> bool {
+    pub(crate) fn fits(&self, pattern: &SitePattern) -> bool {
         pattern.matches(&self.host, self.port)
     }
 

@@ -23,5 +23,5 @@ pub use handler::{Handler, ProxyError, Request, Response, Upstream};
 pub use project::ProjectProxy;
 pub use routing::TOOL_SERVER_PORT;
 pub use routing::describe_answer;
-pub use rules::{Asker, ListedHost, NetworkRules, SiteGate, Unlisted};
+pub use rules::{Asker, ListedSite, NetworkRules, SiteGate, Unlisted};
 pub use serve::QUIET_PROXY_URL;

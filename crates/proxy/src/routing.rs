@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use volery_http::{Addresses, OutboundError};
-use volery_spec::HostAccess;
+use volery_spec::SiteAccess;
 
 use crate::cache::Cached;
 use crate::destination::Destination;
@@ -41,7 +41,7 @@ struct Traffic {
 /// How a connection goes on.
 pub(crate) struct ConnectionRoute {
     pub server: Destination,
-    pub access: HostAccess,
+    pub access: SiteAccess,
     /// Set if the proxy need not read the connection.
     pub tunnel: Option<Addresses>,
     pub handler: Arc<dyn Handler>,
@@ -63,7 +63,7 @@ impl Router {
             let handler = handler.clone();
             return Ok(ConnectionRoute {
                 server,
-                access: HostAccess::Allow,
+                access: SiteAccess::Allow,
                 tunnel: None,
                 handler,
             });
@@ -74,11 +74,11 @@ impl Router {
         if let Some((headers, needs_tls)) = headers {
             handler = Arc::new(AddHeaders { headers: headers.clone(), needs_tls, next: handler });
         }
-        if access == HostAccess::Download {
+        if access == SiteAccess::Download {
             let cached = Cached { cache: project.cache.clone(), next: handler };
             handler = Arc::new(DownloadOnly(Arc::new(cached)));
         }
-        let tunnel = (access == HostAccess::Allow && headers.is_none()).then_some(addresses);
+        let tunnel = (access == SiteAccess::Allow && headers.is_none()).then_some(addresses);
         Ok(ConnectionRoute { server, access, tunnel, handler })
     }
 
@@ -86,7 +86,7 @@ impl Router {
         &self,
         server: &Destination,
         asker: Asker,
-    ) -> Result<(HostAccess, Addresses), ProxyError> {
+    ) -> Result<(SiteAccess, Addresses), ProxyError> {
         let refused = |why: &str| Err(ProxyError::Refused(why.into()));
         if self.rules.denied.iter().any(|pattern| server.fits(pattern)) {
             return refused("it is denied by this project's policy");
@@ -96,20 +96,20 @@ impl Router {
         }
         let is_fetchable = self.traffic().fetchable.contains(server);
         let access = match self.rules.unlisted {
-            Unlisted::Open => return Ok((HostAccess::Allow, Addresses::Any)),
-            Unlisted::Refused if is_fetchable => HostAccess::Download,
-            Unlisted::Gated if is_fetchable && asker == Asker::Quiet => HostAccess::Download,
+            Unlisted::Open => return Ok((SiteAccess::Allow, Addresses::Any)),
+            Unlisted::Refused if is_fetchable => SiteAccess::Download,
+            Unlisted::Gated if is_fetchable && asker == Asker::Quiet => SiteAccess::Download,
             Unlisted::Refused => return refused("this project's commands have no network"),
             _ if volery_http::is_plainly_private(server.url()) => {
                 return Err(OutboundError::NotPublic.into());
             }
-            Unlisted::Download => HostAccess::Download,
+            Unlisted::Download => SiteAccess::Download,
             Unlisted::Gated => self.decide(server.site(), asker).await?,
         };
         Ok((access, Addresses::Public))
     }
 
-    async fn decide(&self, site: String, asker: Asker) -> Result<HostAccess, ProxyError> {
+    async fn decide(&self, site: String, asker: Asker) -> Result<SiteAccess, ProxyError> {
         self.traffic().undecided.extend((asker == Asker::Command).then(|| site.clone()));
         let decided = self.gate.decide(site.clone(), asker).await;
         if asker != Asker::Quiet {
@@ -174,7 +174,7 @@ impl Router {
 }
 
 /// Tells an agent how a [`SiteGate`] has decided, when its command did not wait for that.
-pub fn describe_answer(site: &str, answer: &Result<HostAccess, String>) -> String {
+pub fn describe_answer(site: &str, answer: &Result<SiteAccess, String>) -> String {
     match answer {
         Ok(_) => format!(
             "The user has now allowed {site}. If the command failed for lack of it, run it again."

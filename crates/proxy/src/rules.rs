@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use volery_http::Addresses;
-use volery_spec::{HostAccess, HostPattern};
+use volery_spec::{SiteAccess, SitePattern};
 
 use crate::destination::Destination;
 use crate::handler::Handler;
@@ -15,17 +15,17 @@ use crate::handler::Handler;
 pub struct NetworkRules {
     /// Servers whose every request goes to a handler of the caller's.
     pub intercepted: Vec<(Destination, Arc<dyn Handler>)>,
-    pub denied: Vec<HostPattern>,
+    pub denied: Vec<SitePattern>,
     /// Those that allow more come first.
-    pub listed: Vec<ListedHost>,
+    pub listed: Vec<ListedSite>,
     pub unlisted: Unlisted,
 }
 
 /// An entry of `backend.network`. It has no `Debug`, as `headers` holds secrets.
 #[derive(Clone)]
-pub struct ListedHost {
-    pub host: HostPattern,
-    pub access: HostAccess,
+pub struct ListedSite {
+    pub host: SitePattern,
+    pub access: SiteAccess,
     pub headers: HeaderMap,
 }
 
@@ -55,10 +55,10 @@ pub enum Asker {
 /// The project's side of a proxy. It knows a host by its [`Destination::site`].
 pub trait SiteGate: Send + Sync {
     /// The error is a reason for the agent.
-    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<HostAccess, String>>;
+    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<SiteAccess, String>>;
 
     /// Is told once of each host that the sandbox has reached, and of each reason for a refusal.
-    fn record(&self, site: String, outcome: Result<HostAccess, String>);
+    fn record(&self, site: String, outcome: Result<SiteAccess, String>);
 
     /// Is told once of each host that was reached only by [`Unlisted::Download`].
     fn downloaded_unlisted(&self, site: String);
@@ -66,7 +66,7 @@ pub trait SiteGate: Send + Sync {
 
 impl NetworkRules {
     /// What all the entries that fit say together.
-    pub fn listing(&self, server: &Destination) -> Option<(HostAccess, Addresses)> {
+    pub fn listing(&self, server: &Destination) -> Option<(SiteAccess, Addresses)> {
         let entries = || self.listed.iter().filter(|entry| server.fits(&entry.host));
         let exact = entries().find(|entry| entry.exact_server().is_some());
         // An entry such as `*` must not widen what a private server takes.
@@ -85,12 +85,12 @@ impl NetworkRules {
     /// The servers on this machine's loopback that the sandbox finds at the same port of its own.
     pub(crate) fn forwarded(&self) -> impl Iterator<Item = Destination> {
         let intercepted = self.intercepted.iter().map(|(server, _)| server.clone());
-        let listed = self.listed.iter().filter_map(ListedHost::exact_server);
+        let listed = self.listed.iter().filter_map(ListedSite::exact_server);
         intercepted.chain(listed).filter(Destination::is_localhost)
     }
 }
 
-impl ListedHost {
+impl ListedSite {
     /// Its server, if it is written as `host:port`.
     fn exact_server(&self) -> Option<Destination> {
         Destination::new(self.host.0.rsplit_once(':')?.0, self.host.port()?)

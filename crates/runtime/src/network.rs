@@ -6,8 +6,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 use volery_project::resolver::Resolver;
 use volery_project::{NotReady, ProjectDir};
-use volery_proxy::{AgentProxy, Asker, ListedHost, NetworkRules, ProjectProxy, SiteGate, Unlisted};
-use volery_spec::{AgentId, HostAccess, HostEntry, Network, NetworkSetting, Spec};
+use volery_proxy::{AgentProxy, Asker, ListedSite, NetworkRules, ProjectProxy, SiteGate, Unlisted};
+use volery_spec::{AgentId, Network, NetworkSetting, SiteAccess, SiteEntry, Spec};
 
 use crate::sink::Sink;
 
@@ -17,12 +17,12 @@ pub(crate) enum ProxyMessage {
         agent: AgentId,
         site: String,
         asker: Asker,
-        reply: oneshot::Sender<Result<HostAccess, String>>,
+        reply: oneshot::Sender<Result<SiteAccess, String>>,
     },
     Record {
         agent: AgentId,
         site: String,
-        outcome: Result<HostAccess, String>,
+        outcome: Result<SiteAccess, String>,
     },
     SetupDownloaded(String),
 }
@@ -55,18 +55,18 @@ impl Proxies {
 }
 
 pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules, NotReady> {
-    let mut listed = |(access, entry): (HostAccess, &HostEntry)| {
+    let mut listed = |(access, entry): (SiteAccess, &SiteEntry)| {
         let host = entry.host().clone();
         let failed = |why: NotReady| {
             why.about(format_args!("the headers of {} in `backend.network`", host.0))
         };
         let pairs = resolver.expand(entry.headers()).map_err(failed)?;
         let headers = volery_http::with_headers(Default::default(), &pairs);
-        Ok(ListedHost { headers: headers.map_err(|why| failed(NotReady::new(why)))?, host, access })
+        Ok(ListedSite { headers: headers.map_err(|why| failed(NotReady::new(why)))?, host, access })
     };
     Ok(NetworkRules {
         intercepted: Vec::new(),
-        denied: spec.permissions.denied_hosts().cloned().collect(),
+        denied: spec.permissions.denied_sites().cloned().collect(),
         listed: spec.backend.network.listed().map(&mut listed).collect::<Result<_, NotReady>>()?,
         unlisted: match spec.backend.network {
             NetworkSetting::Switch(Network::Off) => Unlisted::Refused,
@@ -83,13 +83,13 @@ struct AgentGate {
 }
 
 impl SiteGate for AgentGate {
-    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<HostAccess, String>> {
+    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<SiteAccess, String>> {
         let (reply, answer) = oneshot::channel();
         self.messages.send(ProxyMessage::Decide { agent: self.agent.clone(), site, asker, reply });
         Box::pin(async { answer.await.unwrap_or_else(|_| Err("Volery is stopping".into())) })
     }
 
-    fn record(&self, site: String, outcome: Result<HostAccess, String>) {
+    fn record(&self, site: String, outcome: Result<SiteAccess, String>) {
         self.messages.send(ProxyMessage::Record { agent: self.agent.clone(), site, outcome });
     }
 

@@ -54,8 +54,8 @@ pub use names::{
     AgentId, AgentKind, Channel, Deferred, Priority, Secret, TaskId, TeamId, ToolPattern, USER,
 };
 pub use network::{
-    CERTIFICATE_VARIABLES, HostAccess, HostEntry, HostHeaders, HostLists, HostPattern, Network,
-    NetworkSetting,
+    CERTIFICATE_VARIABLES, Network, NetworkSetting, SiteAccess, SiteEntry, SiteHeaders, SiteLists,
+    SitePattern,
 };
 pub use permissions::{
     CallFacts, CommandLine, CommandPrefix, CommandWords, Conditions, Escape, Exposure, GrantScope,

@@ -1,4 +1,4 @@
-//! Which hosts a sandbox may reach.
+//! Which sites a sandbox may reach.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -34,12 +34,12 @@ pub enum Network {
 #[serde(untagged)]
 pub enum NetworkSetting {
     Switch(Network),
-    Lists(HostLists),
+    Lists(SiteLists),
 }
 
 impl Default for NetworkSetting {
     fn default() -> Self {
-        Self::Lists(HostLists::default())
+        Self::Lists(SiteLists::default())
     }
 }
 
@@ -52,22 +52,22 @@ impl NetworkSetting {
         if *self == Self::ON { Network::On } else { Network::Off }
     }
 
-    /// Every listed host. Those that allow more come first.
-    pub fn listed(&self) -> impl Iterator<Item = (HostAccess, &HostEntry)> {
+    /// Every listed site. Those that allow more come first.
+    pub fn listed(&self) -> impl Iterator<Item = (SiteAccess, &SiteEntry)> {
         let lists = if let Self::Lists(lists) = self { Some(lists) } else { None };
-        lists.into_iter().flat_map(|HostLists { download, allow }| {
-            let allowed = allow.iter().map(|entry| (HostAccess::Allow, entry));
-            allowed.chain(download.iter().map(|entry| (HostAccess::Download, entry)))
+        lists.into_iter().flat_map(|SiteLists { download, allow }| {
+            let allowed = allow.iter().map(|entry| (SiteAccess::Allow, entry));
+            allowed.chain(download.iter().map(|entry| (SiteAccess::Download, entry)))
         })
     }
 
-    /// The headers of every listed host.
+    /// The headers of every listed site.
     pub fn headers_mut(&mut self) -> impl Iterator<Item = &mut IndexMap<String, Deferred>> {
         let lists = if let Self::Lists(lists) = self { Some(lists) } else { None };
         let entries = lists.into_iter().flat_map(|it| it.download.iter_mut().chain(&mut it.allow));
         entries.filter_map(|entry| match entry {
-            HostEntry::WithHeaders(it) => Some(&mut it.headers),
-            HostEntry::Host(_) => None,
+            SiteEntry::WithHeaders(it) => Some(&mut it.headers),
+            SiteEntry::Site(_) => None,
         })
     }
 }
@@ -76,38 +76,41 @@ impl NetworkSetting {
 /// address. See docs/guides/network.md.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct HostLists {
+#[schemars(rename = "HostLists")]
+pub struct SiteLists {
     /// Hosts that take only GET, HEAD and a Git fetch.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub download: Vec<HostEntry>,
+    pub download: Vec<SiteEntry>,
     /// Hosts that take anything.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub allow: Vec<HostEntry>,
+    pub allow: Vec<SiteEntry>,
 }
 
 /// A host, or a host with headers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
-pub enum HostEntry {
-    Host(HostPattern),
-    WithHeaders(HostHeaders),
+#[schemars(rename = "HostEntry")]
+pub enum SiteEntry {
+    Site(SitePattern),
+    WithHeaders(SiteHeaders),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct HostHeaders {
+#[schemars(rename = "HostHeaders")]
+pub struct SiteHeaders {
     /// `name`, `*.domain` or `name:port`.
-    pub host: HostPattern,
+    pub host: SitePattern,
     /// Added to each request outside the sandbox, so no command sees them. Without TLS they are sent
     /// only if `host` has a port other than 443.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub headers: IndexMap<String, Deferred>,
 }
 
-impl HostEntry {
-    pub fn host(&self) -> &HostPattern {
+impl SiteEntry {
+    pub fn host(&self) -> &SitePattern {
         match self {
-            Self::Host(host) | Self::WithHeaders(HostHeaders { host, .. }) => host,
+            Self::Site(host) | Self::WithHeaders(SiteHeaders { host, .. }) => host,
         }
     }
 
@@ -119,9 +122,10 @@ impl HostEntry {
 
 /// `host`, `*.domain` or `*`, perhaps with `:port`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct HostPattern(pub String);
+#[schemars(rename = "HostPattern")]
+pub struct SitePattern(pub String);
 
-impl HostPattern {
+impl SitePattern {
     /// Takes the host as a parsed URL spells it.
     pub fn matches(&self, host: &str, port: u16) -> bool {
         let plain = |name: &str| name.trim_end_matches('.').to_ascii_lowercase();
@@ -159,7 +163,8 @@ impl HostPattern {
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum HostAccess {
+#[schemars(rename = "HostAccess")]
+pub enum SiteAccess {
     /// Only requests that fetch.
     Download,
     Allow,

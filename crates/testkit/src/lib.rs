@@ -20,4 +20,4 @@ pub use exchange::Exchange;
 pub use parts::{have, mcp_server, program, python_with, shared, zellij};
 pub use server::ModelServer;
 pub use timeout::PATIENCE;
-pub use web::{PUBLIC_HOSTS, WebReply, WebRequest, WebServer};
+pub use web::{PUBLIC_SITES, WebReply, WebRequest, WebServer};

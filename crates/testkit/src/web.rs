@@ -1,6 +1,6 @@
 //! A web server on loopback, with or without TLS, that is also its own HTTP proxy.
 //!
-//! With `HTTPS_PROXY` pointing at it, it answers for [`PUBLIC_HOSTS`], so a test can stand in for the
+//! With `HTTPS_PROXY` pointing at it, it answers for [`PUBLIC_SITES`], so a test can stand in for the
 //! internet without a look-up or a packet leaving the machine.
 
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 /// Addresses that are reserved for documentation.
-pub const PUBLIC_HOSTS: [&str; 3] = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
+pub const PUBLIC_SITES: [&str; 3] = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
 
 #[derive(Debug, Clone)]
 pub struct WebRequest {
@@ -73,7 +73,7 @@ impl WebServer {
         answer: impl Fn(&WebRequest) -> WebReply + Send + Sync + 'static,
     ) -> Self {
         let (authority, tls) =
-            certify(&[names, &PUBLIC_HOSTS, &["localhost", "127.0.0.1"]].concat());
+            certify(&[names, &PUBLIC_SITES, &["localhost", "127.0.0.1"]].concat());
         let site = Arc::new(Site { tls, answer: Box::new(answer), requests: Mutex::default() });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (port, serving) = (listener.local_addr().unwrap().port(), Arc::downgrade(&site));

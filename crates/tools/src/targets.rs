@@ -13,7 +13,7 @@ use crate::paths::{LastLink, PathResolver};
 use crate::processes::BackgroundCommand;
 use crate::shell::parts::{ParsedLine, RedirectFile};
 use crate::shell::syntax;
-use crate::web::host_target;
+use crate::web::site_target;
 
 const MAX_PLACES: usize = 64;
 const MAX_TEXT_BYTES: usize = 4 << 10;
@@ -41,7 +41,7 @@ pub(crate) enum Reach<'a> {
     },
     /// It reads or stops a background process.
     OwnProcess,
-    Host {
+    Site {
         url: Url,
         /// Whether the configuration chose the host, and not the model.
         is_configured: bool,
@@ -74,9 +74,9 @@ impl Reach<'_> {
             Self::Reads(path) => {
                 is_secret(context, Path::new(path)).then_some(Exposure::SecretFile)
             }
-            Self::Host { is_configured, url } => {
+            Self::Site { is_configured, url } => {
                 (context.reads_project && !is_configured && !context.lists(url))
-                    .then_some(Exposure::NewHost)
+                    .then_some(Exposure::NewSite)
             }
             Self::Nothing | Self::Lists(_) | Self::Writes(_) | Self::Command { .. } => None,
             Self::Input { .. } | Self::OwnProcess => None,
@@ -101,7 +101,7 @@ impl Reach<'_> {
             Self::Input { input, to } => (matters(Topic::Command) || matters(Topic::Path))
                 .then(|| typed_line(context, input, to).map(Targets::CommandLine)),
             Self::OwnProcess => Some(Some(Targets::OwnProcess)),
-            Self::Host { url, .. } => matters(Topic::Host).then(|| Some(host_target(url))),
+            Self::Site { url, .. } => matters(Topic::Site).then(|| Some(site_target(url))),
         };
         if_small(found.flatten())
     }
@@ -124,7 +124,7 @@ impl ToolContext {
     }
 
     pub fn url_targets(url: &str) -> Targets {
-        if_small(url.parse().ok().as_ref().map(host_target))
+        if_small(url.parse().ok().as_ref().map(site_target))
     }
 }
 

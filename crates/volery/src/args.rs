@@ -143,9 +143,10 @@ pub enum Verb {
         verb: Option<crate::senders::SendersVerb>,
     },
     /// List the network hosts that agents may reach, or forget one
-    Hosts {
+    #[command(name = "hosts")]
+    Sites {
         #[command(subcommand)]
-        verb: Option<crate::hosts::HostsVerb>,
+        verb: Option<crate::sites::SitesVerb>,
     },
     /// List, allow or deny the tool calls that wait for approval
     Approvals {

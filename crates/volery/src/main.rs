@@ -9,7 +9,6 @@ mod doctor;
 mod exit;
 mod fork;
 mod help;
-mod hosts;
 mod inspect;
 mod kb;
 mod live;
@@ -26,6 +25,7 @@ mod senders;
 mod serve;
 mod show;
 mod shutdown;
+mod sites;
 mod start;
 mod starter;
 mod steer;
@@ -125,7 +125,7 @@ async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
         Verb::Replay(args) => return replay::command(&context, args),
         Verb::Fork(args) => fork::command(&context, args).await,
         Verb::Steer(verb) => steer::command(&context, verb).await,
-        Verb::Hosts { verb } => hosts::command(&context, verb).await,
+        Verb::Sites { verb } => sites::command(&context, verb).await,
         Verb::Senders { verb } => senders::command(&context, verb).await,
         Verb::Approvals { verb } => steer::approvals(&context, verb).await,
     }?;

@@ -1,14 +1,14 @@
 //! Checks that the back end's hosts and container settings make sense.
 
 use url::Url;
-use volery_spec::{Docker, HostLists, Network, NetworkSetting, is_this_machine};
+use volery_spec::{Docker, Network, NetworkSetting, SiteLists, is_this_machine};
 
 use super::Checker;
 use crate::report::quote;
 
 impl Checker<'_> {
-    fn host_lists(&mut self) {
-        let NetworkSetting::Lists(HostLists { download, allow }) = &self.spec.backend.network
+    fn site_lists(&mut self) {
+        let NetworkSetting::Lists(SiteLists { download, allow }) = &self.spec.backend.network
         else {
             return;
         };
@@ -53,7 +53,7 @@ impl Checker<'_> {
 
     pub(super) fn backend(&mut self) {
         let (backend, at) = (&self.spec.backend, self.top.get("backend"));
-        self.host_lists();
+        self.site_lists();
         self.command_limits();
         let docker = &backend.docker;
         if !backend.kind.takes_container_settings() {

@@ -52,7 +52,7 @@ impl Checker<'_> {
             }
             let help = match topic {
                 Topic::Path => "`path` applies to the file and search tools",
-                Topic::Host => "`host` applies to the web and HTTP tools",
+                Topic::Site => "`host` applies to the web and HTTP tools",
                 Topic::Command => "`command` applies to `execute`",
             };
             (format!("{} has no `{}`", at.get("tool").show(tool.as_str()), topic.key()), help)

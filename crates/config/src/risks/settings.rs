@@ -11,9 +11,9 @@ use serde_json::json;
 use url::Url;
 use volery_spec::{
     Adapter, AdapterOptions, AgentSpec, Backend, CallFacts, CommandLimits, Deferred, Docker, Hook,
-    HookEvent, HostAccess, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool,
-    PermissionMode, Permissions, Preset, Provider, Ruling, Runner, Spec, Tool, ToolName,
-    ToolSettings, Vendor, Workspace, WorktreeSettings, is_loopback,
+    HookEvent, Limits, LocalPack, LocalSandbox, Models, Mount, Network, PackTool, PermissionMode,
+    Permissions, Preset, Provider, Ruling, Runner, SiteAccess, Spec, Tool, ToolName, ToolSettings,
+    Vendor, Workspace, WorktreeSettings, is_loopback,
 };
 
 use super::{Risk, RiskKind, scripts};
@@ -276,8 +276,8 @@ impl RiskFinder<'_> {
         }
         for (access, entry) in network.listed() {
             let setting = match access {
-                HostAccess::Download => "backend.network.download",
-                HostAccess::Allow => "backend.network.allow",
+                SiteAccess::Download => "backend.network.download",
+                SiteAccess::Allow => "backend.network.allow",
             };
             let has_headers = entry.headers().next().is_some();
             let effect = if has_headers { RiskKind::SendsData } else { RiskKind::LoosensSandbox };

@@ -352,7 +352,7 @@ impl RunningAgent<'_> {
 
     fn end(mut self, state: AgentState, nudge: Option<NudgeKind>) {
         self.withdraw_permission_requests();
-        self.withdraw_host_approvals();
+        self.withdraw_site_approvals();
         self.keep_unacked();
         self.commit_worktree();
         let Self { project, id, agent, activation } = self;

@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, HostAccess, Ruling, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, Ruling, SiteAccess, Spec, Tool, Workspace, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -87,7 +87,7 @@ impl Project {
                 self.head.declined = Some(proposal)
             }
             (Subject::Config(_), _) => {}
-            (Subject::Host { agent, site }, _) => self.answer_host(&agent, site, verdict),
+            (Subject::Site { agent, site }, _) => self.answer_site(&agent, site, verdict),
             (Subject::Sender(unknown_sender), _) => {
                 self.answer_unknown_sender(*unknown_sender, *verdict == Verdict::Allow)
             }
@@ -96,7 +96,7 @@ impl Project {
                     self.update_task(&agent, |progress| progress.denied_calls += 1);
                     Some(reason.as_deref().map(|reason| text::head(reason, REASON_BYTES).into()))
                 } else {
-                    kind.new_host.into_iter().for_each(|host| self.open_host(&agent, host));
+                    kind.new_site.into_iter().for_each(|site| self.open_site(&agent, site));
                     None
                 };
                 let Some(mut running) = self.check_out(&agent) else { return };
@@ -122,11 +122,11 @@ impl Project {
         matches!(self.agents.get(top)?.role, Role::Chat { .. }).then_some(top)
     }
 
-    pub(super) fn open_host(&mut self, agent: &AgentId, host: String) {
+    pub(super) fn open_site(&mut self, agent: &AgentId, site: String) {
         let top =
             self.agents.get(agent).and_then(|it| it.ancestors().first()).unwrap_or(agent).clone();
-        if let Some(row) = self.agents.get_mut(&top).filter(|it| !it.known_hosts.contains(&host)) {
-            row.known_hosts.push(host);
+        if let Some(row) = self.agents.get_mut(&top).filter(|it| !it.known_sites.contains(&site)) {
+            row.known_sites.push(site);
             self.unsaved_agents.insert(top);
         }
     }
@@ -170,7 +170,7 @@ impl Project {
     pub fn proposal(&self) -> Option<(ApprovalId, ContentId)> {
         self.approvals.values().find_map(|approval| match approval.subject {
             Subject::Config(proposal) => Some((approval.id, proposal)),
-            Subject::Call { .. } | Subject::Host { .. } | Subject::Sender(_) => None,
+            Subject::Call { .. } | Subject::Site { .. } | Subject::Sender(_) => None,
         })
     }
 
@@ -201,7 +201,7 @@ impl Project {
 impl Approval {
     pub fn agent(&self) -> Option<&AgentId> {
         match &self.subject {
-            Subject::Call { agent, .. } | Subject::Host { agent, .. } => Some(agent),
+            Subject::Call { agent, .. } | Subject::Site { agent, .. } => Some(agent),
             Subject::Config(_) | Subject::Sender(_) => None,
         }
     }
@@ -212,13 +212,13 @@ impl RunningAgent<'_> {
     /// has allowed.
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
         let top = self.project.top_of(&self.agent);
-        let is_known = |host: String| {
-            let access = self.project.head.hosts.get(&host);
+        let is_known = |site: String| {
+            let access = self.project.head.sites.get(&site);
             let only_fetches = matches!(facts.tool.builtin(), Some(Tool::WebFetch | Tool::Get));
-            top.is_some_and(|top| top.known_hosts.contains(&host))
-                || access.is_some_and(|access| only_fetches || *access == HostAccess::Allow)
+            top.is_some_and(|top| top.known_sites.contains(&site))
+                || access.is_some_and(|access| only_fetches || *access == SiteAccess::Allow)
         };
-        match facts.new_host().is_some_and(is_known) {
+        match facts.new_site().is_some_and(is_known) {
             true => self.project.spec.judge(&CallFacts { exposure: None, ..facts.clone() }),
             false => self.project.spec.judge(facts),
         }

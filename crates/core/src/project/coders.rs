@@ -232,7 +232,7 @@ impl RunningAgent<'_> {
             CoderEvent::Output(reply) => self.emit(EventKind::CoderSaid { reply: *reply }),
             CoderEvent::Returned { call, output, failed, progress } => {
                 self.activation.totals.tool_calls += 1;
-                self.expire_hosts();
+                self.expire_sites();
                 self.halt_for_sites();
                 if let Some(fingerprint) = progress {
                     self.note_result(*fingerprint);

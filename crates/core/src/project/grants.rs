@@ -25,7 +25,7 @@ impl Project {
                 GrantExtent::Run => Vec::new(),
                 own => vec![own],
             },
-            Subject::Host { agent, .. } => {
+            Subject::Site { agent, .. } => {
                 vec![extent_of(self.top_id(agent)), GrantExtent::Project]
             }
             Subject::Config(_) | Subject::Sender(_) => Vec::new(),
@@ -117,7 +117,7 @@ impl RunningAgent<'_> {
             rule,
             might_be_denied,
             scopes: if keeps_grants { facts.scopes(might_be_denied) } else { Vec::new() },
-            new_host: facts.new_host(),
+            new_site: facts.new_site(),
         }
     }
 

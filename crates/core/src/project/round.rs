@@ -119,7 +119,7 @@ impl RunningAgent<'_> {
         exit_code: Option<i32>,
     ) {
         self.close_with(call, outcome, Some(output), exit_code);
-        self.expire_hosts();
+        self.expire_sites();
         self.activation.waits_for_tasks = false;
         self.advance();
     }

@@ -103,7 +103,7 @@ impl Project {
     fn refuse_approval(&mut self, approval: Approval) {
         match &approval.subject {
             Subject::Call { agent, call, .. } => self.note_refusal(agent, Asked::Call(*call)),
-            Subject::Host { agent, site } => self.note_refusal(agent, Asked::Host(site.clone())),
+            Subject::Site { agent, site } => self.note_refusal(agent, Asked::Site(site.clone())),
             Subject::Config(_) | Subject::Sender(_) => {}
         }
         let reason = format!(

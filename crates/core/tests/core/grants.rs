@@ -80,7 +80,7 @@ fn a_host_is_allowed_for_the_work_that_asks_or_for_the_project() {
     team.apply(answer(1, Verdict::AllowForTask));
     team.apply(answer(3, Verdict::AllowForProject));
     let standing = |site| agents.clone().map(|agent| team.project.site_standing(&agent, site));
-    let open = || SiteStanding::Open(volery_spec::HostAccess::Allow);
+    let open = || SiteStanding::Open(volery_spec::SiteAccess::Allow);
     assert_eq!(standing("one.test"), [open(), SiteStanding::Asked]);
     assert_eq!(standing("two.test"), [open(), open()]);
     assert_eq!(offers(&team), [run]);

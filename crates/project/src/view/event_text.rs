@@ -7,7 +7,7 @@ use volery_core::{
     ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply, Signal, Subject, Timer, TimerPurpose,
     Timestamp, ToolOutcome, Verdict, Warning,
 };
-use volery_spec::HostAccess;
+use volery_spec::SiteAccess;
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, ToolName};
 use volery_store::{EventRecord, Window};
@@ -198,15 +198,15 @@ impl View {
             Charged { model, usage } => (Tone::Detail, format!("{} tokens of {model} count as spent", usage.total())),
             ToolCalled { call, tool } => (Tone::Action, self.call_line(*call, tool)?),
             ToolCompleted { call, outcome, exit_code } => self.outcome_line(*call, outcome, *exit_code)?,
-            SiteReached { host, access: HostAccess::Download } => (Tone::Aside, format!("downloads from {host}")),
-            SiteReached { host, access: HostAccess::Allow } => (Tone::Aside, format!("reaches {host}")),
+            SiteReached { host, access: SiteAccess::Download } => (Tone::Aside, format!("downloads from {host}")),
+            SiteReached { host, access: SiteAccess::Allow } => (Tone::Aside, format!("reaches {host}")),
             SiteRefused { host, reason } => (Tone::Aside, format!("is refused {host}: {reason}")),
-            SiteRemembered { host, access: Some(HostAccess::Download) } => (Tone::Aside, format!("agents may now download from {host}")),
-            SiteRemembered { host, access: Some(HostAccess::Allow) } => (Tone::Aside, format!("agents may now reach {host}")),
+            SiteRemembered { host, access: Some(SiteAccess::Download) } => (Tone::Aside, format!("agents may now download from {host}")),
+            SiteRemembered { host, access: Some(SiteAccess::Allow) } => (Tone::Aside, format!("agents may now reach {host}")),
             SiteRemembered { host, access: None } => (Tone::Aside, format!("forgot the host {host}")),
             ApprovalRequested(Approval { id, subject, .. }) => match subject {
                 Subject::Call { call, kind, .. } => (Tone::Warning, format!("needs approval {id}: {}", self.call_line(*call, &kind.tool)?)),
-                Subject::Host { site, .. } => (Tone::Warning, format!("needs approval {id}: reach {site}")),
+                Subject::Site { site, .. } => (Tone::Warning, format!("needs approval {id}: reach {site}")),
                 Subject::Sender(unknown_sender) => (Tone::Aside, format!("{} asks to be admitted, as approval {id}", super::SenderView::waiting(unknown_sender).name())),
                 Subject::Config(_) => (Tone::Warning, format!("the configuration changed during a tool call, and needs approval {id}")),
             },

@@ -288,14 +288,14 @@ impl View {
                     (Some(kind), Some(self.journal.call(*call)?), approval.preview)
                 }
                 Subject::Config(proposal) => (None, None, Some(*proposal)),
-                Subject::Host { .. } | Subject::Sender(_) => (None, None, None),
+                Subject::Site { .. } | Subject::Sender(_) => (None, None, None),
             };
             let activation =
                 approval.agent().and_then(|id| project.agent(id.as_str())?.activation());
             let is_coder = activation.is_some_and(|open| open.coding.is_some());
             let offers = project.offers(approval);
             let scope = match &approval.subject {
-                Subject::Host { site, .. } => Some(format!("every request to `{site}`")),
+                Subject::Site { site, .. } => Some(format!("every request to `{site}`")),
                 _ => kind.and_then(scope_in_words).filter(|_| !offers.is_empty()),
             };
             let chat = approval.agent().and_then(|id| project.chat_above(id)).cloned();
@@ -303,7 +303,7 @@ impl View {
                 id: approval.id,
                 agent: approval.agent().cloned(),
                 host: match &approval.subject {
-                    Subject::Host { site, .. } => Some(site.clone()),
+                    Subject::Site { site, .. } => Some(site.clone()),
                     _ => None,
                 },
                 tool: kind.map(|kind| kind.tool.clone()),
@@ -313,7 +313,7 @@ impl View {
                 }),
                 arguments: match &approval.subject {
                     Subject::Sender(unknown_sender) => self.first_post(unknown_sender)?,
-                    Subject::Host { site, .. } => serde_json::json!({"host": site}),
+                    Subject::Site { site, .. } => serde_json::json!({"host": site}),
                     _ => call.as_ref().and_then(|call| arguments(call).ok()).unwrap_or_default(),
                 },
                 cli_tool: call.filter(|_| is_coder).map(|call| call.name),

@@ -7,7 +7,6 @@ mod catalog;
 mod conversation;
 mod event_text;
 mod history;
-mod hosts;
 mod limits;
 mod lists;
 mod needs;
@@ -15,6 +14,7 @@ mod phrases;
 mod platforms;
 mod refused;
 mod senders;
+mod sites;
 mod status;
 mod task_event_text;
 mod tasks;
@@ -41,7 +41,6 @@ pub use self::conversation::{
 };
 pub use self::event_text::{EventView, span};
 pub use self::history::{HistoryEntry, HistoryItem};
-pub use self::hosts::HostView;
 pub use self::limits::{BudgetView, LimitView};
 pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageView};
 pub use self::needs::{Blockers, NeedKind, NeedView};
@@ -49,6 +48,7 @@ pub use self::phrases::Tone;
 pub use self::platforms::{OutboxFront, PlatformFault, ResolvedPayload, faults};
 pub use self::refused::{RefusedItem, RefusedKind, RefusedView};
 pub use self::senders::{SenderStatus, SenderView};
+pub use self::sites::SiteView;
 pub use self::status::{AgentStatus, AgentView, StatusView};
 pub use self::tasks::{
     ChecksView, ReviewVerdict, TaskState, TaskView, TestsView, WorktreeView, pane_of,

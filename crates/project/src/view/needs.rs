@@ -112,7 +112,7 @@ impl View {
                     NeedKind::Approval,
                     match subject {
                         Subject::Call { call, .. } => call_words(&self.journal.call(*call)?),
-                        Subject::Host { site, .. } => format!("reach {site}"),
+                        Subject::Site { site, .. } => format!("reach {site}"),
                         Subject::Config(_) | Subject::Sender(_) => String::new(),
                     },
                     format!("volery approvals -p {project} allow {approval}"),

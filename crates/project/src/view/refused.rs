@@ -31,7 +31,8 @@ pub struct RefusedItem {
 #[serde(rename_all = "snake_case")]
 pub enum RefusedKind {
     Call,
-    Host,
+    #[serde(rename = "host")]
+    Site,
     Question,
 }
 
@@ -43,7 +44,7 @@ impl RefusedView {
     pub fn lines(&self) -> Vec<String> {
         let line = |RefusedItem { agent, kind, what }: &RefusedItem| match kind {
             RefusedKind::Call => format!("{agent}: {what}"),
-            RefusedKind::Host => format!("{agent}: the host {what}"),
+            RefusedKind::Site => format!("{agent}: the host {what}"),
             RefusedKind::Question => format!("{agent} asked: {what}"),
         };
         let more = (self.more > 0).then(|| format!("and {} more", self.more));
@@ -70,7 +71,7 @@ impl View {
         for RefusedRequest { agent, what } in &requests.first {
             let (kind, what) = match what {
                 Asked::Call(call) => (RefusedKind::Call, call_words(&self.journal.call(*call)?)),
-                Asked::Host(site) => (RefusedKind::Host, site.clone()),
+                Asked::Site(site) => (RefusedKind::Site, site.clone()),
                 Asked::Question(text) => {
                     (RefusedKind::Question, one_line(&self.text(*text)?, LINE_CHARS))
                 }

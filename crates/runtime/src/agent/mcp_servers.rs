@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use volery_mcp::{McpPool, ResolvedServer, ServerSandbox};
 use volery_proxy::{Asker, NetworkRules, SiteGate, Unlisted};
 use volery_sandbox::{Denied, FileView, SandboxCommand, Temp, Visible};
-use volery_spec::{Backend, HostAccess};
+use volery_spec::{Backend, SiteAccess};
 
 use super::resources::Resources;
 
@@ -85,11 +85,11 @@ fn has_same_rights(old: &Resources, new: &Resources) -> bool {
 struct ListsOnly;
 
 impl SiteGate for ListsOnly {
-    fn decide(&self, _: String, _: Asker) -> BoxFuture<'_, Result<HostAccess, String>> {
+    fn decide(&self, _: String, _: Asker) -> BoxFuture<'_, Result<SiteAccess, String>> {
         Box::pin(async { Err("it is not listed in `backend.network`".into()) })
     }
 
-    fn record(&self, _: String, _: Result<HostAccess, String>) {}
+    fn record(&self, _: String, _: Result<SiteAccess, String>) {}
 
     fn downloaded_unlisted(&self, _: String) {}
 }

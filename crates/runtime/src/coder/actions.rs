@@ -56,7 +56,7 @@ pub(super) fn facts(
             CliAction::Read { paths } => {
                 paths.iter().any(is_secret).then_some(Exposure::SecretFile)
             }
-            _ => fetched(action).filter(|it| is_new_host(it, context)).map(|_| Exposure::NewHost),
+            _ => fetched(action).filter(|it| is_new_site(it, context)).map(|_| Exposure::NewSite),
         };
         let is_hosted = matches!(action, CliAction::Remote { server, .. } if is_hosted(server));
         let escape = is_hosted.then_some(Escape::Network);
@@ -88,7 +88,7 @@ pub(super) fn fetched(action: &CliAction) -> Option<Destination> {
     Destination::of(&url)
 }
 
-fn is_new_host(server: &Destination, context: &ToolContext) -> bool {
+fn is_new_site(server: &Destination, context: &ToolContext) -> bool {
     let rules = &context.network_rules;
     rules.unlisted != Unlisted::Open && rules.listing(server).is_none()
 }

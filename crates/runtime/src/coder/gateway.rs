@@ -48,10 +48,10 @@ pub(super) fn intercept(
 }
 
 fn web_access(spec: &Spec) -> WebAccess {
-    let denies_hosts = spec.permissions.denied_hosts().next().is_some();
+    let denies_sites = spec.permissions.denied_sites().next().is_some();
     match spec.backend.network {
         NetworkSetting::Switch(Network::Off) => WebAccess::None,
-        NetworkSetting::Switch(Network::On) if !denies_hosts => WebAccess::Open,
+        NetworkSetting::Switch(Network::On) if !denies_sites => WebAccess::Open,
         _ => WebAccess::Search,
     }
 }

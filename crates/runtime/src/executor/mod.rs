@@ -8,11 +8,11 @@ mod check_settings;
 mod checks;
 mod file_kinds;
 mod finished;
-mod hosts;
 mod preparation;
 mod sandbox_cleanup;
 mod settlement;
 mod setup;
+mod sites;
 mod sources;
 mod worktrees;
 
@@ -31,8 +31,8 @@ use volery_project::{Error, NotReady};
 use volery_spec::AgentId;
 
 pub(crate) use self::finished::Finished;
-use self::hosts::SiteQuestions;
 use self::sandbox_cleanup::SandboxCleanup;
+use self::sites::SiteQuestions;
 use crate::agent::{AgentSession, AgentSessions, Resources};
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
 use crate::committer::Committer;

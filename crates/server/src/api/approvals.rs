@@ -7,7 +7,7 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{ApprovalId, GrantExtent, SiteOp, Verdict};
-use volery_project::{ApprovalView, Command, Error, HostView, SenderView};
+use volery_project::{ApprovalView, Command, Error, SenderView, SiteView};
 
 use super::Routes;
 use super::extract::{ApiResult, IdempotencyKey, JsonBody, PathId, ProjectScope, ShownCode};
@@ -136,8 +136,9 @@ async fn forget(
     scope.commit(key, Command::ForgetSender(id)).await
 }
 
-async fn hosts(scope: ProjectScope) -> ApiResult<List<HostView>> {
-    scope.read(|view| Ok(view.hosts()?.into())).await
+// The names of these two handlers are their ids in the OpenAPI document.
+async fn hosts(scope: ProjectScope) -> ApiResult<List<SiteView>> {
+    scope.read(|view| Ok(view.sites()?.into())).await
 }
 
 async fn forget_host(

@@ -25,8 +25,9 @@ pub struct CallFacts {
 pub enum Exposure {
     /// It reads a secret file.
     SecretFile,
-    /// It is a web request by an agent that can read the project, to a host that no setting names.
-    NewHost,
+    /// It is a web request by an agent that can read the project, to a site that no setting names.
+    #[serde(rename = "new_host")]
+    NewSite,
 }
 
 impl CallFacts {
@@ -35,9 +36,9 @@ impl CallFacts {
         Self { tool, workspace, escape: None, touches: Targets::Unknown, exposure: None }
     }
 
-    /// The host that the agent may reach from then on, if a person allows this call.
-    pub fn new_host(&self) -> Option<String> {
-        self.touches.site().filter(|_| self.exposure == Some(Exposure::NewHost))
+    /// The site that the agent may reach from then on, if a person allows this call.
+    pub fn new_site(&self) -> Option<String> {
+        self.touches.site().filter(|_| self.exposure == Some(Exposure::NewSite))
     }
 }
 

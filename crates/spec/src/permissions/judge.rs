@@ -64,7 +64,7 @@ impl Spec {
                 {
                     let rule = match exposure {
                         Exposure::SecretFile => "a secret file, whose secrets are masked",
-                        Exposure::NewHost => "a new host, from an agent that can read the project",
+                        Exposure::NewSite => "a new host, from an agent that can read the project",
                     };
                     Ruling::Ask { rule: Some(rule.into()), might_be_denied }
                 }
@@ -115,7 +115,7 @@ impl Permissions {
                 let is_covered = |place| rules().filter_map(Rule::path).any(|it| it.covers(place));
                 !places.is_empty() && places.iter().all(is_covered)
             }
-            Targets::Host { name, port } => {
+            Targets::Site { name, port } => {
                 rules().filter_map(Rule::host).any(|host| host.matches(name, *port))
             }
             Targets::CommandLine(line) => {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::patterns::PathGlob;
 use super::rule::Rule;
-use crate::HostPattern;
+use crate::SitePattern;
 use crate::{Span, Tool, ToolName, Topic};
 
 /// `deny` beats `ask`, and `ask` beats `allow`.
@@ -35,7 +35,7 @@ impl Permissions {
     }
 
     /// The hosts that are denied to every tool, and so to commands too.
-    pub fn denied_hosts(&self) -> impl Iterator<Item = &HostPattern> {
+    pub fn denied_sites(&self) -> impl Iterator<Item = &SitePattern> {
         let shell = crate::Tool::Shell.into();
         let binds = move |rule: &&Rule| rule.tool().is_none_or(|tools| tools.matches(&shell));
         self.deny.iter().filter(binds).filter_map(Rule::host)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::facts::{CallFacts, Escape};
 use super::patterns::{CommandPrefix, Match, PathGlob};
 use super::targets::{Redirect, Targets};
-use crate::{HostPattern, Tool, ToolEffect, ToolName, ToolPattern, Topic};
+use crate::{SitePattern, Tool, ToolEffect, ToolName, ToolPattern, Topic};
 
 /// A tool pattern, or a map that says more.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,7 +31,7 @@ pub struct Conditions {
     pub path: Option<PathGlob>,
     /// For `web.fetch`, `request_*` and the two web searches. See docs/reference/permissions.md#hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub host: Option<HostPattern>,
+    pub host: Option<SitePattern>,
     /// For `shell.exec`. See docs/reference/permissions.md#commands.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandPrefix>,
@@ -65,7 +65,7 @@ impl Rule {
 
     fn subject(&self) -> Option<(Topic, &str)> {
         (self.path().map(|path| (Topic::Path, path.as_str())))
-            .or(self.host().map(|host| (Topic::Host, host.0.as_str())))
+            .or(self.host().map(|host| (Topic::Site, host.0.as_str())))
             .or(self.command().map(|command| (Topic::Command, command.0.as_str())))
     }
 
@@ -80,7 +80,7 @@ impl Rule {
         self.conditions()?.path.as_ref()
     }
 
-    pub fn host(&self) -> Option<&HostPattern> {
+    pub fn host(&self) -> Option<&SitePattern> {
         self.conditions()?.host.as_ref()
     }
 
@@ -133,7 +133,7 @@ impl Rule {
         match (&facts.touches, self.host(), self.command()) {
             _ if !self.names(&facts.tool) => Match::No,
             (_, None, None) => Match::Yes,
-            (Targets::Host { name, port }, Some(host), _) => host.matches(name, *port).into(),
+            (Targets::Site { name, port }, Some(host), _) => host.matches(name, *port).into(),
             (Targets::CommandLine(line), _, Some(prefix)) => {
                 let is_mentioned = line.mentioned.iter().any(|it| prefix.catches(it) != Match::No);
                 let unseen = if line.unsure || is_mentioned { Match::Unsure } else { Match::No };

@@ -87,7 +87,8 @@ pub enum GrantScope {
     /// This very command line.
     Line(String),
     Path(PathNames),
-    Host {
+    #[serde(rename = "host")]
+    Site {
         name: String,
         port: u16,
     },
@@ -99,8 +100,8 @@ impl CallFacts {
         let mut scopes = match &self.touches {
             Targets::Unknown | Targets::OwnProcess => Vec::new(),
             Targets::Paths(places) => places.iter().cloned().map(GrantScope::Path).collect(),
-            Targets::Host { name, port } => {
-                vec![GrantScope::Host { name: name.clone(), port: *port }]
+            Targets::Site { name, port } => {
+                vec![GrantScope::Site { name: name.clone(), port: *port }]
             }
             Targets::CommandLine(line) => prefixes(line)
                 .filter(|_| !might_be_denied)
@@ -173,8 +174,8 @@ impl fmt::Display for GrantScope {
                 let name = names.first().filter(|name| !name.is_empty());
                 write!(f, "the path `{}`", name.map_or(".", String::as_str))
             }
-            Self::Host { name, port: 443 } => write!(f, "the host `{name}`"),
-            Self::Host { name, port } => write!(f, "the host `{name}:{port}`"),
+            Self::Site { name, port: 443 } => write!(f, "the host `{name}`"),
+            Self::Site { name, port } => write!(f, "the host `{name}:{port}`"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The paths, host or commands that a call touches. They go into the journal, so whoever gathers them
+//! The paths, site or commands that a call touches. They go into the journal, so whoever gathers them
 //! keeps them small.
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,8 @@ pub enum Targets {
     #[default]
     Unknown,
     Paths(Vec<PathNames>),
-    Host {
+    #[serde(rename = "host")]
+    Site {
         name: String,
         port: u16,
     },
@@ -22,7 +23,7 @@ pub enum Targets {
 impl Targets {
     /// A host as people think of it: the same with `www.`, and over HTTP or HTTPS.
     pub fn site(&self) -> Option<String> {
-        let Self::Host { name, port } = self else { return None };
+        let Self::Site { name, port } = self else { return None };
         let name = name.strip_prefix("www.").filter(|rest| rest.contains('.')).unwrap_or(name);
         Some(if matches!(port, 80 | 443) { name.into() } else { format!("{name}:{port}") })
     }

@@ -33,7 +33,7 @@ macro_rules! tool_registry {
             }
             mod shell { Shell = "shell.exec" or "execute", ShellArgs, Writes, InProject, Some(Command), Pack(Shell); }
             mod process { ShellProcess = "shell.process", ProcessArgs, Writes, InProject, Some(Command), Pack(Shell); }
-            mod fetch { WebFetch = "web.fetch", FetchArgs, ReadOnly, Never, Some(Host), Pack(Web); }
+            mod fetch { WebFetch = "web.fetch", FetchArgs, ReadOnly, Never, Some(Site), Pack(Web); }
             mod ls { Ls = "ls", LsArgs, ReadOnly, Never, Some(Path), Everywhere; }
             mod glob { Glob = "glob", GlobArgs, ReadOnly, Never, Some(Path), Everywhere; }
             mod grep { Grep = "grep", GrepArgs, ReadOnly, Never, Some(Path), Everywhere; }
@@ -45,14 +45,14 @@ macro_rules! tool_registry {
                 KbIndex = "kb_index", KbIndexArgs, Writes, InProject, None, WithKnowledgeBase;
             }
             mod request {
-                Get = "request_get", GetArgs, ReadOnly, Never, Some(Host), WithHttp(Get);
-                Post = "request_post", PostArgs, Writes, Always, Some(Host), WithHttp(Post);
-                Put = "request_put", PutArgs, Writes, Always, Some(Host), WithHttp(Put);
-                Delete = "request_delete", HttpDeleteArgs, Writes, Always, Some(Host), WithHttp(Delete);
+                Get = "request_get", GetArgs, ReadOnly, Never, Some(Site), WithHttp(Get);
+                Post = "request_post", PostArgs, Writes, Always, Some(Site), WithHttp(Post);
+                Put = "request_put", PutArgs, Writes, Always, Some(Site), WithHttp(Put);
+                Delete = "request_delete", HttpDeleteArgs, Writes, Always, Some(Site), WithHttp(Delete);
             }
             mod web_search {
-                WebSearch = "duckduckgo_search" or "web_search", WebSearchArgs, ReadOnly, Never, Some(Host), WithWebSearch;
-                Wikipedia = "wikipedia_search", WikipediaArgs, ReadOnly, Never, Some(Host), WithWikipedia;
+                WebSearch = "duckduckgo_search" or "web_search", WebSearchArgs, ReadOnly, Never, Some(Site), WithWebSearch;
+                Wikipedia = "wikipedia_search", WikipediaArgs, ReadOnly, Never, Some(Site), WithWikipedia;
             }
             mod plan {
                 PlanCreate = "plan.create", PlanCreateArgs, Coordinates, Never, None, Pack(Plan);

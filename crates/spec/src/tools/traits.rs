@@ -39,7 +39,7 @@ pub enum Asks {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topic {
     Path,
-    Host,
+    Site,
     Command,
 }
 
@@ -48,7 +48,7 @@ impl Topic {
     pub fn key(self) -> &'static str {
         match self {
             Self::Path => "path",
-            Self::Host => "host",
+            Self::Site => "host",
             Self::Command => "command",
         }
     }

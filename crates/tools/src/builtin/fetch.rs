@@ -67,7 +67,7 @@ impl BuiltinHandler for Fetch {
     }
 
     fn reach(&self, _: &ToolContext) -> Reach<'_> {
-        Reach::Host { url: self.url.clone(), is_configured: false }
+        Reach::Site { url: self.url.clone(), is_configured: false }
     }
 
     fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {

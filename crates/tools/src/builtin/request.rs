@@ -68,7 +68,7 @@ impl BuiltinHandler for HttpRequest {
     }
 
     fn reach(&self, context: &ToolContext) -> Reach<'_> {
-        let host = |url| Reach::Host { url, is_configured: !self.leaves_base(context) };
+        let host = |url| Reach::Site { url, is_configured: !self.leaves_base(context) };
         self.target(context).map_or(Reach::Nothing, host)
     }
 

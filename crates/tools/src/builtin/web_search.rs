@@ -44,7 +44,7 @@ impl BuiltinHandler for WebQuery {
     }
 
     fn reach(&self, context: &ToolContext) -> Reach<'_> {
-        let host = |url| Reach::Host { url, is_configured: true };
+        let host = |url| Reach::Site { url, is_configured: true };
         self.target(&context.spec).map_or(Reach::Nothing, host)
     }
 

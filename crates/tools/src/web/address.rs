@@ -19,9 +19,9 @@ pub(crate) fn check_url(url: &Url) -> Result<(), String> {
 }
 
 /// The URL's host, as rules judge it.
-pub(crate) fn host_target(url: &Url) -> Targets {
+pub(crate) fn site_target(url: &Url) -> Targets {
     let name = url.host_str().unwrap_or_default().into();
-    Targets::Host { name, port: url.port_or_known_default().unwrap_or_default() }
+    Targets::Site { name, port: url.port_or_known_default().unwrap_or_default() }
 }
 
 /// Whether an entry, `host` or `host:port`, names the URL's host as it is written.

@@ -9,9 +9,9 @@ use url::Url;
 use volery_http::{Addresses, Outbound, OutboundError};
 use volery_proxy::Destination;
 use volery_spec::text::root_cause;
-use volery_spec::{CallFacts, Exposure, HostAccess, HttpMethod, Ruling, Tool, Workspace};
+use volery_spec::{CallFacts, Exposure, HttpMethod, Ruling, SiteAccess, Tool, Workspace};
 
-use super::address::{check_url, host_target, is_listed};
+use super::address::{check_url, is_listed, site_target};
 use crate::context::ToolContext;
 
 pub(super) const MAX_BYTES: usize = 20 << 20;
@@ -89,11 +89,11 @@ impl<'a> HttpExchange<'a> {
     /// redirected GET. It does not carry over to a host that needs approval itself, or to sending the
     /// body elsewhere.
     fn check_rules(&self, first: &Url) -> Result<(), String> {
-        let (tool, touches) = (self.tool.into(), host_target(&self.url));
+        let (tool, touches) = (self.tool.into(), site_target(&self.url));
         let is_new = self.context.reads_project
-            && touches.site() != host_target(first).site()
+            && touches.site() != site_target(first).site()
             && !self.context.lists(&self.url);
-        let exposure = is_new.then_some(Exposure::NewHost);
+        let exposure = is_new.then_some(Exposure::NewSite);
         let facts = CallFacts { touches, exposure, ..CallFacts::new(tool, Workspace::Private) };
         match self.context.spec.judge(&facts) {
             Ruling::Run => Ok(()),
@@ -110,7 +110,7 @@ impl<'a> HttpExchange<'a> {
         let listing = server.as_ref().and_then(|server| rules.listing(server));
         let addresses = match listing {
             _ if is_base || is_listed(url, &self.context.allow_hosts) => Addresses::Any,
-            Some((HostAccess::Download, _)) if self.method != HttpMethod::Get => {
+            Some((SiteAccess::Download, _)) if self.method != HttpMethod::Get => {
                 return Err("refused, as it is open only for downloads".into());
             }
             Some((_, addresses)) => addresses,

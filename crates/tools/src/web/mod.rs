@@ -7,7 +7,7 @@ mod page;
 mod request;
 pub(crate) mod search;
 
-pub(crate) use address::{MAX_URL_BYTES, check_url, host_target};
+pub(crate) use address::{MAX_URL_BYTES, check_url, site_target};
 pub(crate) use convert::PageFormat;
 pub(crate) use download::HttpExchange;
 pub(crate) use page::{text_of, with_limits};

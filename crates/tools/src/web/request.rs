@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
-use volery_spec::{HostPattern, HttpMethod, HttpTool, Tool};
+use volery_spec::{HttpMethod, HttpTool, SitePattern, Tool};
 
 use super::address::{check_url, is_listed};
 use super::convert::PageFormat;
@@ -90,7 +90,7 @@ fn is_meant_for(settings: &HttpTool, allow_hosts: &[String], url: &Url) -> bool 
     let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
     // A model must not be able to have a key sent in the clear by leaving out an `s`.
     let is_secure = url.scheme() == "https" || is_listed(url, allow_hosts);
-    let mut patterns = settings.header_hosts.iter().cloned().map(HostPattern);
+    let mut patterns = settings.header_hosts.iter().cloned().map(SitePattern);
     base_of(settings).is_some_and(|base| base.origin() == url.origin())
         || patterns.any(|pattern| {
             (is_secure || pattern.port().is_some_and(|port| port != 443))

@@ -40,7 +40,7 @@ fn each_tool_reaches_what_its_topic_says() {
             Invocation::Action(action) => match action.targets_for_grants(&scratch.context) {
                 Targets::Unknown => None,
                 Targets::Paths(_) => Some(Topic::Path),
-                Targets::Host { .. } => Some(Topic::Host),
+                Targets::Site { .. } => Some(Topic::Site),
                 Targets::CommandLine(_) | Targets::OwnProcess => Some(Topic::Command),
             },
             _ => None,

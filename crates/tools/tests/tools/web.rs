@@ -149,7 +149,7 @@ fn a_proxy_is_used_and_the_check_still_holds() {
     let mut account = Account::new(office_for(&inner), User::Other).unwrap();
     account.env.push(("HTTP_PROXY", proxy.url("")));
     let fetch = |url: String| account.call("none", WebFetch, json!({"url": url}));
-    let public = format!("http://{}/far", volery_testkit::PUBLIC_HOSTS[0]);
+    let public = format!("http://{}/far", volery_testkit::PUBLIC_SITES[0]);
     assert!(fetch(public.clone()).ends_with("proxied"));
     // The proxy's own loopback is not this machine's.
     assert!(!fetch(inner.url("/listed")).ends_with("proxied"));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use volery_testkit::coders::Cli::{self, Claude, Codex};
 use volery_testkit::coders::Request;
-use volery_testkit::{PUBLIC_HOSTS, WebReply, WebServer, program};
+use volery_testkit::{PUBLIC_SITES, WebReply, WebServer, program};
 
 use crate::coders::for_both;
 use crate::delegating::install_script;
@@ -196,7 +196,7 @@ fn a_deny_rule_holds_against_the_users_own_settings_and_with_bypass(cli: Cli) {
 }
 
 fn only_a_command_asks_about_a_host(cli: Cli) {
-    let [listed, unlisted, _] = PUBLIC_HOSTS;
+    let [listed, unlisted, _] = PUBLIC_SITES;
     let web = WebServer::start(|request| WebReply::ok(format!("served {}\n", request.path)));
     let project = confined(&format!("backend: {{ network: {{ download: [{listed}] }} }}"));
     let Some(project) = project.and_then(|it| it.behind(&web)) else { return };
@@ -233,13 +233,13 @@ fn only_a_command_asks_about_a_host(cli: Cli) {
 
 #[test]
 fn claude_fetches_a_page_that_the_gate_has_allowed() {
-    let host = PUBLIC_HOSTS[0];
+    let host = PUBLIC_SITES[0];
     let page = |_: &_| WebReply::ok("Herons fish.").with("content-type", "text/plain");
     let web = WebServer::start(page);
     let project = confined(&format!("permissions: {{ allow: [{{ host: {host} }}] }}"));
     let Some(project) = project.and_then(|it| it.behind(&web)) else { return };
     let task = project.hand_over("Read up.", &["--agent", "claude-code", "--worktree"]);
-    for host in [host, PUBLIC_HOSTS[1]] {
+    for host in [host, PUBLIC_SITES[1]] {
         let fetch = json!({"url": format!("https://{host}/heron"), "prompt": "Sum it up."});
         project.server.next_of(Claude).call("WebFetch", fetch);
     }

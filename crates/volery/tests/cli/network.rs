@@ -4,13 +4,13 @@ use std::path::Path;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use volery_testkit::{PATIENCE, PUBLIC_HOSTS, WebReply, WebRequest, WebServer, program};
+use volery_testkit::{PATIENCE, PUBLIC_SITES, WebReply, WebRequest, WebServer, program};
 
 use crate::harness::*;
 
 pub const TOKEN: &str = "ci-token-0123456789abcdef";
-const FIRST: &str = PUBLIC_HOSTS[0];
-const SECOND: &str = PUBLIC_HOSTS[1];
+const FIRST: &str = PUBLIC_SITES[0];
+const SECOND: &str = PUBLIC_SITES[1];
 
 impl Project {
     /// The server stands in for the internet, as the user's own proxy with their own certificates.

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use volery_testkit::{PUBLIC_HOSTS, WebReply, WebRequest, WebServer, program};
+use volery_testkit::{PUBLIC_SITES, WebReply, WebRequest, WebServer, program};
 
 use crate::harness::*;
 
-pub const INDEX: &str = PUBLIC_HOSTS[0];
+pub const INDEX: &str = PUBLIC_SITES[0];
 
 #[track_caller]
 fn sh(folder: &Path, script: &str) -> String {

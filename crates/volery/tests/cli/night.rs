@@ -4,13 +4,13 @@ use std::fs;
 
 use serde_json::Value;
 use volery_testkit::coders::Cli;
-use volery_testkit::{PUBLIC_HOSTS, WebServer};
+use volery_testkit::{PUBLIC_SITES, WebServer};
 
 use crate::harness::*;
 use crate::network_tools::{INDEX, python_index};
 use crate::task_branches::git;
 
-const UNLISTED: &str = PUBLIC_HOSTS[1];
+const UNLISTED: &str = PUBLIC_SITES[1];
 const DIARY: &str = "Dear diary, a wren.";
 
 const TEST: &str = "import unittest, nest

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 use volery_core::*;
-use volery_spec::{HostAccess, Tool};
+use volery_spec::{SiteAccess, Tool};
 
 use crate::harness::*;
 
 const SITE: &str = "example.org";
-const OPEN: SiteStanding = SiteStanding::Open(HostAccess::Allow);
+const OPEN: SiteStanding = SiteStanding::Open(SiteAccess::Allow);
 
 /// Each of these agents runs a command.
 fn running(agents: &[&str]) -> Rig {
@@ -58,7 +58,7 @@ fn an_answer_for_the_project_settles_every_agent_that_asked() {
     }
     answer(&mut team, 1, Verdict::AllowForProject).unwrap();
     assert_eq!((team.project.approvals().count(), standing(&team, "b")), (0, OPEN));
-    let narrower = SiteOp::Remember { site: SITE.into(), access: HostAccess::Download };
+    let narrower = SiteOp::Remember { site: SITE.into(), access: SiteAccess::Download };
     assert_eq!(team.try_apply(Input::Site(narrower)), Err(Refusal::Stale));
 }
 
@@ -68,7 +68,7 @@ fn listing_a_site_answers_its_approval() {
     ask(&mut team, "a", SITE).unwrap();
     team.apply(Input::Configure(spec(json!({"backend": {"network": {"download": [SITE]}}}))));
     assert_eq!(team.project.approvals().count(), 0);
-    assert_eq!(standing(&team, "a"), SiteStanding::Open(HostAccess::Download));
+    assert_eq!(standing(&team, "a"), SiteStanding::Open(SiteAccess::Download));
 }
 
 #[test]

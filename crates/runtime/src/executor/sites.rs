@@ -3,13 +3,13 @@
 use tokio::sync::oneshot::Sender;
 use volery_core::{Input, SiteOp, SiteStanding};
 use volery_proxy::Asker;
-use volery_spec::{AgentId, HostAccess};
+use volery_spec::{AgentId, SiteAccess};
 
 use crate::coder::Turns;
 use crate::committer::Committer;
 use crate::network::ProxyMessage;
 
-type Answer = Result<HostAccess, String>;
+type Answer = Result<SiteAccess, String>;
 
 const UNDECIDED: &str = "it is not in `backend.network`, and nobody has allowed it";
 
@@ -38,14 +38,14 @@ impl SiteQuestions {
                 self.waiting.push(Question { agent, site, asker, reply });
                 may_ask.then_some(ask)
             }
-            // A host's name is the command's own text.
+            // A site's name is the command's own text.
             ProxyMessage::Record { agent, site, outcome } => Some(SiteOp::Record {
                 agent,
                 site: committer.masked(site),
                 outcome: outcome.map_err(|why| committer.masked(why)),
             }),
             ProxyMessage::SetupDownloaded(site) => {
-                Some(SiteOp::Remember { site, access: HostAccess::Download })
+                Some(SiteOp::Remember { site, access: SiteAccess::Download })
             }
         };
         let _ = op.map(|op| committer.decide(Input::Site(op)).is_ok());

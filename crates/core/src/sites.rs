@@ -1,32 +1,32 @@
-//! The network hosts that sandboxes ask for and reach. Each is known by its site: its name, with the
-//! port unless that is 80 or 443.
+//! The sites that sandboxes ask for and reach. A site is a network host's name, with the port unless
+//! that is 80 or 443.
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, HostAccess};
+use volery_spec::{AgentId, SiteAccess};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SiteOp {
-    /// A command wants a host on which nobody has decided.
+    /// A command wants a site on which nobody has decided.
     Ask {
         agent: AgentId,
         site: String,
     },
-    /// A command connects to a host that was allowed once.
+    /// A command connects to a site that was allowed once.
     Use {
         agent: AgentId,
         site: String,
     },
-    /// A sandbox has reached a host, or was refused for this reason.
+    /// A sandbox has reached a site, or was refused for this reason.
     Record {
         agent: AgentId,
         site: String,
-        outcome: Result<HostAccess, String>,
+        outcome: Result<SiteAccess, String>,
     },
-    /// Opens a host to every agent.
+    /// Opens a site to every agent.
     Remember {
         site: String,
-        access: HostAccess,
+        access: SiteAccess,
     },
     Forget {
         site: String,
@@ -41,15 +41,15 @@ pub enum SiteAnswer {
     /// since a program gives up on a connection long before a person answers.
     Once { is_used: bool },
     /// The user has put it in the configuration, which the activation's proxy does not follow.
-    Listed(HostAccess),
+    Listed(SiteAccess),
     /// With the reason, for the agent.
     Denied(String),
 }
 
-/// Where an agent stands with a host that the configuration does not list.
+/// Where an agent stands with a site that the configuration does not list.
 #[derive(Debug, Clone, PartialEq)]
 pub enum SiteStanding {
-    Open(HostAccess),
+    Open(SiteAccess),
     Refused(String),
     /// An approval is open.
     Asked,

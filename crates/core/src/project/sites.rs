@@ -1,6 +1,6 @@
-//! A host that a command wants, and that nobody has decided on, becomes one approval.
+//! A site that a command wants, and that nobody has decided on, becomes one approval.
 
-use volery_spec::{AgentId, HostAccess, text};
+use volery_spec::{AgentId, SiteAccess, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -9,7 +9,7 @@ use crate::{
     SiteStanding, Subject, Verdict,
 };
 
-/// While an agent waits for this many, it is refused further hosts.
+/// While an agent waits for this many, it is refused further sites.
 const MOST_ASKED: usize = 8;
 /// An activation that has had this many answers is not asked about again.
 const MOST_ANSWERS: usize = 64;
@@ -19,30 +19,30 @@ const REASON_BYTES: usize = 1000;
 impl Project {
     pub fn site_standing(&self, id: &AgentId, site: &str) -> SiteStanding {
         let agent = self.agents.get(id);
-        let answer = agent.and_then(Agent::activation).and_then(|open| open.hosts.get(site));
+        let answer = agent.and_then(Agent::activation).and_then(|open| open.sites.get(site));
         let top = agent.and_then(|agent| self.top_of(agent));
-        let is_known = top.is_some_and(|top| top.known_hosts.iter().any(|known| known == site));
-        match (answer, self.head.hosts.get(site)) {
-            _ if is_known => SiteStanding::Open(HostAccess::Allow),
-            (Some(SiteAnswer::Once { .. }), _) => SiteStanding::Open(HostAccess::Allow),
+        let is_known = top.is_some_and(|top| top.known_sites.iter().any(|known| known == site));
+        match (answer, self.head.sites.get(site)) {
+            _ if is_known => SiteStanding::Open(SiteAccess::Allow),
+            (Some(SiteAnswer::Once { .. }), _) => SiteStanding::Open(SiteAccess::Allow),
             (Some(SiteAnswer::Listed(access)), _) | (_, Some(access)) => {
                 SiteStanding::Open(*access)
             }
             (Some(SiteAnswer::Denied(why)), _) => SiteStanding::Refused(why.clone()),
-            _ if self.asked_hosts(id).any(|(_, asked)| asked == site) => SiteStanding::Asked,
+            _ if self.asked_sites(id).any(|(_, asked)| asked == site) => SiteStanding::Asked,
             _ => SiteStanding::Undecided,
         }
     }
 
-    fn asked_hosts(&self, id: &AgentId) -> impl Iterator<Item = (ApprovalId, &str)> {
+    fn asked_sites(&self, id: &AgentId) -> impl Iterator<Item = (ApprovalId, &str)> {
         self.approvals.values().filter_map(move |approval| match &approval.subject {
-            Subject::Host { agent, site } if agent == id => Some((approval.id, site.as_str())),
+            Subject::Site { agent, site } if agent == id => Some((approval.id, site.as_str())),
             _ => None,
         })
     }
 
     pub(super) fn has_asked_for_site(&self, id: &AgentId) -> bool {
-        self.asked_hosts(id).next().is_some()
+        self.asked_sites(id).next().is_some()
     }
 
     /// Whether a command of the agent's stands still until a person answers.
@@ -59,23 +59,23 @@ impl Project {
         match op.clone() {
             SiteOp::Ask { agent, site } => {
                 let activation = self.agents.get(&agent).and_then(Agent::activation);
-                if activation.is_none_or(|open| open.hosts.len() >= MOST_ANSWERS)
+                if activation.is_none_or(|open| open.sites.len() >= MOST_ANSWERS)
                     || self.has_reported(&agent)
                     || self.site_standing(&agent, &site) != SiteStanding::Undecided
-                    || self.asked_hosts(&agent).count() >= MOST_ASKED
+                    || self.asked_sites(&agent).count() >= MOST_ASKED
                 {
                     return Err(Refusal::Stale);
                 }
                 self.touched.insert(agent.clone());
-                self.ask(Subject::Host { agent, site });
+                self.ask(Subject::Site { agent, site });
             }
             SiteOp::Use { agent, site } => {
                 let activation = self.agents.get(&agent).and_then(Agent::activation);
-                let answer = activation.and_then(|open| open.hosts.get(&site));
+                let answer = activation.and_then(|open| open.sites.get(&site));
                 if answer != Some(&SiteAnswer::Once { is_used: false }) {
                     return Err(Refusal::Stale);
                 }
-                self.keep_host_answer(&agent, site, SiteAnswer::Once { is_used: true });
+                self.keep_site_answer(&agent, site, SiteAnswer::Once { is_used: true });
             }
             SiteOp::Record { agent, site: host, outcome } => {
                 let event = match outcome {
@@ -85,14 +85,14 @@ impl Project {
                 self.emit(Some(&agent), event);
             }
             SiteOp::Remember { site, access } => {
-                let hosts = &self.head.hosts;
-                if hosts.get(&site) >= Some(&access) || hosts.len() >= MOST_REMEMBERED {
+                let sites = &self.head.sites;
+                if sites.get(&site) >= Some(&access) || sites.len() >= MOST_REMEMBERED {
                     return Err(Refusal::Stale);
                 }
-                self.remember_host(site, access);
+                self.remember_site(site, access);
             }
             SiteOp::Forget { site } => {
-                self.head.hosts.remove(&site).ok_or_else(|| {
+                self.head.sites.remove(&site).ok_or_else(|| {
                     Refusal::Invalid(format!(
                         "`{site}` is not a remembered host; `volery hosts` lists those. The hosts in \
                          `backend.network` are changed in the configuration"
@@ -104,35 +104,35 @@ impl Project {
         Ok(())
     }
 
-    fn remember_host(&mut self, site: String, access: HostAccess) {
-        self.head.hosts.insert(site.clone(), access);
+    fn remember_site(&mut self, site: String, access: SiteAccess) {
+        self.head.sites.insert(site.clone(), access);
         self.emit(None, EventKind::SiteRemembered { host: site, access: Some(access) });
-        self.withdraw_needless_host_approvals();
+        self.withdraw_needless_site_approvals();
     }
 
-    pub(super) fn answer_host(&mut self, agent: &AgentId, site: String, verdict: &Verdict) {
+    pub(super) fn answer_site(&mut self, agent: &AgentId, site: String, verdict: &Verdict) {
         self.touched.insert(agent.clone());
         match verdict {
             Verdict::Allow | Verdict::AllowUnseen => {
-                self.keep_host_answer(agent, site, SiteAnswer::Once { is_used: false })
+                self.keep_site_answer(agent, site, SiteAnswer::Once { is_used: false })
             }
-            Verdict::AllowForChat | Verdict::AllowForTask => self.open_host(agent, site),
-            Verdict::AllowForProject => self.remember_host(site, HostAccess::Allow),
+            Verdict::AllowForChat | Verdict::AllowForTask => self.open_site(agent, site),
+            Verdict::AllowForProject => self.remember_site(site, SiteAccess::Allow),
             Verdict::Deny { reason } => {
                 self.update_task(agent, |progress| progress.denied_calls += 1);
                 let said =
                     reason.iter().map(|it| format!(": {}", text::one_line(it, REASON_BYTES)));
                 let why = format!("it was not allowed{}", said.collect::<String>());
-                self.keep_host_answer(agent, site, SiteAnswer::Denied(why));
+                self.keep_site_answer(agent, site, SiteAnswer::Denied(why));
             }
         }
-        self.withdraw_needless_host_approvals();
+        self.withdraw_needless_site_approvals();
     }
 
     /// Answers the open approvals whose site the configuration now lists.
     pub(super) fn answer_listed_sites(&mut self) {
         let listed = self.approvals.values().filter_map(|approval| {
-            let Subject::Host { agent, site } = &approval.subject else { return None };
+            let Subject::Site { agent, site } = &approval.subject else { return None };
             let with_port = site.rsplit_once(':').and_then(|(a, b)| Some((a, b.parse().ok()?)));
             let (name, port) = with_port.unwrap_or((site, 443));
             let mut entries = self.spec.backend.network.listed();
@@ -140,22 +140,22 @@ impl Project {
             Some((agent.clone(), site.clone(), access))
         });
         for (agent, site, access) in listed.collect::<Vec<_>>() {
-            self.keep_host_answer(&agent, site, SiteAnswer::Listed(access));
+            self.keep_site_answer(&agent, site, SiteAnswer::Listed(access));
         }
-        self.withdraw_needless_host_approvals();
+        self.withdraw_needless_site_approvals();
     }
 
-    fn keep_host_answer(&mut self, agent: &AgentId, site: String, answer: SiteAnswer) {
+    fn keep_site_answer(&mut self, agent: &AgentId, site: String, answer: SiteAnswer) {
         if let Some(mut running) = self.check_out(agent) {
-            running.activation.hosts.insert(site, answer);
+            running.activation.sites.insert(site, answer);
             running.check_in();
         }
     }
 
-    /// One answer may open a host to other agents that have asked for it.
-    fn withdraw_needless_host_approvals(&mut self) {
+    /// One answer may open a site to other agents that have asked for it.
+    fn withdraw_needless_site_approvals(&mut self) {
         let needless = self.approvals.values().filter_map(|approval| match &approval.subject {
-            Subject::Host { agent, site } => {
+            Subject::Site { agent, site } => {
                 let is_open = matches!(self.site_standing(agent, site), SiteStanding::Open(_));
                 is_open.then(|| (approval.id, agent.clone()))
             }
@@ -170,14 +170,14 @@ impl Project {
 
 impl RunningAgent<'_> {
     /// A call has ended, and with it what was allowed once for it.
-    pub fn expire_hosts(&mut self) {
-        self.activation.hosts.retain(|_, answer| *answer != SiteAnswer::Once { is_used: true });
+    pub fn expire_sites(&mut self) {
+        self.activation.sites.retain(|_, answer| *answer != SiteAnswer::Once { is_used: true });
     }
 
     /// A CLI's command has given up on a site. Its model must not act on that failure, so the turn
     /// ends, and the next one starts with the answer.
     pub fn halt_for_sites(&mut self) {
-        let sites: Vec<_> = self.project.asked_hosts(&self.id).map(|(_, it)| it.into()).collect();
+        let sites: Vec<_> = self.project.asked_sites(&self.id).map(|(_, it)| it.into()).collect();
         let Some(coding) = &mut self.activation.coding else { return };
         if !sites.is_empty() && !coding.in_pane && self.project.can_resume(coding) {
             coding.awaited_sites = sites;
@@ -186,8 +186,8 @@ impl RunningAgent<'_> {
         }
     }
 
-    pub fn withdraw_host_approvals(&mut self) {
-        let asked = self.project.asked_hosts(&self.id).map(|(approval, _)| approval);
+    pub fn withdraw_site_approvals(&mut self) {
+        let asked = self.project.asked_sites(&self.id).map(|(approval, _)| approval);
         for approval in asked.collect::<Vec<_>>() {
             self.project.close_approval(approval, EventKind::ApprovalWithdrawn { approval });
         }
