@@ -232,7 +232,7 @@ fn compile(schema: &Value, name: &str, default: &Value, definitions: &Value) -> 
 fn shell_text(section: &str, key: &str) -> Option<Shape> {
     match (section, key) {
         ("Hook", "command") => Some(Shape::Command),
-        ("Strategy", "checks") | ("WorktreeSettings" | "Backend", "setup") => {
+        ("Spec" | "Strategy", "checks") | ("WorktreeSettings" | "Backend", "setup") => {
             Some(Shape::List(Box::new(Shape::Command)))
         }
         _ => None,

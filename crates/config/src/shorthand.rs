@@ -21,9 +21,9 @@ impl Shorthand {
     /// `section` is the name of the Rust type that has `key`.
     pub fn of(section: &str, key: &str) -> Option<Self> {
         match (section, key) {
-            ("Hooks", _) | ("WorktreeSettings" | "Backend", "setup") | ("Strategy", "checks") => {
-                Some(Self::Item)
-            }
+            ("Hooks", _)
+            | ("WorktreeSettings" | "Backend", "setup")
+            | ("Spec" | "Strategy", "checks") => Some(Self::Item),
             ("AgentSpec", "tags") => Some(Self::Commas),
             ("Spec", "multiplexer") => Some(Self::Field("backend")),
             _ => None,

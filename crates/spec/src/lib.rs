@@ -143,6 +143,10 @@ pub struct Spec {
     /// Defaults for tasks. See docs/guides/tasks.md#defaults.
     #[serde(skip_serializing_if = "is_default")]
     pub submit: SubmitDefaults,
+    /// The commands that must pass before a task or an agent team's report counts as done. See
+    /// docs/guides/tasks.md#checks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<String>,
     /// Defaults for task teams. See docs/guides/task-teams.md.
     #[serde(skip_serializing_if = "is_default")]
     pub teams: TeamDefaults,
@@ -194,6 +198,7 @@ impl Default for Spec {
             project: ProjectLabels::default(),
             profiles: IndexMap::new(),
             submit: SubmitDefaults::default(),
+            checks: Vec::new(),
             teams: TeamDefaults::default(),
             strategies: IndexMap::new(),
             adapters: IndexMap::new(),

@@ -1,4 +1,4 @@
-//! Shell text in the configuration: hooks, a strategy's `checks` and the setups.
+//! Shell text in the configuration: hooks, checks and the setups.
 
 use volery_spec::HookEvent;
 
@@ -12,6 +12,7 @@ impl Checker<'_> {
         let checks = spec.strategies.iter().flat_map(|(name, strategy)| {
             top.get("strategies").get(name).get("checks").zip(&strategy.checks)
         });
+        let checks = top.get("checks").zip(&spec.checks).chain(checks);
         let setups = top.path("worktree.setup").zip(&spec.worktree.setup);
         let setups = setups.chain(top.path("backend.setup").zip(&spec.backend.setup));
         for (command, at) in checks.chain(setups) {

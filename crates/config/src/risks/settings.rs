@@ -71,7 +71,7 @@ impl RiskFinder<'_> {
         let Spec {
             agents, profiles, project_root, skills, mcp_servers, tools, permissions, limits, backend,
             platforms: _, observability, adapters, worktree, hooks, secret_sources, strategies,
-            name: _, task: _, watch: _, channels: _, scheduler: _, communication: _, project: _,
+            checks, name: _, task: _, watch: _, channels: _, scheduler: _, communication: _, project: _,
             submit: _, teams: _, multiplexer: _, tui: _,
         } = self.spec;
         for (name, server) in mcp_servers {
@@ -95,9 +95,12 @@ impl RiskFinder<'_> {
         let WorktreeSettings { setup } = worktree;
         setup.iter().for_each(|it| self.add_program("worktree.setup".into(), it, [it]));
         // With any other back end, checks run in the sandbox.
-        for (name, strategy) in strategies.iter().filter(|_| !backend.kind.confines()) {
-            for check in &strategy.checks {
-                self.add_program(format!("strategies.{name}.checks"), check, [check]);
+        if !backend.kind.confines() {
+            checks.iter().for_each(|it| self.add_program("checks".into(), it, [it]));
+            for (name, strategy) in strategies {
+                for check in &strategy.checks {
+                    self.add_program(format!("strategies.{name}.checks"), check, [check]);
+                }
             }
         }
         for (kind, adapter) in adapters {

@@ -27,6 +27,7 @@ hooks:
     command: {written}
 worktree:
   setup: {written}
+checks: {written}
 strategies:
   s:
     checks:
@@ -35,6 +36,7 @@ strategies:
             let spec = project.var("SET", "x").spec();
             assert_eq!(spec.hooks.on_attention[0].command, command);
             assert_eq!(spec.worktree.setup, [command]);
+            assert_eq!(spec.checks, [command]);
             assert_eq!(spec.strategies["s"].checks, [command]);
             assert_survives(&spec, Project::empty());
         }

@@ -93,6 +93,14 @@ fn ordinary_and_stricter_settings_are_not_risky() {
 }
 
 #[test]
+fn checks_are_risky_only_outside_a_sandbox() {
+    let checks = "checks: make\nstrategies: {a: {checks: make}}";
+    assert_eq!(risks(&repository(checks)), []);
+    let unconfined = repository(&format!("{checks}\nbackend: {{kind: host}}"));
+    assert_eq!(names(risks(&unconfined)), ["checks", "strategies.a.checks", "backend.kind"]);
+}
+
+#[test]
 fn a_link_or_a_secret_file_is_no_way_in() {
     let project = repository("task: @import(task.md)");
     symlink("../home/note.txt", project.path("repo/task.md")).unwrap();

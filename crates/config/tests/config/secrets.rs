@@ -151,6 +151,7 @@ fn a_secret_of_any_spelling_in_any_command_is_stored_as_a_fingerprint_and_put_ba
         let quoted = serde_json::Value::from(command);
         let project = Project::with_models(&format!(
             "strategies: {{a: {{checks: [{quoted}]}}}}\nworktree: {{setup: {quoted}}}
+checks: {quoted}
 mcp_servers: {{a: {{command: mysql-mcp, args: ['-ps3cr3t;x', '--token=s3cr3t y']}}}}"
         ));
         assert_not_stored(&project);
@@ -161,6 +162,7 @@ mcp_servers: {{a: {{command: mysql-mcp, args: ['-ps3cr3t;x', '--token=s3cr3t y']
         assert_eq!(restore_command(&spec, &spec.strategies["a"].checks[0]).unwrap().0, command);
         restore(&mut spec).unwrap();
         assert_eq!(spec.worktree.setup, [command]);
+        assert_eq!(spec.checks, [command]);
         assert_eq!(spec.mcp_servers["a"].args, ["-ps3cr3t;x", "--token=s3cr3t y"]);
     }
 }
