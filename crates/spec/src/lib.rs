@@ -11,6 +11,7 @@ mod address;
 mod agenda;
 mod agents;
 mod backend;
+mod backlog;
 mod coders;
 mod grants;
 mod hooks;
@@ -39,6 +40,7 @@ pub use address::{http_url, is_loopback, is_this_machine};
 pub use agenda::{AgendaOp, Cadence, ItemStatus, PlanEdit, ScheduleRequest, Start};
 pub use agents::{AgentSpec, Member, Tuning, Workspace};
 pub use backend::{Backend, BackendKind, CommandLimits, Docker, LocalSandbox, Mount, Proxy};
+pub use backlog::{Backlog, BacklogItem, TaskOptions};
 pub use coders::{
     Adapter, AdapterOptions, AdapterProtocol, ApprovalMode, LaunchMode, Multiplexer, PaneBackend,
     PermissionMode,
