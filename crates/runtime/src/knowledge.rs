@@ -121,10 +121,9 @@ impl Knowledge {
         query: String,
         top_k: Option<u32>,
         payer: Payer,
-    ) -> Result<String, String> {
+    ) -> Result<String, volery_kb::Error> {
         // An agent may have edited a note a moment ago.
-        let found = self.search_for(&payer, &query, top_k).await;
-        let SearchResults { hits, shortfall } = found.map_err(|error| error.to_string())?;
+        let SearchResults { hits, shortfall } = self.search_for(&payer, &query, top_k).await?;
         let mut parts: Vec<_> = hits.iter().map(ToString::to_string).collect();
         if parts.is_empty() {
             parts.push("No note matches. Try other words, in the language of the notes.".into());
@@ -137,11 +136,11 @@ impl Knowledge {
         &self,
         paths: Vec<String>,
         payer: Payer,
-    ) -> Result<String, String> {
+    ) -> Result<String, volery_kb::Error> {
         // `/workspace` is the file tools' other name for the workspace.
         let path = |path: &String| path.strip_prefix("/workspace/").unwrap_or(path).into();
-        let indexed = self.index_for(&payer, &paths.iter().map(path).collect::<Vec<_>>()).await;
-        indexed.map(|indexed| indexed.to_string()).map_err(|error| error.to_string())
+        let paths: Vec<_> = paths.iter().map(path).collect();
+        Ok(self.index_for(&payer, &paths).await?.to_string())
     }
 
     fn embedder(&self, payer: &Payer) -> (Option<Embedder>, Option<EmbedError>) {

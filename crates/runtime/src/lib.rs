@@ -5,6 +5,7 @@
 
 mod agent;
 mod background;
+mod bad_call;
 mod client;
 mod coder;
 mod committer;

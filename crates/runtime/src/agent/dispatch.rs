@@ -13,8 +13,8 @@ use volery_project::{AgentIdentity, wording};
 use volery_spec::{TaskTool, ToolName};
 use volery_tools::{Action, Invocation, ToolImage, ToolOutput, bounded};
 
-use super::bad_call::BadCall;
 use super::toolbox::Toolbox;
+use crate::bad_call::BadCall;
 use crate::embedding_budget::Payer;
 use crate::handle::Handle;
 use crate::toolpacks::{self, ToolCaller};
@@ -56,7 +56,7 @@ impl ToolJob {
             }
             (ToolName::Pack(_), arguments @ Value::Object(_)) => {
                 if let Some((_, tool)) = toolbox.resources.pack_tool(tool) {
-                    toolpacks::check_arguments(tool, &arguments).map_err(BadCall)?;
+                    toolpacks::check_arguments(tool, &arguments)?;
                 }
                 Ok(Self::Pack { tool: tool.clone(), arguments })
             }
@@ -118,16 +118,19 @@ impl ToolJob {
 
         let Toolbox { resources, context, .. } = &*toolbox;
         let knowledge = resources.knowledge.as_ref().ok_or("This project has no knowledge base.");
+        let told = |error: volery_kb::Error| error.to_string();
         let payer = || Payer { agent: Some(caller.agent.clone()), host: Arc::new(host.clone()) };
         let output: ToolOutput = match self {
             // These two are of a bounded size already.
             Self::Action(action) => return action.run(context.clone()).await,
             Self::Skill(text) => return Ok(context.secrets.mask(text)).into(),
             Self::KbSearch { query, top_k } => {
-                async { knowledge?.search_text(query, top_k, payer()).await }.await.into()
+                async { knowledge?.search_text(query, top_k, payer()).await.map_err(told) }
+                    .await
+                    .into()
             }
             Self::KbIndex { paths } => {
-                async { knowledge?.index_text(paths, payer()).await }.await.into()
+                async { knowledge?.index_text(paths, payer()).await.map_err(told) }.await.into()
             }
             Self::Mcp { tool, arguments } => {
                 let called = resources.mcp.call(&tool, arguments).await;
@@ -137,7 +140,8 @@ impl ToolJob {
             }
             Self::Pack { tool, arguments } => match resources.pack_tool(&tool) {
                 Some((pack, tool)) => {
-                    Box::pin(pack.run_tool(tool, arguments, caller, context, host)).await.into()
+                    let ran = Box::pin(pack.run_tool(tool, arguments, caller, context, host)).await;
+                    ran.map_err(|why| format!("{} failed: {why}", tool.name)).into()
                 }
                 None => Err(format!("no toolpack has the tool `{tool}`")).into(),
             },

@@ -8,9 +8,9 @@ use volery_project::wording::{self, CUT_OFF, arguments};
 use volery_spec::{CallFacts, Escape, Network, Ruling, SkillContext, Tool, ToolName, text};
 use volery_tools::{Action, Invocation};
 
-use super::bad_call::BadCall;
 use super::dispatch::ToolJob;
 use super::toolbox::Toolbox;
+use crate::bad_call::BadCall;
 
 /// Stores a piece of text in the journal.
 type StoreText<'a> = dyn FnMut(String) -> ContentId + 'a;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use volery_mcp::{McpPool, ResolvedServer, ServerSandbox};
+use volery_project::NotReady;
 use volery_proxy::{Asker, NetworkRules, SiteGate, Unlisted};
 use volery_sandbox::{Denied, FileView, SandboxCommand, Temp, Visible};
 use volery_spec::{Backend, SiteAccess};
@@ -19,15 +20,15 @@ impl Resources {
             Some(previous) => previous.mcp.clone(),
             None => {
                 let servers = self.servers.clone().unwrap_or_default();
-                Arc::new(McpPool::start_with(servers, |server| sandbox_of(self, server)))
+                Arc::new(McpPool::start_with(servers, |server| Ok(sandbox_of(self, server)?)))
             }
         };
     }
 }
 
 /// The project is read-only, since the guard could not tell a server's changes from the user's own
-/// for as long as it runs. The error says what the user must do.
-fn sandbox_of(resources: &Resources, server: &ResolvedServer) -> Result<ServerSandbox, String> {
+/// for as long as it runs.
+fn sandbox_of(resources: &Resources, server: &ResolvedServer) -> Result<ServerSandbox, NotReady> {
     let Resources { spec, root, project, hidden, .. } = resources;
     let sandbox = resources.sandbox().clone()?.separate();
     if !resources.is_confined() {
@@ -36,7 +37,7 @@ fn sandbox_of(resources: &Resources, server: &ResolvedServer) -> Result<ServerSa
         );
     }
     let words = server.settings.command.iter().chain(&server.settings.args);
-    let line = shlex::try_join(words.map(String::as_str)).map_err(|error| error.to_string())?;
+    let line = shlex::try_join(words.map(String::as_str)).map_err(NotReady::new)?;
     let folder = resources.dir.path().join("mcp").join(&server.name);
     let home = folder.join("home");
     let visible = |path: &Path, alias: Option<&str>, writable| Visible {

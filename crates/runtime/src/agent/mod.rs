@@ -1,7 +1,6 @@
 //! Runs an agent on the built-in loop: builds what its model is shown, and carries out its tool calls.
 
 pub(crate) mod answer;
-mod bad_call;
 mod compaction;
 mod dispatch;
 mod folders;
@@ -15,7 +14,6 @@ mod toolbox;
 mod transcript;
 mod transcript_cache;
 
-pub(crate) use bad_call::BadCall;
 pub(crate) use dispatch::ToolJob;
 pub(crate) use folders::AgentFolders;
 pub(crate) use intents::coordination;

@@ -11,8 +11,8 @@ use volery_project::{AgentIdentity, Error, NotReady};
 use volery_spec::{AgentId, AgentSpec, Skill, Tool, ToolName, Topic, Workspace, text};
 use volery_tools::ToolContext;
 
-use super::bad_call::BadCall;
 use super::resources::{Abilities, Resources};
+use crate::bad_call::BadCall;
 
 pub(crate) struct Toolbox {
     pub resources: Arc<Resources>,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use volery_coders::{CliHome, CliSandbox, Launch};
+use volery_project::NotReady;
 use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
 use volery_sandbox::{Guard, Guarded, Owner, Program, SandboxCommand, TerminalJob, Visible};
 use volery_spec::{AdapterProtocol, AgentId, Network};
@@ -40,15 +41,14 @@ pub(super) struct Confined {
     _checks: JoinSet<()>,
 }
 
-/// `is_new` is false for a pane that runs already, which needs only its proxy again. An error says
-/// what the user must do.
+/// `is_new` is false for a pane that runs already, which needs only its proxy again.
 pub(super) async fn confine(
     resources: Arc<Resources>,
     agent: AgentId,
     LaunchPlan { mut launch, folders, context, written_env }: LaunchPlan,
     is_new: bool,
     emit: impl Fn(TurnEvent) + Clone + Send + Sync + 'static,
-) -> Result<(Launch, Confined), String> {
+) -> Result<(Launch, Confined), NotReady> {
     launch.rules = resources.spec.permissions.clone();
     let context = Arc::new(ToolContext { proxy: None, ..ToolContext::clone(&context) });
     let mut command = context.command().await?;
@@ -106,7 +106,7 @@ pub(super) async fn confine(
         };
         Ok((launch, confined))
     };
-    tokio::task::spawn_blocking(prepare).await.map_err(|panic| panic.to_string())?
+    tokio::task::spawn_blocking(prepare).await.map_err(NotReady::new)?
 }
 
 /// Lets the command read those of the paths that exist. One in a folder that it has already keeps
@@ -160,7 +160,7 @@ impl Confined {
     }
 
     /// What a pane must run so that `program` is confined, also once this process has ended.
-    pub fn for_pane(&self, program: &Program, launch: &Launch) -> Result<Program, String> {
+    pub fn for_pane(&self, program: &Program, launch: &Launch) -> Result<Program, NotReady> {
         let confined = launch.sandbox.as_ref().ok_or("it has no sandbox")?;
         let mut command = confined.command_for(program, launch)?;
         // The next project process would take records in the project's folder for abandoned ones.
@@ -171,7 +171,7 @@ impl Confined {
         let job = TerminalJob { settings, project, proxy, isolation, command };
         let file = launch.scratch.with_added_extension("json");
         job.program(&file, self.user_env.clone())
-            .map_err(|error| format!("{}: {error}", file.display()))
+            .map_err(|error| NotReady::new(error).about(file.display()))
     }
 
     pub fn let_finish(self) {

@@ -6,6 +6,7 @@ use std::io::Write;
 use tokio::sync::mpsc::UnboundedReceiver;
 use volery_coders::{CliEvent, Launch, Prompt, TurnCommand, TurnOutcome};
 use volery_panes::{Pane, PaneEvent, SendError};
+use volery_project::NotReady;
 use volery_spec::text;
 
 use super::TurnEvent;
@@ -34,7 +35,7 @@ impl PaneTurn {
         if self.is_new
             && let Err(error) = self.start().await
         {
-            return TurnOutcome::Failed(error);
+            return TurnOutcome::Failed(error.into());
         }
         let confined = self.confined.take();
         let outcome = self.follow(commands, emit).await;
@@ -42,14 +43,14 @@ impl PaneTurn {
         outcome
     }
 
-    async fn start(&self) -> Result<(), String> {
+    async fn start(&self) -> Result<(), NotReady> {
         let launch = &self.launch;
         let prompt = inline_or_file(launch, &self.first.text)?;
         let mut program = volery_coders::interactive(launch, &prompt)?;
         if let Some(confined) = &self.confined {
             program = confined.for_pane(&program, launch)?;
         }
-        self.pane.start(&program).await.map_err(|error| error.to_string())
+        self.pane.start(&program).await.map_err(NotReady::new)
     }
 
     async fn follow(
@@ -76,7 +77,7 @@ impl PaneTurn {
             while !is_at_dialog && let Some(prompt) = unsent.pop_front() {
                 let said = match inline_or_file(&launch, &prompt.text) {
                     Ok(text) => pane.send_text(&text).await,
-                    Err(error) => Err(SendError::NoProof(error)),
+                    Err(error) => Err(SendError::NoProof(error.into())),
                 };
                 match said {
                     Ok(()) => emit(TurnEvent::Cli(CliEvent::Acked(prompt.id))),
@@ -137,7 +138,7 @@ async fn last_output(pane: &Pane, lines: usize) -> String {
 /// The prompt, or for a long one a pointer to a file that holds it. The file is in the CLI's own
 /// folder, so that the CLI can read it without asking. A confined CLI could lead a write there out
 /// of its sandbox, so its file is among those that it can only read.
-fn inline_or_file(launch: &Launch, prompt: &str) -> Result<String, String> {
+fn inline_or_file(launch: &Launch, prompt: &str) -> Result<String, NotReady> {
     if prompt.len() <= ARGUMENT_BYTES {
         return Ok(prompt.into());
     }
@@ -153,7 +154,7 @@ fn inline_or_file(launch: &Launch, prompt: &str) -> Result<String, String> {
         file.write_all(prompt.as_bytes())?;
         Ok::<_, std::io::Error>(file.keep()?.1)
     };
-    let path = write().map_err(|error| format!("{}: {error}", folder.display()))?;
+    let path = write().map_err(|error| NotReady::new(error).about(folder.display()))?;
     Ok(format!(
         "Your instructions are too long to show here. Read all of {}, and follow it.",
         path.display()

@@ -14,7 +14,7 @@ use volery_core::{
     Usd,
 };
 use volery_panes::{Pane, PaneState};
-use volery_project::{Error, wording};
+use volery_project::{Error, NotReady, wording};
 use volery_spec::{AdapterProtocol, AgentId, Workspace};
 
 use super::confinement::{self, Confined};
@@ -153,7 +153,9 @@ impl Turns {
             let outcome = AssertUnwindSafe(work).catch_unwind().await;
             let outcome = outcome
                 .unwrap_or_else(|_| Err("Volery itself failed while reading the CLI".into()));
-            emit(TurnEvent::Ended(outcome.unwrap_or_else(TurnOutcome::Failed)));
+            emit(TurnEvent::Ended(
+                outcome.unwrap_or_else(|why: NotReady| TurnOutcome::Failed(why.into())),
+            ));
         });
         let turn = OpenTurn {
             commands: Some(commands),

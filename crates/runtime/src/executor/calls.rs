@@ -6,7 +6,8 @@ use volery_project::{DeltaKind, Error, LiveDelta};
 use volery_spec::AgentId;
 
 use super::{Executor, Finished};
-use crate::agent::{BadCall, RequestPurpose};
+use crate::agent::RequestPurpose;
+use crate::bad_call::BadCall;
 use crate::committer::Committer;
 use crate::toolpacks::ToolCaller;
 

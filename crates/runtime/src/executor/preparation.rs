@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use volery_core::{Project, Task, TaskStatus, Worktree};
-use volery_project::git_tree;
+use volery_project::{NotReady, git_tree};
 use volery_spec::{AgentId, Position};
 use volery_worktrees::{Changes, CreateOptions, Repo, Tree};
 
@@ -32,10 +32,10 @@ impl WorktreePlan {
         resources: &Arc<Resources>,
         project: &Project,
         id: &AgentId,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotReady> {
         // A pull or a merge may have changed the setup's scripts since the host started.
         volery_project::trust::check_pinned(&resources.dir, &resources.pinned, "worktree.")
-            .map_err(|it| it.to_string())?;
+            .map_err(NotReady::new)?;
         let owner = (id, resources.folders(project, id)?.folder);
         let Some(task) = project.task_of(id) else {
             let place = resources.dir.agent_worktree(id.base().as_str());
@@ -78,13 +78,13 @@ impl WorktreePlan {
         }
     }
 
-    pub async fn make(self) -> Result<Worktree, String> {
+    pub async fn make(self) -> Result<Worktree, NotReady> {
         let words = |error| match error {
             volery_worktrees::Error::Conflict { .. } => format!("{error}. {RESOLVE}"),
             other => other.to_string(),
         };
         if !self.cwd.is_dir() {
-            return Err(format!("{} has moved or is gone", self.cwd.display()));
+            return Err(format!("{} has moved or is gone", self.cwd.display()).into());
         }
         let repo = Repo::open(&self.cwd).await.map_err(words)?;
         let Self { mut plan, setup, project, folder, .. } = self;

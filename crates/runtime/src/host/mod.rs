@@ -40,8 +40,7 @@ const LINGER_MS: u64 = 1_500;
 enum HostMessage {
     Request(HostRequest),
     Executor(ExecutorEvent),
-    /// With the reason, if it could not be closed.
-    PaneClosed(Result<(), String>),
+    PaneClosed(Result<(), volery_panes::Error>),
 }
 
 /// What is owed to clients once a batch of messages is committed.
@@ -312,7 +311,7 @@ impl Host {
             {
                 let closed = self.sink.with(HostMessage::PaneClosed);
                 self.closing.spawn(async move {
-                    closed.send(pane.close().await.map_err(|error| error.to_string()));
+                    closed.send(pane.close().await);
                 });
             }
         }

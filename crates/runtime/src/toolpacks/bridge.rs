@@ -16,6 +16,7 @@ use volery_service::Connector;
 use volery_spec::{AgentId, Priority};
 use volery_tools::Secrets;
 
+use super::failure::RequestError;
 use super::pack::Pack;
 use super::requests;
 
@@ -64,7 +65,7 @@ struct PendingSignalsArgs {
     include_not_ready: bool,
 }
 
-type BridgeResult = Result<Value, String>;
+type BridgeResult = Result<Value, RequestError>;
 
 impl PackBridge {
     pub(super) fn new(
@@ -76,32 +77,43 @@ impl PackBridge {
         Self { pack, secrets, role, caller: None, host, actions: Arc::default() }
     }
 
-    /// Boxed, because it recurses: a support call starts a process that makes requests of its own.
+    /// The reply as `glue.mjs` reads it. Boxed, because it recurses: a support call starts a process
+    /// that makes requests of its own.
     pub(super) fn answer<'a>(
         &'a self,
         op: &'a str,
         args: Value,
-    ) -> Pin<Box<dyn Future<Output = BridgeResult> + Send + 'a>> {
+    ) -> Pin<Box<dyn Future<Output = Value> + Send + 'a>> {
         Box::pin(async move {
             let answer = match (op, self.role) {
-                ("recordSignal", _) => self.record_signal(args).await,
-                ("callSupport", HandlerKind::Runner) => return self.call_support(args).await,
-                (_, HandlerKind::Runner) => Err("only the controller module can do that".into()),
-                ("sendMessage", _) => self.send_message(args).await,
-                ("config", _) => Ok(volery_config::toolpacks::public_config(&self.pack.spec)),
-                ("projectStats", _) => self.read(|view| Ok(json!(view.journal.counts()?))).await,
-                ("listAgents", _) => self.read(|view| Ok(agents(&view.project()?))).await,
-                ("agent", _) if let Some(ToolCaller { agent: id, .. }) = self.caller.clone() => {
-                    self.read(move |view| Ok(agent(&view.project()?, &id))).await
+                ("callSupport", HandlerKind::Runner) => {
+                    self.call_support(args).await.map_err(|why| why.to_string())
                 }
-                ("hasPendingSignals", _) => {
-                    let asked = requests::parse(args)?;
-                    self.read(move |view| Ok(has_pending(&view.project()?, &asked).into())).await
-                }
-                _ => Err("there is no such request".into()),
+                _ => self.serve(op, args).await.map_err(|why| format!("{op}: {why}")),
             };
-            answer.map_err(|why| format!("{op}: {why}"))
+            json!(answer)
         })
+    }
+
+    async fn serve(&self, op: &str, args: Value) -> BridgeResult {
+        match (op, self.role) {
+            ("recordSignal", _) => self.record_signal(args).await,
+            (_, HandlerKind::Runner) => {
+                Err(RequestError::bad_call("only the controller module can do that"))
+            }
+            ("sendMessage", _) => self.send_message(args).await,
+            ("config", _) => Ok(volery_config::toolpacks::public_config(&self.pack.spec)),
+            ("projectStats", _) => self.read(|view| Ok(json!(view.journal.counts()?))).await,
+            ("listAgents", _) => self.read(|view| Ok(agents(&view.project()?))).await,
+            ("agent", _) if let Some(ToolCaller { agent: id, .. }) = self.caller.clone() => {
+                self.read(move |view| Ok(agent(&view.project()?, &id))).await
+            }
+            ("hasPendingSignals", _) => {
+                let asked = requests::parse(args)?;
+                self.read(move |view| Ok(has_pending(&view.project()?, &asked).into())).await
+            }
+            _ => Err(RequestError::bad_call("there is no such request")),
+        }
     }
 
     async fn read(
@@ -109,8 +121,7 @@ impl PackBridge {
         read: impl FnOnce(&View) -> Result<Value, Error> + Send + 'static,
     ) -> BridgeResult {
         let dir = self.pack.dir.clone();
-        let done = tokio::task::spawn_blocking(move || read(&View::open(&dir)?)).await;
-        done.map_err(|panic| panic.to_string())?.map_err(|error| error.to_string())
+        Ok(tokio::task::spawn_blocking(move || read(&View::open(&dir)?)).await??)
     }
 
     async fn call_support(&self, args: Value) -> BridgeResult {
@@ -119,7 +130,8 @@ impl PackBridge {
         let name = pack.tool(&tool).map(|tool| tool.tool_name());
         let (Some(name), Some(ToolCaller { agent: id, call, .. })) = (name, self.caller.clone())
         else {
-            return Err(format!("callSupport: `{}` has no tool `{tool}`", pack.id));
+            let why = format!("callSupport: `{}` has no tool `{tool}`", pack.id);
+            return Err(RequestError::bad_call(why));
         };
         // A tool may call another tool's support only if the rules ask no more for that tool than for
         // this one.
@@ -136,9 +148,10 @@ impl PackBridge {
             Ok((passes && holds).into())
         });
         if is_allowed.await? != true {
-            return Err(format!("callSupport: this agent may not use `{tool}` without approval"));
+            let why = format!("callSupport: this agent may not use `{tool}` without approval");
+            return Err(RequestError::bad_call(why));
         }
-        Self { role: HandlerKind::Support, ..self.clone() }.run_controller(&tool, input).await
+        Ok(Self { role: HandlerKind::Support, ..self.clone() }.run_controller(&tool, input).await?)
     }
 
     async fn record_signal(&self, args: Value) -> BridgeResult {
@@ -171,9 +184,10 @@ impl PackBridge {
         }
     }
 
-    async fn submit(&self, mut request: PackRequest<String>) -> Result<Created, String> {
+    async fn submit(&self, mut request: PackRequest<String>) -> Result<Created, RequestError> {
         if self.actions.fetch_add(1, Ordering::Relaxed) >= MAX_ACTIONS {
-            return Err(format!("one call makes at most {MAX_ACTIONS} messages and signals"));
+            let why = format!("one call makes at most {MAX_ACTIONS} messages and signals");
+            return Err(RequestError::bad_call(why));
         }
         request.text = self.secrets.mask(request.text);
         if let PackAction::Signal { kind: label, .. }
@@ -181,8 +195,7 @@ impl PackBridge {
         {
             *label = self.secrets.mask(std::mem::take(label));
         }
-        let receipt = self.host.commit(Command::Toolpack(request)).await;
-        receipt.map(|receipt| receipt.created).map_err(|error| error.to_string())
+        Ok(self.host.commit(Command::Toolpack(request)).await?.created)
     }
 }
 

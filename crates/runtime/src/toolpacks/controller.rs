@@ -9,6 +9,7 @@ use volery_sandbox::{FileView, SandboxCommand, Visible};
 
 use super::bridge::PackBridge;
 use super::copies;
+use super::failure::PackFailure;
 use super::process::PackProcess;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -17,7 +18,11 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 impl PackBridge {
-    pub(super) async fn run_controller(&self, name: &str, input: Value) -> Result<Value, String> {
+    pub(super) async fn run_controller(
+        &self,
+        name: &str,
+        input: Value,
+    ) -> Result<Value, PackFailure> {
         let pack = &*self.pack;
         let Some(module) = &pack.manifest.controller else {
             return Ok(
@@ -50,10 +55,10 @@ impl PackBridge {
             File::create(lock).and_then(|file| file.lock().map(|()| file))
         });
         let turn = waiting.await.unwrap_or_else(|panic| Err(io::Error::other(panic)));
-        let turn = turn.map_err(|error| format!("cannot use the pack's state folder: {error}"))?;
+        let turn = turn.map_err(PackFailure::StateFolder)?;
 
         let (sandbox, job) =
-            (pack.sandbox().as_ref().map_err(ToString::to_string)?, self.job(module, name, input));
+            (pack.sandbox().as_ref().map_err(Clone::clone)?, self.job(module, name, input));
         let timeout = pack.timeout_or(TIMEOUT);
         let process = PackProcess { pack, sandbox, secrets: &self.secrets, command, timeout };
         let mut running = Box::pin(process.node(&job, self));

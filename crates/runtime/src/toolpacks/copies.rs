@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 use volery_config::toolpacks::{Part, survey};
-use volery_project::ProjectDir;
+use volery_project::{NotReady, ProjectDir};
 use volery_spec::Manifest;
 use volery_spec::text::hex;
 
@@ -24,7 +24,7 @@ pub(super) fn copy(
     dir: &ProjectDir,
     source: &Path,
     manifest: &Manifest,
-) -> Result<PathBuf, String> {
+) -> Result<PathBuf, NotReady> {
     let hash = Sha256::new().chain_update(GLUE).chain_update(format!("{:?}", manifest.digests));
     let folder = folder(dir);
     let target = folder.join(format!("{}-{}", manifest.id, hex(&hash.finalize()[..12])));
@@ -55,7 +55,7 @@ pub(super) fn copy(
         .map_err(failed)?;
     match fs::rename(draft.path(), &target) {
         // Another process may have been quicker.
-        Err(error) if !target.is_dir() => Err(failed(error)),
+        Err(error) if !target.is_dir() => Err(failed(error).into()),
         _ => Ok(target),
     }
 }

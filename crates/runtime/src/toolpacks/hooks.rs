@@ -10,6 +10,7 @@ use volery_spec::text::one_line;
 use volery_tools::Secrets;
 
 use super::bridge::{HandlerKind, PackBridge};
+use super::failure::PackFailure;
 use super::pack::Pack;
 use crate::committer::Committer;
 use crate::handle::Handle;
@@ -40,7 +41,7 @@ struct HookState {
 /// How a run ended. `Ok` says whether the module turned out to have a hook.
 pub(crate) struct HookOutcome {
     pack: String,
-    outcome: Result<bool, String>,
+    outcome: Result<bool, PackFailure>,
 }
 
 impl HookState {
@@ -128,14 +129,14 @@ impl PackHooks {
     }
 
     pub fn ended(&mut self, HookOutcome { pack, outcome }: HookOutcome, committer: &mut Committer) {
-        self.hooks.retain(|hook| hook.pack.manifest.id != pack || outcome != Ok(false));
+        self.hooks.retain(|hook| hook.pack.manifest.id != pack || !matches!(outcome, Ok(false)));
         let Some(hook) = self.hooks.iter_mut().find(|hook| hook.pack.manifest.id == pack) else {
             return;
         };
         (hook.is_running, hook.last_end) = (false, volery_project::now());
         hook.failures = if outcome.is_ok() { 0 } else { hook.failures.saturating_add(1) };
         let Err(why) = outcome else { return };
-        let why = one_line(&committer.masked(why), 1_000);
+        let why = one_line(&committer.masked(why.to_string()), 1_000);
         if hook.failures == 1 && hook.last_reported.replace(why.clone()).as_ref() != Some(&why) {
             let _ = committer.decide(Input::Notice(format!(
                 "the scheduler hook of `{pack}` failed, and runs less often until it works: {why}"

@@ -8,6 +8,7 @@ mod bridge;
 mod controller;
 mod copies;
 mod entries;
+mod failure;
 mod hooks;
 mod pack;
 mod process;

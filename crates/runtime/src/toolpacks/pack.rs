@@ -29,7 +29,7 @@ impl Pack {
         let open = |(settings, manifest): (&LocalPack, &Manifest)| {
             let named = |why: NotReady| why.about(format_args!("the toolpack `{}`", manifest.id));
             Arc::new(Self {
-                code: copies::copy(dir, &settings.path, manifest).map_err(|why| named(why.into())),
+                code: copies::copy(dir, &settings.path, manifest).map_err(named),
                 env: resolver.expand(&settings.env).map_err(named),
                 manifest: manifest.clone(),
                 settings: settings.clone(),

@@ -17,10 +17,10 @@ use volery_tools::Secrets;
 
 use super::bridge::PackBridge;
 use super::copies::GLUE_FILE;
+use super::failure::PackFailure;
 use super::pack::Pack;
 
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
-const TOO_MUCH: &str = "its output is larger than 8 MiB, so it was stopped";
 const MAX_MEMORY_KIB: u64 = 2 << 20;
 /// How much is shown of the start, and of the end, of what a failed process printed.
 const SHOWN_BYTES: usize = 1_000;
@@ -46,7 +46,7 @@ struct GlueMessage {
 
 impl PackProcess<'_> {
     /// What the module's handler returned.
-    pub async fn node(self, job: &Value, bridge: &PackBridge) -> Result<Value, String> {
+    pub async fn node(self, job: &Value, bridge: &PackBridge) -> Result<Value, PackFailure> {
         let script = format!(
             "command -v node >/dev/null || {{ echo {} >&2; exit 127; }}\n\
              exec node --max-old-space-size=1024 \"$VOLERY_TOOLPACK_DIR\"/{GLUE_FILE} 3>&1 4<&0 >&2 </dev/null",
@@ -60,13 +60,15 @@ impl PackProcess<'_> {
             let _ = input.write_all(format!("{job}\n").as_bytes()).await;
             while let Some(line) = lines.next().await {
                 let GlueMessage { op, args } =
-                    serde_json::from_str(&line.map_err(|_| TOO_MUCH)?)
-                        .map_err(|error| format!("what it sent cannot be read: {error}"))?;
+                    serde_json::from_str(&line.map_err(|_| PackFailure::TooMuchOutput)?)?;
                 match op.as_str() {
                     "return" => outcome = Some(Ok(args)),
-                    "throw" => outcome = Some(Err(args.as_str().unwrap_or_default().to_owned())),
+                    "throw" => {
+                        outcome =
+                            Some(Err(PackFailure::Threw(args.as_str().unwrap_or_default().into())))
+                    }
                     _ => {
-                        let answer = serde_json::json!(bridge.answer(&op, args).await);
+                        let answer = bridge.answer(&op, args).await;
                         let _ = input.write_all(format!("{answer}\n").as_bytes()).await;
                     }
                 }
@@ -75,11 +77,11 @@ impl PackProcess<'_> {
         };
         let (secrets, timeout) = (self.secrets, self.timeout);
         let (finished, outcome) = self.run(&script, talk).await?;
-        outcome.unwrap_or_else(|| Err(failure(&finished, timeout, secrets)))
+        outcome.unwrap_or_else(|| Err(PackFailure::Ended(failure(&finished, timeout, secrets))))
     }
 
     /// Its standard output, if it exits with 0.
-    pub async fn executable(self, words: &[String], json: &Value) -> Result<String, String> {
+    pub async fn executable(self, words: &[String], json: &Value) -> Result<String, PackFailure> {
         let word = |word: &String| match word.strip_prefix("./") {
             Some(file) => format!("\"$VOLERY_TOOLPACK_DIR\"/{}", shell_word(file)),
             None => shell_word(word),
@@ -95,8 +97,8 @@ impl PackProcess<'_> {
                 let mut bytes = Vec::new();
                 match output.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes).await {
                     Ok(..=MAX_OUTPUT_BYTES) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-                    Ok(_) => Err(TOO_MUCH.to_owned()),
-                    Err(error) => Err(error.to_string()),
+                    Ok(_) => Err(PackFailure::TooMuchOutput),
+                    Err(error) => Err(error.into()),
                 }
             };
             tokio::try_join!(write, read).map(|((), text)| text)
@@ -104,19 +106,22 @@ impl PackProcess<'_> {
         let (secrets, timeout) = (self.secrets, self.timeout);
         match self.run(&script, talk).await? {
             (ProcessOutput { status: ExitStatus::Exited(0), .. }, text) => Ok(text),
-            (finished, text) if text.trim().is_empty() => Err(failure(&finished, timeout, secrets)),
+            (finished, text) if text.trim().is_empty() => {
+                Err(PackFailure::Ended(failure(&finished, timeout, secrets)))
+            }
             (finished, text) => {
-                Err(format!("{}\n[stdout]\n{text}", failure(&finished, timeout, secrets)))
+                let why = failure(&finished, timeout, secrets);
+                Err(PackFailure::Ended(format!("{why}\n[stdout]\n{text}")))
             }
         }
     }
 
     /// An error from `talk` ends the process.
-    async fn run<T, Talk: Future<Output = Result<T, String>>>(
+    async fn run<T, Talk: Future<Output = Result<T, PackFailure>>>(
         self,
         script: &str,
         talk: impl FnOnce(ChildInput, ChildOutput) -> Talk,
-    ) -> Result<(ProcessOutput, T), String> {
+    ) -> Result<(ProcessOutput, T), PackFailure> {
         let Self { pack, sandbox, secrets, command, timeout } = self;
         // Under Landlock only the real path exists, and in a container perhaps only the alias.
         let [real, alias] =
@@ -127,10 +132,9 @@ impl PackProcess<'_> {
         );
         let stderr = OutputMode::Captured(SHOWN_BYTES + secrets.margin());
         let options = SpawnOptions { stderr, ..SpawnOptions::PIPED }.with_timeout(timeout);
-        let child = sandbox.spawn(SandboxCommand { script, ..command }, options);
-        let mut child = child.map_err(|error| error.to_string())?;
-        let (input, output) = child.take_stdio().map_err(|error| error.to_string())?;
-        let running = async { child.wait_with_output().await.map_err(|error| error.to_string()) };
+        let mut child = sandbox.spawn(SandboxCommand { script, ..command }, options)?;
+        let (input, output) = child.take_stdio()?;
+        let running = async { Ok(child.wait_with_output().await?) };
         tokio::try_join!(running, talk(input, output))
     }
 }

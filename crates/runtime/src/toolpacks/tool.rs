@@ -4,25 +4,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use volery_project::NotReady;
 use volery_spec::{PackTool, ToolHandler};
 use volery_tools::ToolContext;
 
 use super::bridge::{HandlerKind, PackBridge, ToolCaller};
+use super::failure::PackFailure;
 use super::pack::Pack;
 use super::process::PackProcess;
 use super::result::PackResult;
+use crate::bad_call::BadCall;
 use crate::handle::Handle;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), String> {
+pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), BadCall> {
     volery_config::toolpacks::check_input(&tool.input_schema, arguments).map_err(|faults| {
-        format!("the arguments do not fit the tool's schema, so it did not run: {faults}")
+        BadCall(format!("the arguments do not fit the tool's schema, so it did not run: {faults}"))
     })
 }
 
 impl Pack {
-    /// Runs a call that has passed the gate. Either side of the result is text for the model.
+    /// Runs a call that has passed the gate. The result is text for the model.
     pub async fn run_tool(
         self: &Arc<Self>,
         tool: &PackTool,
@@ -30,7 +33,7 @@ impl Pack {
         caller: ToolCaller,
         context: &Arc<ToolContext>,
         host: Handle,
-    ) -> Result<String, String> {
+    ) -> Result<String, PackFailure> {
         let variables = [
             ("SUZUMIO_PROJECT", self.spec.name.clone()),
             ("SUZUMIO_AGENT", caller.agent.to_string()),
@@ -43,29 +46,26 @@ impl Pack {
             Arc::new(host),
         );
         bridge.caller = Some(caller);
-        let run = async {
-            let mut command = context.command().await?;
-            command.env.extend(variables.map(|(name, value)| (name.into(), value)));
-            let process = PackProcess {
-                pack: self,
-                sandbox: &context.sandbox,
-                secrets: &context.secrets,
-                command,
-                timeout: self.timeout_or(TIMEOUT),
-            };
-            match &tool.handler {
-                ToolHandler::Module(module) => {
-                    let job = bridge.job(module, &tool.name, arguments);
-                    process.node(&job, &bridge).await
-                }
-                ToolHandler::Command(words) => {
-                    let text = process.executable(words, &arguments).await?;
-                    let result = serde_json::from_str(&text).ok();
-                    Ok(result.filter(|it: &Value| it["output"].is_string()).unwrap_or(text.into()))
-                }
+        let mut command = context.command().await.map_err(NotReady::new)?;
+        command.env.extend(variables.map(|(name, value)| (name.into(), value)));
+        let process = PackProcess {
+            pack: self,
+            sandbox: &context.sandbox,
+            secrets: &context.secrets,
+            command,
+            timeout: self.timeout_or(TIMEOUT),
+        };
+        let result = match &tool.handler {
+            ToolHandler::Module(module) => {
+                let job = bridge.job(module, &tool.name, arguments);
+                process.node(&job, &bridge).await?
+            }
+            ToolHandler::Command(words) => {
+                let text = process.executable(words, &arguments).await?;
+                let result = serde_json::from_str(&text).ok();
+                result.filter(|it: &Value| it["output"].is_string()).unwrap_or(text.into())
             }
         };
-        let result = run.await.map_err(|why| format!("{} failed: {why}", tool.name))?;
         Ok(for_model(result.into()))
     }
 }

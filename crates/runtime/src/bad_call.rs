@@ -2,8 +2,10 @@
 
 use volery_tools::BadArguments;
 
-/// The model must call differently, and the text tells it how. The activation goes on.
-#[derive(Debug)]
+/// The model, or a toolpack's code, must call differently, and the text tells it how. The activation
+/// goes on.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct BadCall(pub String);
 
 impl From<BadArguments> for BadCall {
