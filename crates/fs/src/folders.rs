@@ -5,6 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use crate::below::entries_below;
+
 /// Makes the folder and any that are missing above it, for the owner alone.
 pub fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
@@ -26,9 +28,12 @@ pub fn remove_folder(folder: &Path) -> io::Result<()> {
     })
 }
 
-fn unlock_all(path: &Path) {
-    if let Some(found) = path.symlink_metadata().ok().filter(Metadata::is_dir) {
-        unlock(path, &found, 0o700);
-        fs::read_dir(path).into_iter().flatten().flatten().for_each(|it| unlock_all(&it.path()));
+fn unlock_all(top: &Path) {
+    let opens = |path: &Path| {
+        let found = path.symlink_metadata().ok().filter(Metadata::is_dir);
+        found.inspect(|found| unlock(path, found, 0o700)).is_some()
+    };
+    if opens(top) {
+        entries_below(top, |folder| opens(&folder.path())).for_each(drop);
     }
 }

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `exact` | Opens a real path |
 //! | `listing` | Lists an open folder |
+//! | `below` | Lists all that is below a folder, to measure or check it |
 //! | `tree` | Walks a large tree, for searches, the sandbox's survey and the scan for secrets |
 //! | `parallel` | Shares work between threads, and keeps its order |
 //! | `stamp` | Tells whether a file or folder has changed |
@@ -13,6 +14,7 @@
 //! | `folders` | Makes private folders, and removes locked ones |
 //! | `caches` | Knows the folders that tools fill by themselves |
 
+mod below;
 mod caches;
 mod exact;
 mod folders;
@@ -23,6 +25,7 @@ mod tree;
 mod unnamed;
 pub mod walk;
 
+pub use below::entries_below;
 pub use caches::{CACHE_MARKS, ENVIRONMENT_MARK, holds_packages, is_cache};
 pub use exact::{open_exact, open_folder_exact, open_to_read};
 pub use folders::{make_private, remove_folder, unlock};

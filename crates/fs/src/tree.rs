@@ -1,4 +1,4 @@
-//! The one walk over a large tree: level by level, on several threads, and through no symlink.
+//! The walk over a large tree: level by level, on several threads, and through no symlink.
 //!
 //! [`descend`] schedules the folders and [`OpenTree`] reads them. What to enter and what to
 //! remember is up to the caller.

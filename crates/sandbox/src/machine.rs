@@ -86,7 +86,7 @@ impl Machine {
         let mut readable: Vec<_> = SYSTEM_FOLDERS.iter().flat_map(fs::canonicalize).collect();
         let mut private = toolchains.credentials.clone();
         // Without capabilities root still owns `/etc/shadow`, and others may be in its group.
-        find_private(Path::new("/etc"), &mut private);
+        private.extend(find_private(Path::new("/etc")));
         private.extend(fs::canonicalize("/etc/environment").into_iter().filter(|file| {
             // It sets variables for the whole machine, which may be secret. It is usually empty.
             file.metadata().is_ok_and(|metadata| metadata.len() > 0)
@@ -241,23 +241,16 @@ fn is_locale(name: &str) -> bool {
     name.strip_prefix("LC_").is_some_and(|category| categories.contains(&category))
 }
 
-/// Collects what this user can read below `folder` and other users cannot.
-fn find_private(folder: &Path, found: &mut Vec<PathBuf>) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            continue;
-        }
-        let Ok(metadata) = entry.metadata() else { continue };
-        let path = entry.path();
-        if metadata.mode() & 0o004 == 0 {
-            let readable = rustix::fs::access(&path, rustix::fs::Access::READ_OK).is_ok();
-            if readable && (metadata.is_dir() || metadata.len() > 0) {
-                found.push(path);
-            }
-        } else if metadata.is_dir() {
-            find_private(&path, found);
-        }
-    }
+/// What this user can read below `folder` and other users cannot.
+fn find_private(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_public = |entry: &fs::DirEntry| entry.metadata().is_ok_and(|it| it.mode() & 0o004 != 0);
+    let entries = volery_fs::entries_below(folder, is_public).flatten();
+    entries.filter_map(|entry| {
+        let found =
+            entry.metadata().ok().filter(|it| !it.is_symlink() && it.mode() & 0o004 == 0)?;
+        rustix::fs::access(entry.path(), rustix::fs::Access::READ_OK).ok()?;
+        (found.is_dir() || found.len() > 0).then(|| entry.path())
+    })
 }
 
 #[cfg(test)]
@@ -277,8 +270,7 @@ mod tests {
                 .unwrap();
             fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
         }
-        let mut found = Vec::new();
-        find_private(etc.path(), &mut found);
+        let mut found: Vec<_> = find_private(etc.path()).collect();
         found.sort();
         assert_eq!(found, ["shadow", "ssl/private"].map(|name| etc.path().join(name)));
     }

@@ -95,15 +95,10 @@ fn free_bytes(folder: &Path) -> u64 {
 /// The bytes that it takes on the disk. No symlink is followed.
 fn size_of(folder: PathBuf) -> u64 {
     const BLOCK: u64 = 512;
-    let (mut bytes, mut folders) = (0, vec![folder]);
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(found) = entry.metadata() else { continue };
-            let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
-            // Even an empty file takes an inode.
-            bytes += (found.blocks() * BLOCK / names).max(BLOCK);
-            folders.extend(found.is_dir().then(|| entry.path()));
-        }
-    }
-    bytes
+    let size = |found: fs::Metadata| {
+        let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
+        // Even an empty file takes an inode.
+        (found.blocks() * BLOCK / names).max(BLOCK)
+    };
+    volery_fs::entries_below(&folder, |_| true).flat_map(|entry| entry?.metadata()).map(size).sum()
 }

@@ -167,7 +167,11 @@ pub async fn delete(path: &Path) -> Result<(), Error> {
 
 /// Whether anything in `path` was written after `time`.
 pub(crate) fn is_touched_since(path: &Path, time: SystemTime) -> bool {
-    let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
-    path.symlink_metadata().and_then(|it| it.modified()).is_ok_and(|written| written > time)
-        || is_folder(path) && entries.any(|entry| is_touched_since(&entry.path(), time))
+    let is_newer = |found: io::Result<fs::Metadata>| {
+        found.and_then(|it| it.modified()).is_ok_and(|written| written > time)
+    };
+    is_newer(path.symlink_metadata())
+        || is_folder(path)
+            && volery_fs::entries_below(path, |_| true)
+                .any(|entry| is_newer(entry.and_then(|it| it.metadata())))
 }

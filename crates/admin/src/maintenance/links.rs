@@ -13,20 +13,15 @@ pub(super) fn is_structural(path: &Path) -> bool {
     is_for_git || path.iter().count() <= if has_parts { 3 } else { 2 }
 }
 
-/// Finds the first symlink at such a path, in `below` or under it.
-pub(super) fn find_structural(folder: &Path, below: &Path) -> io::Result<Option<PathBuf>> {
-    if !is_structural(&below.join("any")) {
-        return Ok(None);
-    }
-    for entry in fs::read_dir(folder.join(below))? {
+/// Finds a symlink at such a path.
+pub(super) fn find_structural(folder: &Path) -> io::Result<Option<PathBuf>> {
+    let name = |entry: &fs::DirEntry| entry.path().strip_prefix(folder).map(Path::to_owned).ok();
+    let enters =
+        |entry: &fs::DirEntry| name(entry).is_some_and(|it| is_structural(&it.join("any")));
+    for entry in volery_fs::entries_below(folder, enters) {
         let entry = entry?;
-        let (path, kind) = (below.join(entry.file_name()), entry.file_type()?);
-        let found = match kind.is_dir() {
-            true => find_structural(folder, &path)?,
-            false => kind.is_symlink().then_some(path),
-        };
-        if found.is_some() {
-            return Ok(found);
+        if entry.file_type()?.is_symlink() {
+            return Ok(name(&entry));
         }
     }
     Ok(None)

@@ -159,7 +159,7 @@ impl Restoration {
                 return Err(io::Error::other("it holds no journal"));
             }
             fs::set_permissions(draft.path(), fs::Permissions::from_mode(0o700))?;
-            if let Some(link) = find_structural(draft.path(), Path::new(""))? {
+            if let Some(link) = find_structural(draft.path())? {
                 return Err(io::Error::other(format!("its {} is a link", link.display())));
             }
             fs::remove_file(draft.path().join(MANIFEST))
