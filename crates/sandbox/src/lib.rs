@@ -18,6 +18,7 @@ mod cgroup;
 mod child;
 mod command;
 mod denied;
+mod descriptors;
 mod docker;
 mod drafts;
 mod exceeded;

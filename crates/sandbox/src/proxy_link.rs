@@ -5,21 +5,18 @@
 //! copied on the way, and a sandbox that outlives the proxy's process finds the next one. Under
 //! Landlock, the broker makes those connections (`linux/loopback.rs`).
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketType,
-};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 use serde::{Deserialize, Serialize};
 use volery_spec::CERTIFICATE_VARIABLES;
 
+use crate::descriptors;
 use crate::layout::Visible;
 
 pub(crate) const SOCKET: &str = "socket";
@@ -64,12 +61,7 @@ impl ProxyLink {
         at_socket(&self.folder, |path| {
             Ok(rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?)
         })?;
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut control, fds) = (SendAncillaryBuffer::new(&mut space), [stream.as_fd()]);
-        control.push(SendAncillaryMessage::ScmRights(&fds));
-        let port = port.to_be_bytes();
-        rustix::net::sendmsg(socket, &[IoSlice::new(&port)], &mut control, SendFlags::empty())?;
-        Ok(())
+        descriptors::send(socket, &port.to_be_bytes(), &[stream.as_fd()])
     }
 
     pub(crate) fn project_folder(&self) -> &Path {
@@ -107,16 +99,8 @@ impl ProxyLink {
 
 /// The other end of [`ProxyLink::hand_over`].
 pub(crate) fn receive_socket(socket: impl AsFd) -> io::Result<(OwnedFd, u16)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, mut port) = (RecvAncillaryBuffer::new(&mut space), [0; 2]);
-    let buffers = &mut [IoSliceMut::new(&mut port)];
-    rustix::net::recvmsg(socket, buffers, &mut control, RecvFlags::empty())?;
-    let fd = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
-        _ => None,
-    });
-    let fd = fd.ok_or(io::ErrorKind::InvalidData)?;
-    fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
+    let mut port = [0; 2];
+    let fd = descriptors::receive(socket, &mut port)?.pop().ok_or(io::ErrorKind::InvalidData)?;
     Ok((fd, u16::from_be_bytes(port)))
 }
 

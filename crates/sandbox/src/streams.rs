@@ -1,16 +1,11 @@
 //! A child's standard streams: what the caller asks for, and the pipes that result.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
+use crate::descriptors;
 
 /// Writes to a child's standard input. Dropping it ends the input.
 pub type ChildInput = tokio::net::unix::pipe::Sender;
@@ -129,29 +124,12 @@ impl ChildEnds {
         let ends = [stdin, stdout, stderr, stderr_drain, servers, lock];
         let present = ends.iter().rev().fold(0, |bits, end| (bits << 1) | u8::from(end.is_some()));
         let fds: Vec<_> = ends.into_iter().flatten().map(AsFd::as_fd).collect();
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(6))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if !fds.is_empty() {
-            control.push(SendAncillaryMessage::ScmRights(&fds));
-        }
-        let byte = [present];
-        rustix::net::sendmsg(socket, &[IoSlice::new(&byte)], &mut control, SendFlags::empty())?;
-        Ok(())
+        descriptors::send(socket, &[present], &fds)
     }
 
     pub fn receive(socket: &UnixStream) -> io::Result<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(6))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let (mut present, flags) = ([0], RecvFlags::empty());
-        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut present)], &mut control, flags)?;
-        let mut fds = Vec::new();
-        for message in control.drain() {
-            if let RecvAncillaryMessage::ScmRights(received) = message {
-                fds.extend(received);
-            }
-        }
-        fds.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::CLOEXEC))?;
-        let mut fds = fds.into_iter();
+        let mut present = [0];
+        let mut fds = descriptors::receive(socket, &mut present)?.into_iter();
         let [stdin, stdout, stderr, stderr_drain, servers, lock] =
             [1, 2, 4, 8, 16, 32].map(|bit| if present[0] & bit == 0 { None } else { fds.next() });
         Ok(Self { stdin, stdout, stderr, stderr_drain, servers, lock })

@@ -3,8 +3,7 @@
 //! The supervisor stays outside the command's Landlock domain and seccomp filter. That is what
 //! keeps the command from signalling or tracing it.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -12,10 +11,6 @@ use std::path::Path;
 use std::process::{Child, Command};
 
 use landlock::{RulesetCreated, RulesetStatus};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use volery_spec::Network;
 
@@ -24,6 +19,7 @@ use super::loopback::Loopback;
 use super::own_servers::OwnServers;
 use super::rules::{self, ABI_SCOPES};
 use super::{broker, seccomp::Filter};
+use crate::descriptors;
 use crate::job::{Confinement, Job, SHARED_SCRATCH};
 use crate::layout::Access;
 
@@ -56,7 +52,7 @@ pub(crate) fn spawn_confined(
             let (near, far) = UnixStream::pair()?;
             let filter = Filter::for_landlock(*network, *abi, holes.is_some());
             let mut child = spawn(command, Some(ruleset), filter, Some(far))?;
-            let serving = receive(&near).and_then(|listener| {
+            let serving = receive_listener(&near).and_then(|listener| {
                 let serve = move || broker::serve(&listener.into(), &layout, holes, loopback);
                 std::thread::Builder::new().spawn(serve)
             });
@@ -83,7 +79,9 @@ fn spawn(
             }
         }
         match &to_broker {
-            Some(socket) => send(socket, &filter.install_with_listener()?),
+            Some(socket) => {
+                descriptors::send(socket, &[0], &[filter.install_with_listener()?.as_fd()])
+            }
             None => filter.install(),
         }
     };
@@ -103,23 +101,7 @@ pub(super) fn drop_capabilities() -> io::Result<()> {
     Ok(rustix::thread::set_capabilities(None, sets)?)
 }
 
-fn send(socket: &UnixStream, fd: &OwnedFd) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    let fds = [fd.as_fd()];
-    control.push(SendAncillaryMessage::ScmRights(&fds));
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
-    Ok(())
-}
-
-fn receive(socket: &UnixStream) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::CMSG_CLOEXEC;
-    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
-    let fd = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
-        _ => None,
-    });
+fn receive_listener(socket: &UnixStream) -> io::Result<OwnedFd> {
+    let fd = descriptors::receive(socket, &mut [0])?.pop();
     fd.ok_or_else(|| io::Error::other("the command sent no seccomp listener"))
 }
