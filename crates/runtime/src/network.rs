@@ -44,13 +44,16 @@ impl Proxies {
     }
 
     pub fn for_agent(&self, agent: &AgentId, rules: NetworkRules) -> AgentProxy {
-        self.for_setup(agent, rules, false)
+        self.with_gate(rules, self.gate(agent, false))
     }
 
-    /// With `remembers`, each host that it downloads from stays open for downloads.
+    /// With `remembers`, each site that it downloads from stays open for downloads.
     pub fn for_setup(&self, agent: &AgentId, rules: NetworkRules, remembers: bool) -> AgentProxy {
-        let gate = AgentGate { agent: agent.clone(), remembers, messages: self.messages.clone() };
-        AgentProxy::new(self.project.clone(), rules, Arc::new(gate))
+        self.with_gate(rules, self.gate(agent, remembers))
+    }
+
+    fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<AgentGate> {
+        Arc::new(AgentGate { agent: agent.clone(), remembers, messages: self.messages.clone() })
     }
 }
 

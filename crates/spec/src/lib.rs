@@ -57,7 +57,7 @@ pub use names::{
 };
 pub use network::{
     CERTIFICATE_VARIABLES, Network, NetworkSetting, SiteAccess, SiteEntry, SiteHeaders, SiteLists,
-    SitePattern,
+    SitePattern, split_port,
 };
 pub use permissions::{
     CallFacts, CommandLine, CommandPrefix, CommandWords, Conditions, Escape, Exposure, GrantScope,

@@ -129,17 +129,17 @@ impl SitePattern {
     /// Takes the host as a parsed URL spells it.
     pub fn matches(&self, host: &str, port: u16) -> bool {
         let plain = |name: &str| name.trim_end_matches('.').to_ascii_lowercase();
-        let (own, host) = (plain(self.parts().0), plain(host));
+        let (own, host) = (plain(split_port(&self.0).0), plain(host));
         self.port().is_none_or(|own| own == port)
             && own.strip_prefix('*').map_or(own == host, |ending| host.ends_with(ending))
     }
 
     pub fn port(&self) -> Option<u16> {
-        self.parts().1
+        split_port(&self.0).1
     }
 
     pub fn is_valid(&self) -> bool {
-        let name = self.parts().0;
+        let name = split_port(&self.0).0;
         if let Some(address) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             return address.parse::<std::net::Ipv6Addr>().is_ok_and(|it| it.to_string() == address);
         }
@@ -150,12 +150,13 @@ impl SitePattern {
         let domain = name.strip_prefix("*.").unwrap_or(name);
         name == "*" || domain.trim_end_matches('.').split('.').all(is_label)
     }
+}
 
-    fn parts(&self) -> (&str, Option<u16>) {
-        let split = self.0.rsplit_once(':');
-        let with_port = split.and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
-        with_port.unwrap_or((&self.0, None))
-    }
+/// Splits `name:port`. Text that does not end in a port is all name.
+pub fn split_port(text: &str) -> (&str, Option<u16>) {
+    let split = text.rsplit_once(':');
+    let with_port = split.and_then(|(name, port)| Some((name, Some(port.parse().ok()?))));
+    with_port.unwrap_or((text, None))
 }
 
 /// What may be sent to a host.

@@ -1,6 +1,6 @@
 //! A site that a command wants, and that nobody has decided on, becomes one approval.
 
-use volery_spec::{AgentId, SiteAccess, text};
+use volery_spec::{AgentId, SiteAccess, split_port, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -133,10 +133,10 @@ impl Project {
     pub(super) fn answer_listed_sites(&mut self) {
         let listed = self.approvals.values().filter_map(|approval| {
             let Subject::Site { agent, site } = &approval.subject else { return None };
-            let with_port = site.rsplit_once(':').and_then(|(a, b)| Some((a, b.parse().ok()?)));
-            let (name, port) = with_port.unwrap_or((site, 443));
+            let (name, port) = split_port(site);
             let mut entries = self.spec.backend.network.listed();
-            let (access, _) = entries.find(|(_, entry)| entry.host().matches(name, port))?;
+            let (access, _) =
+                entries.find(|(_, entry)| entry.host().matches(name, port.unwrap_or(443)))?;
             Some((agent.clone(), site.clone(), access))
         });
         for (agent, site, access) in listed.collect::<Vec<_>>() {

@@ -85,7 +85,7 @@ impl Vendor {
         }
         // Ollama's own variable may be a bare host, and leaves out the compatible API's path.
         let address = written.trim_end_matches('/').trim_end_matches("/v1");
-        let has_port = address.rsplit_once(':').is_some_and(|(_, end)| end.parse::<u16>().is_ok());
+        let has_port = crate::network::split_port(address).1.is_some();
         match address {
             _ if address.contains("://") => format!("{address}/v1"),
             _ if address.starts_with(':') => format!("http://127.0.0.1{address}/v1"),

@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 
 use url::Url;
-use volery_spec::Targets;
+use volery_spec::{Targets, split_port};
 
 pub(crate) const MAX_URL_BYTES: usize = 16_384;
 
@@ -30,10 +30,7 @@ pub(super) fn is_listed(url: &Url, allow_hosts: &[String]) -> bool {
         if let Ok(bare) = entry.parse::<Ipv6Addr>() {
             return url.host() == Some(url::Host::Ipv6(bare));
         }
-        let with_port = entry
-            .rsplit_once(':')
-            .and_then(|(host, port)| Some((host, Some(port.parse::<u16>().ok()?))));
-        let (host, port) = with_port.unwrap_or((entry, None));
+        let (host, port) = split_port(entry);
         url::Host::parse(host).is_ok_and(|host| url.host().is_some_and(|own| own == host))
             && (port.is_none() || port == url.port_or_known_default())
     })

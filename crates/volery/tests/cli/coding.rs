@@ -34,6 +34,13 @@ impl Project {
         created[0]["task_id"].as_str().unwrap().into()
     }
 
+    /// Attaches to the task's pane. Returns the screen and the keyboard.
+    pub fn attach(&self, task: &str) -> (Process, std::fs::File) {
+        let mut attach = self.command(&["task", "attach", task]);
+        attach.env("TERM", "xterm");
+        Process::wholly_on_terminal(attach)
+    }
+
     /// Waits for the task, checks the exit code of that, and returns its status.
     #[track_caller]
     pub fn outcome(&self, code: i32, task: &str) -> Value {

@@ -321,10 +321,8 @@ fn a_pane_in_a_worktree_meets_no_dialog_and_outlives_the_project_process(cli: Cl
 fn a_pane_in_the_checkout_asks(cli: Cli) {
     let Some(project) = program("tmux").and_then(|_| confined("multiplexer: tmux")) else { return };
     let task = project.hand_over("Count the owls.", &["--agent", cli.kind()]);
-    let mut attach = project.command(&["task", "attach", &task]);
-    attach.env("TERM", "xterm");
     project.await_event("has received");
-    let (mut screen, mut keys) = Process::wholly_on_terminal(attach);
+    let (mut screen, mut keys) = project.attach(&task);
     if cli == Codex {
         project.await_event("waits at a dialog");
         screen.stderr.wait_for("restricted");
@@ -346,9 +344,7 @@ fn a_confined_program_owns_its_terminal() {
     };
     let task = project.hand_over("Wait.", &["--agent", "shell"]);
     project.await_event("has received");
-    let mut attach = project.command(&["task", "attach", &task]);
-    attach.env("TERM", "xterm");
-    let (mut screen, mut keys) = Process::wholly_on_terminal(attach);
+    let (mut screen, mut keys) = project.attach(&task);
     screen.stderr.wait_for("ready");
     std::io::Write::write_all(&mut keys, b"\x03").unwrap();
     screen.stderr.wait_for("interrupted");

@@ -212,9 +212,7 @@ backend: {{ image: '{}' }}",
     );
     let task = project.hand_over("Wait.", &["--agent", "shell"]);
     project.await_event("has received");
-    let mut attach = project.command(&["task", "attach", &task]);
-    attach.env("TERM", "xterm");
-    let (mut screen, mut keys) = Process::wholly_on_terminal(attach);
+    let (mut screen, mut keys) = project.attach(&task);
     screen.stderr.wait_for("ready");
     lacks(&screen.stderr.so_far(), "herons");
     keys.write_all(b"\x03").unwrap();

@@ -109,9 +109,7 @@ fn claude_code_at_a_dialog_needs_a_person_who_attaches() {
     assert_eq!(status["status"], "input_required");
     has(&status.to_string(), "trust");
 
-    let mut attach = project.command(&["task", "attach", &task]);
-    attach.env("TERM", "xterm");
-    let (mut screen, mut keys) = Process::wholly_on_terminal(attach);
+    let (mut screen, mut keys) = project.attach(&task);
     screen.stderr.wait_for("trust");
     std::io::Write::write_all(&mut keys, b"\x1b[B\r").unwrap();
     let request = project.server.next_with_tools(Cli::Claude);
