@@ -1,8 +1,10 @@
 //! Spreads work on files over threads, without changing the order of its results.
 
 use std::num::NonZero;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::thread;
+
+use parking_lot::Mutex;
 
 static MOST_THREADS: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(12));
@@ -20,7 +22,7 @@ pub fn in_parallel<T, R: Send, W: FnMut(T) -> Option<R>>(
         return items.filter_map(worker()).collect();
     }
     let queue = Mutex::new(items.enumerate().fuse());
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || queue.lock().next();
     let work = || {
         let mut map = worker();
         let results =

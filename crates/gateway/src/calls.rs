@@ -1,12 +1,13 @@
 //! One CLI's model calls: what each may cost, its reservation, and its way to the provider.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use http::request::Parts;
 use http::{StatusCode, header};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use volery_core::{ModelJob, Rates, RequestEstimate, Usage, Usd};
 use volery_models::{Pricing, Seller};
@@ -46,10 +47,6 @@ pub(crate) struct ModelCalls {
     /// The latest request of each conversation, newest first.
     counted: Mutex<VecDeque<Arc<CountedBody>>>,
     prices: Mutex<HashMap<String, Arc<Pricing>>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl ModelCalls {
@@ -121,7 +118,7 @@ impl ModelCalls {
 
     /// The earlier request of which this one repeats the most.
     fn continued_by(&self, model: &str, body: &RequestBody) -> Option<Arc<CountedBody>> {
-        let counted = lock(&self.counted);
+        let counted = self.counted.lock();
         let alike =
             counted.iter().filter(|it| it.model == model && it.body.protocol == body.protocol);
         alike.rev().max_by_key(|earlier| body.shared_bytes(&earlier.body)).cloned()
@@ -131,7 +128,7 @@ impl ModelCalls {
         let goes_on = |it: &Arc<CountedBody>| {
             new.body.shared_bytes(&it.body) > it.body.original_bytes() / 10 * 9
         };
-        let (replaced, mut counted) = (earlier.filter(goes_on), lock(&self.counted));
+        let (replaced, mut counted) = (earlier.filter(goes_on), self.counted.lock());
         counted.retain(|it| replaced.as_ref().is_none_or(|replaced| !Arc::ptr_eq(it, replaced)));
         counted.push_front(new.into());
         counted.truncate(MOST_CONVERSATIONS);
@@ -143,7 +140,7 @@ impl ModelCalls {
         if body.has_long_cache() {
             options.insert("cache_control".into(), json!({"ttl": "1h"}));
         }
-        let mut prices = lock(&self.prices);
+        let mut prices = self.prices.lock();
         if prices.len() >= MOST_PRICES {
             prices.clear();
         }

@@ -5,7 +5,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -13,6 +13,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::request::Parts;
 use http::{StatusCode, header};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use volery_proxy::{Request, Response};
@@ -182,7 +183,7 @@ impl SignIn {
     }
 
     pub fn note_rejected(&self, token: &str) {
-        *self.rejected.lock().unwrap_or_else(PoisonError::into_inner) = Some(token.into());
+        *self.rejected.lock() = Some(token.into());
     }
 
     fn read(&self) -> Result<SavedSignIn, Rejection> {
@@ -217,7 +218,7 @@ impl SignIn {
         let folder = self.path.parent().unwrap_or(&self.path);
         let _lock = FolderLock::take(folder.join(LOCK)).await.map_err(unsaved)?;
         let old = self.read()?;
-        let rejected = self.rejected.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let rejected = self.rejected.lock().clone();
         let is_due =
             old.expiry().is_some_and(|at| at <= Timestamp::now().as_second() + DUE_SECONDS);
         if !is_due && rejected.as_deref() != Some(old.token("access_token")) {

@@ -1,8 +1,10 @@
 //! The running count of a reply that is arriving. The reply builder writes it, and a `Meter` reads
 //! it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::prices::ReportedUsage;
 
@@ -21,6 +23,6 @@ pub(crate) struct SharedReading(Arc<Mutex<Reading>>);
 
 impl SharedReading {
     pub fn lock(&self) -> MutexGuard<'_, Reading> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

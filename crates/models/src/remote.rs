@@ -1,9 +1,10 @@
 //! A model on a server. This encodes its requests, prices its replies and classifies its errors.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 use volery_core::Usage;
 use volery_spec::{Preset, Protocol, Timeout, Tuning};
 
@@ -79,7 +80,7 @@ impl RemoteModel {
     }
 
     pub fn workarounds(&self) -> MutexGuard<'_, Workarounds> {
-        self.workarounds.lock().unwrap_or_else(PoisonError::into_inner)
+        self.workarounds.lock()
     }
 
     pub fn encode(&self, request: &ModelRequest<'_>, cache: &mut EncodingCache) -> EncodedRequest {

@@ -1,8 +1,8 @@
 //! The meters of the requests in flight, for booking what had arrived of one that is cancelled.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use volery_core::{AbandonedRequest, ChargeOp, Input, RequestId};
 use volery_models::Meter;
 use volery_spec::AgentId;
@@ -13,16 +13,12 @@ type ByRequest = HashMap<(AgentId, RequestId), Meter>;
 pub(crate) struct Meters(Mutex<ByRequest>);
 
 impl Meters {
-    fn all(&self) -> MutexGuard<'_, ByRequest> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn watch(&self, agent: &AgentId, request: RequestId, meter: Meter) {
-        self.all().insert((agent.clone(), request), meter);
+        self.0.lock().insert((agent.clone(), request), meter);
     }
 
     pub fn take(&self, agent: &AgentId, request: RequestId) -> Option<Meter> {
-        self.all().remove(&(agent.clone(), request))
+        self.0.lock().remove(&(agent.clone(), request))
     }
 
     /// A request that was never sent has no meter.

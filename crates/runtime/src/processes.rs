@@ -1,9 +1,10 @@
 //! Keeps each agent's background processes from one activation to the next.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use volery_core::{Agent, Content, Input, ProcessEnd, ProcessOp, Project};
 use volery_sandbox::ExitStatus;
 use volery_spec::AgentId;
@@ -35,7 +36,7 @@ impl ProcessRegistry {
     /// Gives a new activation the agent's processes, and the sandbox and proxy of those that run.
     pub fn attach(&self, id: &AgentId, agent: &Agent, context: &mut ToolContext) {
         let Some(reports) = self.reports.get().cloned() else { return };
-        context.processes = self.by_agent().get(id).cloned().unwrap_or_else(|| {
+        context.processes = self.by_agent.lock().get(id).cloned().unwrap_or_else(|| {
             let id = id.clone();
             Arc::new(Processes::new(agent.last_process, move |processes, number, change| {
                 reports.send(ProcessReport { agent: id.clone(), processes, number, change }.into())
@@ -51,7 +52,7 @@ impl ProcessRegistry {
         let ProcessReport { agent, processes, number, change } = report;
         let op = match change {
             ProcessChange::Started(command) => {
-                self.by_agent().insert(agent.clone(), processes);
+                self.by_agent.lock().insert(agent.clone(), processes);
                 ProcessOp::Started { agent, number, command: committer.masked(command) }
             }
             ProcessChange::Ended(ProcessExit { status, last_words, is_told }) => {
@@ -72,29 +73,25 @@ impl ProcessRegistry {
     }
 
     pub fn stop(&self, agent: &AgentId, number: u32) {
-        self.by_agent().get(agent).iter().for_each(|processes| processes.stop(number));
+        self.by_agent.lock().get(agent).iter().for_each(|processes| processes.stop(number));
     }
 
     pub async fn stop_all(&self) {
-        self.by_agent().values().for_each(|processes| processes.stop_all());
+        self.by_agent.lock().values().for_each(|processes| processes.stop_all());
         self.stopped().await;
-        self.by_agent().clear();
+        self.by_agent.lock().clear();
     }
 
     /// Waits for those that have been told to stop by now.
     pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
-        let all = join_all(self.by_agent().values().map(|processes| processes.stopped()));
+        let all = join_all(self.by_agent.lock().values().map(|processes| processes.stopped()));
         async { drop(all.await) }
     }
 
     /// Frees the output of agents that no longer exist.
     pub fn forget_gone(&self, project: &Project) {
-        self.by_agent().retain(|id, processes| {
+        self.by_agent.lock().retain(|id, processes| {
             project.agent(id.as_str()).is_some() || processes.surroundings().is_some()
         });
-    }
-
-    fn by_agent(&self) -> MutexGuard<'_, HashMap<AgentId, Arc<Processes>>> {
-        self.by_agent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,16 +5,17 @@ use std::future::poll_fn;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::Poll;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::blocking::blocking_io;
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::streams::{self, CallerEnds, ChildEnds, ChildInput, ChildOutput, SpawnOptions};
-use crate::sync::{blocking_io, locked};
 
 /// A supervised process. Dropping it ends the process and all that the process has started.
 ///
@@ -39,7 +40,7 @@ type RunResult = Result<ProcessOutput, RunError>;
 
 impl Drop for SharedFuture {
     fn drop(&mut self) {
-        *locked(&self.0) = None;
+        *self.0.lock() = None;
     }
 }
 
@@ -93,7 +94,7 @@ impl Child {
         let running = SharedFuture(Arc::new(Mutex::new(Some(Box::pin(future)))));
         let (mut task, shared) = (JoinSet::new(), running.0.clone());
         task.spawn(poll_fn(move |context| {
-            locked(&shared).as_mut().map_or(Poll::Pending, |future| future.as_mut().poll(context))
+            shared.lock().as_mut().map_or(Poll::Pending, |future| future.as_mut().poll(context))
         }));
         Ok(Self { stdin, stdout, stderr, stop, _running: running, task, result: None })
     }

@@ -10,6 +10,7 @@
 
 mod backend;
 mod backends;
+mod blocking;
 mod bounds;
 mod bounds_health;
 mod bubblewrap_setup;
@@ -47,7 +48,6 @@ mod sandbox;
 mod streams;
 mod supervisor;
 mod survey;
-mod sync;
 mod temp_watch;
 mod terminal;
 mod toolchains;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::blocking_io;
 use crate::child::{Child, Control};
 use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::job::{Confinement, Exec, Job, ProgramExec};
 use crate::streams::SpawnOptions;
 use crate::supervisor::{self, IdleSupervisor};
-use crate::sync::blocking_io;
 
 /// A program with all of the user's rights. It has no `Debug`, as `env` may hold secrets.
 ///

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use volery_spec::{CommandLimits, Network};
 
+use crate::blocking::blocking_io;
 use crate::bounds::Bounds;
 use crate::child::{Child, Control};
 use crate::command::SandboxCommand;
@@ -20,7 +21,6 @@ use crate::layout::Layout;
 use crate::lost_mounts::CoveredPaths;
 use crate::proxy_link::ProxyLink;
 use crate::streams::SpawnOptions;
-use crate::sync::blocking_io;
 use crate::temp_watch::TempWatch;
 
 /// A way to run commands. Clones share it.

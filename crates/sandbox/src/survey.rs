@@ -7,15 +7,15 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use volery_fs::{ChangeStamp, FolderVisit, Listed, OpenTree, descend, unlock};
 
 use crate::layout::Access;
 use crate::matcher::Matcher;
-use crate::sync::locked;
 
 const MOST_LEVELS: usize = 200;
 const LONGEST_PATH: usize = 3000;
@@ -85,13 +85,13 @@ static MEMORY: LazyLock<Mutex<ListingCache>> = LazyLock::new(Mutex::default);
 impl Survey {
     pub fn run(&self) -> Finds {
         let top = {
-            let (mut memory, now) = (locked(&MEMORY), Instant::now());
+            let (mut memory, now) = (MEMORY.lock(), Instant::now());
             memory.retain(|_, (used, _)| now - *used < REMEMBERED_FOR);
             let (used, top) = memory.entry(self.clone()).or_insert_with(|| (now, Arc::default()));
             *used = now;
             top.clone()
         };
-        self.refresh(&mut locked(&top))
+        self.refresh(&mut top.lock())
     }
 
     fn refresh(&self, top: &mut SurveyedFolder) -> Finds {

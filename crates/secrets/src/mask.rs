@@ -6,9 +6,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
+use parking_lot::Mutex;
 use volery_spec::text::{head, tail};
 
 use crate::forms::{key_lines, merged};
@@ -114,7 +115,7 @@ struct Finder {
 
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Secrets({})", self.known().patterns.len())
+        write!(f, "Secrets({})", self.known.lock().patterns.len())
     }
 }
 
@@ -126,14 +127,14 @@ impl Secrets {
     }
 
     pub fn add(&self, values: impl IntoIterator<Item = SecretValue>) {
-        let mut known = self.known();
+        let mut known = self.known.lock();
         values.into_iter().flat_map(|value| value.patterns()).for_each(|it| known.insert(it));
     }
 
     /// Adds values that an agent may have chosen.
     pub(crate) fn learn(&self, values: impl IntoIterator<Item = SecretValue>) {
         for value in values.into_iter().filter(|it| it.value.len() <= MAX_LEARNT_BYTES) {
-            if self.known().patterns.len() < MAX_PATTERNS {
+            if self.known.lock().patterns.len() < MAX_PATTERNS {
                 self.add([value]);
             }
         }
@@ -148,7 +149,7 @@ impl Secrets {
 
     /// Whether any text has had a secret in it.
     pub fn has_masked(&self) -> bool {
-        self.known().has_masked
+        self.known.lock().has_masked
     }
 
     /// A private key in the text is masked too, and from then on wherever its lines turn up.
@@ -158,7 +159,7 @@ impl Secrets {
 
     /// Enough for any secret to be seen whole, and for a character that was cut in two.
     pub fn margin(&self) -> usize {
-        self.known().longest + 4
+        self.known.lock().longest + 4
     }
 
     pub fn mask_head(&self, text: &str, max_bytes: usize) -> String {
@@ -174,7 +175,7 @@ impl Secrets {
     /// That part of `text`, masking also the secrets that only reach into it. `None` if it has none.
     fn mask_part(&self, text: &str, part: Range<usize>) -> Option<String> {
         self.learn_keys(text);
-        let finder = self.known().finder();
+        let finder = self.known.lock().finder();
         let found = finder.automaton.as_ref()?.find_overlapping_iter(text).filter_map(|found| {
             let label_bytes = *finder.label_bytes.get(found.pattern().as_usize())?;
             let rest = text.get(found.end()..)?;
@@ -188,7 +189,7 @@ impl Secrets {
         });
         let found = merged(found.filter(|it| it.start < part.end && part.start < it.end).collect());
         found.first()?;
-        self.known().has_masked = true;
+        self.known.lock().has_masked = true;
         let (mut masked, mut done) = (String::new(), part.start);
         for secret in &found {
             masked.extend(text.get(done..secret.start));
@@ -196,10 +197,6 @@ impl Secrets {
             done = secret.end;
         }
         Some(masked + text.get(done..part.end).unwrap_or_default())
-    }
-
-    fn known(&self) -> MutexGuard<'_, KnownSecrets> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

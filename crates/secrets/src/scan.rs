@@ -5,7 +5,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::PoisonError;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -24,25 +23,21 @@ impl Secrets {
     /// Learns the secret files at or below `root` as they are now. It blocks.
     pub fn scan(&self, root: &Path) {
         let scan = self.scans.of(root);
-        scan.lock().unwrap_or_else(PoisonError::into_inner).refresh(root, self, true);
+        scan.lock().refresh(root, self, true);
     }
 
     /// Like `scan`, and returns the secret files.
     pub fn scan_for_files(&self, root: &Path) -> Vec<PathBuf> {
         self.scan(root);
         let scan = self.scans.of(root);
-        let scan = scan.lock().unwrap_or_else(PoisonError::into_inner);
+        let scan = scan.lock();
         scan.near.keys().filter(|path| crate::is_secret_file(path)).cloned().collect()
     }
 
     /// Like `scan` the first time. Later it looks only at the root and at the files that it already
     /// knows.
     pub fn scan_quickly(&self, root: &Path) {
-        self.scans
-            .of(root)
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .refresh(root, self, false);
+        self.scans.of(root).lock().refresh(root, self, false);
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use volery_fs::ChangeStamp;
 
 /// The scan of each root folder.
@@ -20,7 +21,7 @@ pub(crate) struct Scan {
 
 impl Scans {
     pub fn of(&self, root: &Path) -> Arc<Mutex<Scan>> {
-        let mut scans = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scans = self.0.lock();
         if let Some(scan) = scans.get(root) {
             return scan.clone();
         }

@@ -8,8 +8,8 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// Past this, the older half is forgotten.
@@ -61,14 +61,14 @@ impl ReadLog {
 
     /// To be called when the results so far go to the model.
     pub fn mark_sent(&self) {
-        let entries = std::mem::take(&mut *self.unsent());
+        let entries = std::mem::take(&mut *self.unsent.lock());
         if !entries.is_empty() {
             let _ = self.append(&entries);
         }
     }
 
     pub(crate) fn note_read(&self, real: &Path, file: &Metadata, lines: Range<usize>) {
-        self.unsent().push(LogLine::Lines { path: name(real), stamp: stamp(file), lines });
+        self.unsent.lock().push(LogLine::Lines { path: name(real), stamp: stamp(file), lines });
     }
 
     /// Carries `seen` over to the version of the file that the agent has just written.
@@ -84,7 +84,7 @@ impl ReadLog {
     }
 
     pub(crate) fn note_mask(&self) {
-        self.unsent().push(LogLine::Mask);
+        self.unsent.lock().push(LogLine::Mask);
     }
 
     pub(crate) fn has_seen_mask(&self) -> bool {
@@ -137,10 +137,6 @@ impl ReadLog {
             lines.push(b'\n');
         }
         file.write_all(&lines)
-    }
-
-    fn unsent(&self) -> MutexGuard<'_, Vec<LogLine>> {
-        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use volery_kb::{EmbedError, Error, IndexStatus, Observer, Progress, SearchResults, SearchWarning};
 use volery_project::Command;
 use volery_project::trust::{self, Work};
@@ -128,7 +129,7 @@ fn meter() -> Observer {
             Progress::Notes { done, total } => ("Read", "notes", done, total),
             Progress::Embeddings { done, total } => ("Embedded", "passages", done, total),
         };
-        let Ok(mut last_shown) = last_shown.lock() else { return };
+        let mut last_shown = last_shown.lock();
         if done == total || last_shown.elapsed() >= interval {
             *last_shown = Instant::now();
             let end = if is_terminal && done < total { '\r' } else { '\n' };

@@ -1,8 +1,8 @@
 //! The program's terminal, as the proxy's tasks share it.
 
 use std::io::{self, Read};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::{Mutex, MutexGuard};
 use pty_process::{OwnedWritePty, Pts};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Winsize};
@@ -55,7 +55,7 @@ impl Terminal {
     }
 
     pub fn screen(&self) -> MutexGuard<'_, Screen> {
-        self.screen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.screen.lock()
     }
 
     pub fn view(&self) -> ScreenView {
@@ -68,7 +68,7 @@ impl Terminal {
     }
 
     pub fn last_output(&self) -> MutexGuard<'_, Instant> {
-        self.last_output.lock().unwrap_or_else(PoisonError::into_inner)
+        self.last_output.lock()
     }
 
     pub fn press(&self, keys: &str) {

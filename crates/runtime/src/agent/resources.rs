@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::{Mutex, MutexGuard};
 use volery_config::{CONFIG_FOLDERS, PROJECT_FILES};
 use volery_core::Project;
 use volery_mcp::{McpPool, ResolvedServer};
@@ -298,8 +299,8 @@ impl Resources {
         }
     }
 
-    pub fn resolver(&self) -> std::sync::MutexGuard<'_, Resolver> {
-        self.resolver.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn resolver(&self) -> MutexGuard<'_, Resolver> {
+        self.resolver.lock()
     }
 
     pub fn sandbox(&self) -> &Result<Sandbox, NotReady> {

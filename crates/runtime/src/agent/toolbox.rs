@@ -1,8 +1,9 @@
 //! The tools that one agent is shown, and what they may reach.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
 use volery_core::{ActivationId, Agent, Project};
@@ -147,7 +148,7 @@ fn tools_of(
 /// A schema is derived only if some agent has the tool, and then only once.
 fn built_in_schema(tool: Tool) -> ToolSchema {
     static SCHEMAS: LazyLock<Mutex<HashMap<Tool, ToolSchema>>> = LazyLock::new(Mutex::default);
-    let mut schemas = SCHEMAS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut schemas = SCHEMAS.lock();
     let derive = || {
         let definition = volery_tools::definition(tool);
         schema(tool.name(), definition.description, &definition.parameters)

@@ -9,13 +9,13 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::helper::HelperName;
 use crate::job::KILL_PATIENCE;
 use crate::os::survive_termination_signals;
-use crate::sync::locked;
 
 pub(crate) const CGROUP_SWEEPER: HelperName = HelperName("cgroup-sweeper");
 
@@ -35,7 +35,7 @@ impl CgroupSweeper {
 
     /// Its process id, once it runs.
     pub fn started(&self) -> io::Result<u32> {
-        let mut socket = locked(&self.socket);
+        let mut socket = self.socket.lock();
         socket.set_read_timeout(Some(Duration::from_secs(3)))?;
         socket.read_exact(&mut [0]).map(|()| self.process.id())
     }
@@ -51,7 +51,7 @@ impl CgroupSweeper {
     }
 
     fn send(&self, sign: char, folder: &Path) -> io::Result<()> {
-        locked(&self.socket).write_all(format!("{sign}{}\n", folder.display()).as_bytes())
+        self.socket.lock().write_all(format!("{sign}{}\n", folder.display()).as_bytes())
     }
 }
 

@@ -6,12 +6,12 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
-use std::sync::Mutex;
+
+use parking_lot::Mutex;
 
 use super::container::{ContainerFilter, THIS_HOST, remove_all};
 use super::engine::Engine;
 use crate::helper::HelperName;
-use crate::sync::locked;
 
 pub(crate) const REAPER: HelperName = HelperName("reaper");
 
@@ -20,7 +20,7 @@ const HOST_VARIABLE: &str = "VOLERY_REAPER_OF";
 /// Starts this process's reaper, unless it has one. Blocks for that long.
 pub(super) fn start(engine: &Engine) -> io::Result<()> {
     static RUNNING: Mutex<Option<Child>> = Mutex::new(None);
-    let mut reaper = locked(&RUNNING);
+    let mut reaper = RUNNING.lock();
     if reaper.as_mut().is_some_and(|it| matches!(it.try_wait(), Ok(None))) {
         return Ok(());
     }

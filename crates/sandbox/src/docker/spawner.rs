@@ -4,9 +4,10 @@
 //! kept for the next command that needs the same mounts and network.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use super::container::{Container, ContainerSetup};
 use super::plan::MountPlan;
@@ -15,11 +16,11 @@ use super::shared_network::{SharedNetwork, SharedNetworks};
 use super::starter::ContainerStarter;
 use super::thread::on_engine_thread;
 use super::{call, job};
+use crate::blocking::blocking;
 use crate::command::SandboxCommand;
 use crate::exit::{ProcessOutput, RunError};
 use crate::isolation::Isolation;
 use crate::sandbox::{Request, Spawner};
-use crate::sync::{blocking, locked};
 
 #[derive(Clone)]
 pub(super) struct Containers {
@@ -45,7 +46,7 @@ impl Spawner for Containers {
         Box::pin(async move {
             let outcome = on_engine_thread(work).await?;
             if let Err(RunError::Unavailable(why)) = &outcome {
-                *locked(&fault) = Some(why.clone());
+                *fault.lock() = Some(why.clone());
             }
             outcome
         })
@@ -56,11 +57,11 @@ impl Spawner for Containers {
     }
 
     fn release(&self) {
-        locked(&self.idle).clear();
+        self.idle.lock().clear();
     }
 
     fn take_fault(&self) -> Option<String> {
-        locked(&self.fault).take()
+        self.fault.lock().take()
     }
 }
 
@@ -96,7 +97,7 @@ impl Containers {
             container.handle.guarded = guarded;
             let (output, container) =
                 call::run(container, &self.settings, &command, &cwd, control).await?;
-            locked(&self.idle).extend(container);
+            self.idle.lock().extend(container);
             return Ok(output);
         }
         Err(RunError::not_started("its folders kept changing while they were mounted. Try again"))
@@ -120,7 +121,7 @@ impl Containers {
         };
         // An idle container on this network with another setup is out of date, and is dropped here.
         let kept: Vec<_> =
-            locked(&self.idle).extract_if(.., |it| it.setup.network == network).collect();
+            self.idle.lock().extract_if(.., |it| it.setup.network == network).collect();
         let kept = kept.into_iter().find(|it| it.setup == setup);
         if let Some(mut container) = kept
             && container.supervisor.ping().await.is_ok()

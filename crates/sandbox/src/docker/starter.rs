@@ -9,8 +9,8 @@ use super::image::Image;
 use super::libraries::Libraries;
 use super::reaper;
 use super::settings::DockerSettings;
+use crate::blocking::blocking_io;
 use crate::exit::RunError;
-use crate::sync::blocking_io;
 
 pub(super) struct ContainerStarter {
     settings: Arc<DockerSettings>,

@@ -16,9 +16,10 @@ use std::convert::Infallible;
 use std::fs::{self};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use volery_fs::make_private;
@@ -33,7 +34,6 @@ use crate::denied::Denied;
 use crate::isolation::Isolation;
 use crate::job::{CANCEL_GRACE, KILL_PATIENCE};
 use crate::layout::{Access, FileView, Layout};
-use crate::sync::locked;
 
 /// From a command's timeout until it has surely ended, with time for a container to start.
 const LATEST_END: Duration = Duration::from_secs(60);
@@ -92,12 +92,12 @@ impl Guard {
 
     /// `listener` is called whenever there is something for [`Self::take_reports`].
     pub fn listen(&self, listener: impl Fn() + Send + 'static) {
-        *locked(&self.0.listener) = Some(Box::new(listener));
+        *self.0.listener.lock() = Some(Box::new(listener));
     }
 
     /// What the user has not yet been told.
     pub fn take_reports(&self) -> Vec<String> {
-        std::mem::take(&mut locked(&self.0.reports))
+        std::mem::take(&mut self.0.reports.lock())
     }
 
     /// Checks the changes of the calls that a killed process left open. Must come before the first
@@ -183,8 +183,8 @@ impl Guard {
     }
 
     pub(crate) fn notify(&self, report: String) {
-        locked(&self.0.reports).push(report);
-        locked(&self.0.listener).iter().for_each(|listener| listener());
+        self.0.reports.lock().push(report);
+        self.0.listener.lock().iter().for_each(|listener| listener());
     }
 }
 
@@ -206,12 +206,12 @@ impl Guarded {
     pub fn check(&self) -> Option<String> {
         let roots: Vec<_> = self.folders.iter().flat_map(fs::canonicalize).collect();
         let watches: Vec<_> = {
-            let all = locked(&GUARDED_FOLDERS);
+            let all = GUARDED_FOLDERS.lock();
             roots.iter().filter_map(|root| all.get(root).cloned()).collect()
         };
         let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
         for watch in watches {
-            if let Some((_, record)) = &mut locked(&watch).record {
+            if let Some((_, record)) = &mut watch.lock().record {
                 outcomes.extend(undo::undo(record, &mut quarantine));
             }
         }
@@ -311,10 +311,10 @@ pub(crate) async fn keep_open(call: Option<&Arc<GuardedCall>>) -> Infallible {
     let Some(call) = call else { return std::future::pending().await };
     loop {
         tokio::time::sleep(RENEWAL).await;
-        let watches = locked(&call.watches).clone().unwrap_or_default();
+        let watches = call.watches.lock().clone().unwrap_or_default();
         tokio::task::spawn_blocking(move || {
             for watch in watches {
-                if let Some((file, record)) = &mut locked(&watch).record {
+                if let Some((file, record)) = &mut watch.lock().record {
                     let _ = extend(file, record, SystemTime::now() + RENEWAL + LATEST_END);
                 }
             }
@@ -347,11 +347,11 @@ impl GuardedCall {
         take: impl FnOnce() -> io::Result<(PathBuf, FolderRecord)>,
     ) -> io::Result<()> {
         let shared = {
-            let mut watches = locked(&GUARDED_FOLDERS);
+            let mut watches = GUARDED_FOLDERS.lock();
             watches.retain(|_, watch| Arc::strong_count(watch) > 1);
             watches.entry(root.into()).or_default().clone()
         };
-        let mut watch = locked(&shared);
+        let mut watch = shared.lock();
         match &mut watch.record {
             Some((file, record)) => extend(file, record, deadline)?,
             None => {
@@ -362,16 +362,16 @@ impl GuardedCall {
             }
         }
         watch.calls += 1;
-        locked(&self.watches).get_or_insert_default().push(shared.clone());
+        self.watches.lock().get_or_insert_default().push(shared.clone());
         Ok(())
     }
 
     /// Undoes the forbidden changes, and returns a report of them. Blocks.
     pub fn close(&self) -> Option<String> {
-        let watches = locked(&self.watches).take()?;
+        let watches = self.watches.lock().take()?;
         let (mut quarantine, mut outcomes) = (self.guard.quarantine(), Vec::new());
         for watch in watches {
-            let mut watch = locked(&watch);
+            let mut watch = watch.lock();
             if let Some((_, record)) = &mut watch.record {
                 // The command may have started late, after waiting for an image.
                 record.deadline = record.deadline.max(SystemTime::now() + LATEST_END);
@@ -394,7 +394,7 @@ impl GuardedCall {
 
 impl Drop for GuardedCall {
     fn drop(&mut self) {
-        if let Some(watches) = locked(&self.watches).take() {
+        if let Some(watches) = self.watches.lock().take() {
             let call = Self { guard: self.guard.clone(), watches: Mutex::new(Some(watches)) };
             std::thread::spawn(move || call.close());
         }

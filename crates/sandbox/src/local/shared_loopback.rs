@@ -1,12 +1,13 @@
 //! The loopback that a sandbox's commands share while one of them runs in the background.
 
 use std::fs::File;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::{fmt, io};
+
+use parking_lot::Mutex;
 
 use crate::proxy_link::ProxyLink;
 use crate::supervisor::HeldNetwork;
-use crate::sync::locked;
 
 /// It lasts as long as a command that uses it.
 pub(super) enum SharedLoopback {
@@ -23,7 +24,7 @@ pub(super) struct LoopbackSlot(Arc<Mutex<(Option<ProxyLink>, Weak<SharedLoopback
 impl LoopbackSlot {
     /// A loopback leads to one proxy, so a command with another link does not get it.
     pub fn current(&self, link: &Option<ProxyLink>) -> Option<Arc<SharedLoopback>> {
-        let (its_link, loopback) = &*locked(&self.0);
+        let (its_link, loopback) = &*self.0.lock();
         loopback.upgrade().filter(|_| its_link == link)
     }
 
@@ -32,7 +33,7 @@ impl LoopbackSlot {
         link: &Option<ProxyLink>,
         make: impl FnOnce() -> io::Result<SharedLoopback>,
     ) -> io::Result<Arc<SharedLoopback>> {
-        let mut slot = locked(&self.0);
+        let mut slot = self.0.lock();
         if let Some(loopback) = slot.1.upgrade().filter(|_| slot.0 == *link) {
             return Ok(loopback);
         }

@@ -5,15 +5,17 @@
 //! are most of a call's cost.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use volery_spec::Network;
 use volery_spec::text::one_line;
 
 use super::shared_loopback::{LoopbackSlot, SharedLoopback};
+use crate::blocking::blocking_io;
 use crate::bounds::Bounds;
 use crate::bubblewrap_setup::BubblewrapSetup;
 use crate::command::SandboxCommand;
@@ -28,7 +30,6 @@ use crate::proxy_link::ProxyLink;
 use crate::sandbox::{Request, Sandbox, Spawner};
 use crate::streams::SpawnOptions;
 use crate::supervisor::{self, HeldNetwork, IdleSupervisor};
-use crate::sync::{blocking_io, locked};
 use crate::{confinement, os};
 
 /// How long past a command's timeout the supervisor may take to answer.
@@ -84,7 +85,7 @@ impl Spawner for SeparateLocal {
     }
 
     fn release(&self) {
-        self.idle.locked().clear();
+        self.idle.0.lock().clear();
     }
 }
 
@@ -94,27 +95,23 @@ struct IdleSandboxes(Arc<Mutex<Vec<(BubblewrapSetup, IdleSupervisor)>>>);
 
 impl IdleSandboxes {
     fn take(&self, setup: &BubblewrapSetup) -> Option<IdleSupervisor> {
-        let mut idle = self.locked();
+        let mut idle = self.0.lock();
         let place = idle.iter().rposition(|(its, _)| its == setup)?;
         Some(idle.remove(place).1)
     }
 
     fn put(&self, setup: BubblewrapSetup, connection: IdleSupervisor) {
-        let mut idle = self.locked();
+        let mut idle = self.0.lock();
         if idle.len() == MOST_IDLE {
             idle.remove(0);
         }
         idle.push((setup, connection));
     }
-
-    fn locked(&self) -> MutexGuard<'_, Vec<(BubblewrapSetup, IdleSupervisor)>> {
-        locked(&self.0)
-    }
 }
 
 impl fmt::Debug for IdleSandboxes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} idle", self.locked().len())
+        write!(f, "{} idle", self.0.lock().len())
     }
 }
 

@@ -1,10 +1,10 @@
 //! Inbound messages. Each is acknowledged to the platform only after it is committed.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use volery_core::{BridgeEvent, Post, PostIntent, Refusal};
 use volery_platforms::{
@@ -122,10 +122,8 @@ impl InboundHandler<'_> {
     }
 
     fn announce_ignored(&self, chat: &str) {
-        if let Ok(mut named) = self.ignored_chats.lock()
-            && named.len() < NAMED_CHATS
-            && named.insert(chat.into())
-        {
+        let mut named = self.ignored_chats.lock();
+        if named.len() < NAMED_CHATS && named.insert(chat.into()) {
             self.bridge.announce(&format!("ignored {chat}, which is not on `allowed_chats`"));
         }
     }

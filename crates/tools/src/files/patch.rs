@@ -5,8 +5,8 @@ use std::fs::Metadata;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use volery_secrets::MASK;
 
 use super::commit::{FileChange, commit};
@@ -45,7 +45,7 @@ impl FilePatch {
     pub(crate) fn apply(&self, context: &ToolContext) -> TextResult {
         context.create_folders()?;
         let resolver = PathResolver::new(context, &context.view())?;
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = ONE_AT_A_TIME.lock();
         let PatchPlan { changes, mut report, .. } = self.plan(&resolver, edit::MAX_FILE_BYTES)?;
 
         let (mut linked, mut seen) = (Vec::new(), Vec::new());

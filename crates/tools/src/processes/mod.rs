@@ -3,8 +3,9 @@
 mod process;
 mod unread;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use volery_proxy::AgentProxy;
 use volery_sandbox::{Child, Sandbox};
 use volery_spec::Spec;
@@ -58,7 +59,7 @@ impl Processes {
 
     /// `None` unless a process is running.
     pub fn surroundings(&self) -> Option<Surroundings> {
-        self.table().surroundings.clone()
+        self.table.lock().surroundings.clone()
     }
 
     pub fn stop(&self, number: u32) {
@@ -66,12 +67,12 @@ impl Processes {
     }
 
     pub fn stop_all(&self) {
-        self.table().all.iter().for_each(|process| process.stop());
+        self.table.lock().all.iter().for_each(|process| process.stop());
     }
 
     /// Waits for those that have been told to stop by now.
     pub fn stopped(&self) -> impl Future<Output = ()> + Send + use<> {
-        let mut stopping = self.table().all.clone();
+        let mut stopping = self.table.lock().all.clone();
         stopping.retain(|process| process.is_stopping());
         async move {
             for process in stopping {
@@ -82,7 +83,7 @@ impl Processes {
 
     /// The error is for the model.
     pub(crate) fn find(&self, number: u32) -> Result<Arc<Process>, String> {
-        let table = self.table();
+        let table = self.table.lock();
         let found = table.all.iter().find(|process| process.number == number).cloned();
         found.ok_or_else(|| match (1..=table.last_number).contains(&number) {
             true => {
@@ -94,7 +95,7 @@ impl Processes {
 
     /// Why no further process may start, for the model.
     pub(crate) fn lack_of_room(&self) -> Option<String> {
-        let table = self.table();
+        let table = self.table.lock();
         (table.running().count() >= MOST_RUNNING).then(|| {
             format!(
                 "You may have {MOST_RUNNING} background processes. Stop one. {}",
@@ -109,7 +110,7 @@ impl Processes {
         child: &mut Child,
         surroundings: Surroundings,
     ) -> Arc<Process> {
-        let mut table = self.table();
+        let mut table = self.table.lock();
         if table.all.len() - table.running().count() >= MOST_ENDED
             && let Some(oldest) = table.all.iter().position(|process| !process.is_running())
         {
@@ -123,7 +124,7 @@ impl Processes {
     }
 
     pub(crate) fn announce(self: &Arc<Self>, number: u32, change: ProcessChange) {
-        let mut table = self.table();
+        let mut table = self.table.lock();
         if table.running().next().is_none() {
             table.surroundings = None;
         }
@@ -131,10 +132,6 @@ impl Processes {
         if let Some(listener) = &self.listener {
             listener(self.clone(), number, change);
         }
-    }
-
-    fn table(&self) -> MutexGuard<'_, ProcessTable> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,6 +1,4 @@
-//! Small helpers for locks and blocking work.
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+//! Blocking work on the way to starting a process.
 
 use crate::exit::RunError;
 
@@ -16,8 +14,4 @@ pub(crate) async fn blocking_io<T: Send + 'static>(
     work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
 ) -> Result<T, RunError> {
     blocking(work).await?.map_err(RunError::not_started)
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
