@@ -17,7 +17,7 @@ pub(crate) enum PaneRequest<P = volery_sandbox::Program> {
     Start { program: P, folder: PathBuf },
     /// Answered by a `PaneEvent` now and at every change.
     Watch,
-    /// Answered by a `Result<(), NotHeard>`.
+    /// Answered by a `Result<(), SendError>`.
     Say(String),
     /// Answered by a `String` of that many lines.
     Screen(usize),

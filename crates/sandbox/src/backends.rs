@@ -18,7 +18,7 @@ static BACKENDS: &[&dyn SandboxBackend] =
 pub fn backend(kind: BackendKind) -> &'static dyn SandboxBackend {
     match kind {
         BackendKind::Local => &local::LocalBackend,
-        BackendKind::Host => &local::UnconfinedBackend,
+        BackendKind::Unconfined => &local::UnconfinedBackend,
         BackendKind::DockerChat => &docker::DockerBackend,
     }
 }

@@ -54,16 +54,16 @@ pub(crate) fn real_mounts(layout: &Layout) -> Mounts {
 /// Repeats each aliased path under its second name, with all that is mounted inside it. Then puts each
 /// substitute in its file's place, under every name.
 pub(crate) fn add_aliases(mounts: &mut Mounts, real: &Mounts, layout: &Layout) {
-    let at_host_paths: Vec<_> = mounts.keys().cloned().collect();
+    let at_machine_paths: Vec<_> = mounts.keys().cloned().collect();
     let mut aliases: Vec<_> = layout.aliases.iter().collect();
     aliases.sort_by_key(|alias| &alias.name);
     for alias in aliases {
         // Real paths come first, and a mount point must not be made in a folder of the user's.
-        let covers_a_real_path = at_host_paths.iter().any(|path| path.starts_with(&alias.name));
+        let covers_a_real_path = at_machine_paths.iter().any(|path| path.starts_with(&alias.name));
         let has_no_place = alias.name.ancestors().find_map(|folder| {
             let around = mounts.get(folder)?;
-            let on_host = around.source.join(alias.name.strip_prefix(folder).ok()?);
-            Some(!on_host.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink()))
+            let on_machine = around.source.join(alias.name.strip_prefix(folder).ok()?);
+            Some(!on_machine.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink()))
         });
         if covers_a_real_path || has_no_place == Some(true) {
             continue;

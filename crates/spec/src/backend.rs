@@ -58,7 +58,8 @@ pub enum BackendKind {
     #[default]
     Local,
     DockerChat,
-    Host,
+    #[serde(rename = "host")]
+    Unconfined,
 }
 
 impl BackendKind {
@@ -66,7 +67,7 @@ impl BackendKind {
     pub fn confines(self) -> bool {
         match self {
             Self::Local | Self::DockerChat => true,
-            Self::Host => false,
+            Self::Unconfined => false,
         }
     }
 
@@ -74,7 +75,7 @@ impl BackendKind {
     pub fn takes_container_settings(self) -> bool {
         match self {
             Self::DockerChat => true,
-            Self::Local | Self::Host => false,
+            Self::Local | Self::Unconfined => false,
         }
     }
 }

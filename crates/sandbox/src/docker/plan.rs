@@ -41,7 +41,7 @@ impl MountPlan {
             )));
         }
         let real = real_mounts(&layout);
-        let mut mounts = host_paths(&real, &layout, &command.cwd);
+        let mut mounts = machine_paths(&real, &layout, &command.cwd);
         add_aliases(&mut mounts, &real, &layout);
         check_targets(command, &mounts)?;
         add_temp(&mut mounts, &layout).map_err(RunError::not_started)?;
@@ -141,7 +141,7 @@ fn start_folder(
 /// A folder is also mounted at its path on this machine, so that Git worktrees and absolute
 /// symlinks work. That mount is left out for an aliased folder if it would cover the image's own
 /// folders or another alias, unless the command asks to start there, as a coding CLI does.
-fn host_paths(real: &Mounts, layout: &Layout, cwd: &Path) -> Mounts {
+fn machine_paths(real: &Mounts, layout: &Layout, cwd: &Path) -> Mounts {
     let system = SYSTEM_FOLDERS.iter().chain(&["/proc", "/sys", "/dev"]).map(Path::new);
     let taken = system.chain(layout.aliases.iter().map(|alias| &*alias.name));
     let makes_way = |path: &Path| {
@@ -160,10 +160,10 @@ fn host_paths(real: &Mounts, layout: &Layout, cwd: &Path) -> Mounts {
 /// The engine would make a missing mount point as root, in a folder of the user's.
 fn check_targets(command: &SandboxCommand, mounts: &Mounts) -> Result<(), RunError> {
     for target in command.view.visible.iter().filter_map(|visible| visible.alias.as_ref()) {
-        let on_host = target.ancestors().find_map(|folder| {
+        let on_machine = target.ancestors().find_map(|folder| {
             Some(mounts.get(folder)?.source.join(target.strip_prefix(folder).ok()?))
         });
-        if let Some(place) = on_host.filter(|it| !mounts.contains_key(target) && !it.exists()) {
+        if let Some(place) = on_machine.filter(|it| !mounts.contains_key(target) && !it.exists()) {
             return Err(RunError::Unavailable(format!(
                 "the mount target {} lies in another mount. Create {}, or choose another target",
                 target.display(),

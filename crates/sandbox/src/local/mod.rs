@@ -63,7 +63,7 @@ pub(crate) struct UnconfinedBackend;
 
 impl SandboxBackend for UnconfinedBackend {
     fn kind(&self) -> BackendKind {
-        BackendKind::Host
+        BackendKind::Unconfined
     }
 
     fn open(&self, _: &Backend, _: Owner) -> Result<Sandbox, Unavailable> {

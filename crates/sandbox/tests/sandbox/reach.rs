@@ -35,7 +35,7 @@ fn python(code: &str) -> String {
 fn the_back_end_follows_the_configuration(scene: &Scene) {
     let chosen = |kind| choose(&Backend { kind, ..Backend::default() }).map(|it| it.isolation());
     assert_eq!(chosen(BackendKind::Local).unwrap(), Isolation::Bubblewrap);
-    assert_eq!(chosen(BackendKind::Host).unwrap(), Isolation::None);
+    assert_eq!(chosen(BackendKind::Unconfined).unwrap(), Isolation::None);
     assert_eq!(chosen(BackendKind::DockerChat).unwrap(), Isolation::Docker);
 
     std::os::unix::fs::symlink("/bin/false", scene.workspace.join("bwrap")).unwrap();

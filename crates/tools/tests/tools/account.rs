@@ -86,7 +86,7 @@ pub fn succeed(command: &mut Command) -> String {
 
 pub fn backend(sandbox: &str) -> Backend {
     match sandbox {
-        "none" => Backend { kind: BackendKind::Host, ..Backend::default() },
+        "none" => Backend { kind: BackendKind::Unconfined, ..Backend::default() },
         name => serde_json::from_value(json!({"sandbox": name})).unwrap(),
     }
 }
