@@ -44,7 +44,7 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
     let mut assembled = Map::default();
     let mut misspelled = Vec::new();
     for (name, entry) in &written.entries {
-        if &**name == EXTENDS && takes_profiles(shape, &entry.value) {
+        if &**name == EXTENDS && !importer.is_verbatim && takes_profiles(shape, &entry.value) {
             assembled = profiles(&entry.value, shape, importer);
             continue;
         }
@@ -52,7 +52,7 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
             Shape::Section(section) => match section.keys.get(&**name) {
                 Some(key) => key.as_str().into(),
                 None => {
-                    let meant = unknown_key(name, entry, section, importer.report);
+                    let meant = unknown_key(name, entry, section, importer);
                     misspelled.extend(meant.map(|key| (key, entry)));
                     continue;
                 }
@@ -103,14 +103,16 @@ fn unknown_key<'a>(
     name: &str,
     entry: &MapEntry,
     section: &'a Section,
-    report: &mut Reporter,
+    importer: &mut Importer,
 ) -> Option<&'a str> {
+    let extends = (!importer.is_verbatim).then_some(EXTENDS);
+    let report = &mut *importer.report;
     let message = format!("unknown key {}", quote(name));
     if report.is_full() {
         report.error(entry.key, message);
         return None;
     }
-    let mut known: Vec<&str> = section.keys.values().map(String::as_str).chain([EXTENDS]).collect();
+    let mut known: Vec<&str> = section.keys.values().map(String::as_str).chain(extends).collect();
     known.dedup();
     let wrong = head(name, 200).to_snake_case();
     let meant = nearest(&wrong, known.iter().copied());

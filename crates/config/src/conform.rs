@@ -20,8 +20,20 @@ pub fn conform(
     env: Env,
     report: &mut Reporter,
 ) -> Option<Setting> {
-    let field = Field { name, parent: "", key: None, in_script: false, in_server: false };
+    let field = Field { name, parent: "", key: None, is_verbatim: false, in_server: false };
     Conformer { env, report, classifier: SecretClassifier::default() }.value(node, shape, field)
+}
+
+/// Like `conform`, but placeholders are ordinary text.
+pub fn conform_verbatim(
+    node: &Node,
+    shape: &Shape,
+    name: &str,
+    report: &mut Reporter,
+) -> Option<Setting> {
+    let field = Field { name, parent: "", key: None, is_verbatim: true, in_server: false };
+    Conformer { env: &|_| None, report, classifier: SecretClassifier::default() }
+        .value(node, shape, field)
 }
 
 struct Conformer<'a> {
@@ -36,7 +48,8 @@ struct Field<'a> {
     name: &'a str,
     parent: &'a str,
     key: Option<Location>,
-    in_script: bool,
+    /// Placeholders in the value are ordinary text.
+    is_verbatim: bool,
     /// The value is within an MCP server or an adapter, which get their credentials through
     /// variables.
     in_server: bool,
@@ -52,7 +65,7 @@ impl Conformer<'_> {
             (NodeKind::Scalar(_), _) if node.is_null() => return None,
             (NodeKind::Scalar(scalar), _) => self.scalar(scalar, node.location, shape, field)?,
             (_, Shape::Script(inner)) => {
-                return self.value(node, inner, Field { in_script: true, ..field });
+                return self.value(node, inner, Field { is_verbatim: true, ..field });
             }
             (NodeKind::List(items), Shape::List(_) | Shape::Any) => {
                 self.list(items, node.location, shape.item(), field)
@@ -89,7 +102,7 @@ impl Conformer<'_> {
         let field = Field { key: None, ..field };
         let mut items = Vec::new();
         for node in nodes {
-            if is_blank(node) && !matches!(item, Shape::Any) {
+            if node.is_blank() && !matches!(item, Shape::Any) {
                 // Most likely `- #name`, which would otherwise vanish as a comment.
                 self.report
                     .error(node.location, "this list item is empty")
@@ -114,7 +127,7 @@ impl Conformer<'_> {
             let setting = match (shape, shape.child(name)) {
                 // An id with nothing under it still declares an agent, or a tier.
                 (Shape::Map(_), child @ (Shape::Section(_) | Shape::Map(_)))
-                    if is_blank(&entry.value) =>
+                    if entry.value.is_blank() =>
                 {
                     Some(self.map(&Map::default(), entry.key, child, inner))
                 }
@@ -146,7 +159,7 @@ impl Conformer<'_> {
         shape: &Shape,
         field: Field,
     ) -> Option<Setting> {
-        let is_verbatim = field.in_script
+        let is_verbatim = field.is_verbatim
             || matches!(shape, Shape::Command)
             || matches!(scalar.style, Style::Imported(_));
         let named = placeholders(if is_verbatim { "" } else { &scalar.text });
@@ -195,10 +208,6 @@ impl Conformer<'_> {
 
 fn expected(shape: &Shape, field: Field, found: &str) -> String {
     format!("{}: expected {}, found {found}", quote(field.name), shape.expected())
-}
-
-fn is_blank(node: &Node) -> bool {
-    node.is_null() && node.as_scalar().is_some_and(|scalar| scalar.text.is_empty())
 }
 
 fn choices(shape: &Shape) -> Option<&[String]> {

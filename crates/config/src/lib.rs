@@ -12,8 +12,11 @@
 //!
 //! No step stops at a problem. What is wrong is marked as broken, so that later steps neither trust
 //! it nor complain about it again. The steps learn the keys from `Spec`'s schema (`shape`).
+//!
+//! A backlog file takes the first three steps too, with keys of its own (`backlog`).
 
 mod assemble;
+pub mod backlog;
 mod checks;
 mod conform;
 mod defaults;

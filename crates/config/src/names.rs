@@ -10,10 +10,16 @@ const MAX_NAME_BYTES: usize = 128;
 
 /// Checks that `name` is one safe path component. The error says why not, without repeating it.
 pub fn valid_name(name: &str) -> Result<(), String> {
+    if name.len() > MAX_NAME_BYTES {
+        return Err(format!("a name is at most {MAX_NAME_BYTES} bytes long"));
+    }
+    valid_spelling(name)
+}
+
+/// The rules for a name, other than its length.
+pub(crate) fn valid_spelling(name: &str) -> Result<(), String> {
     let reason = if name.is_empty() {
         "a name cannot be empty".into()
-    } else if name.len() > MAX_NAME_BYTES {
-        format!("a name is at most {MAX_NAME_BYTES} bytes long")
     } else if !name.chars().all(is_name_char) {
         "a name has only letters, digits, `.`, `_` and `-`".into()
     } else if name.starts_with(['.', '-']) {

@@ -186,6 +186,16 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// All that is written here and is not broken.
+    pub fn to_json(self) -> Option<Value> {
+        self.here?.to_json(Value::Null)
+    }
+
+    /// The positions of a list's items.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        (0..).map(move |index| self.item(index)).take_while(|item| item.here.is_some())
+    }
+
     pub fn text(self) -> Option<&'a str> {
         self.value()?.as_str()
     }

@@ -95,6 +95,14 @@ impl Shape {
         ))
     }
 
+    /// Gives a section the name by which `Shorthand` knows it.
+    pub fn named(mut self, name: &str) -> Self {
+        if let Self::Section(section) = &mut self {
+            section.name = name.into();
+        }
+        self
+    }
+
     pub fn with_alias(mut self, alias: &str, key: &str) -> Self {
         if let Self::Section(section) = &mut self {
             section.keys.insert(alias.into(), key.into());

@@ -24,6 +24,10 @@ impl Shorthand {
             ("Hooks", _)
             | ("WorktreeSettings" | "Backend", "setup")
             | ("Spec" | "Strategy", "checks") => Some(Self::Item),
+            ("Backlog", "checks")
+            | ("TaskOptions", "after" | "agent" | "model" | "constraints" | "inputs" | "checks") => {
+                Some(Self::Item)
+            }
             ("AgentSpec", "tags") => Some(Self::Commas),
             ("Spec", "multiplexer") => Some(Self::Field("backend")),
             _ => None,

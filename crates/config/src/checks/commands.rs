@@ -37,7 +37,7 @@ impl Checker<'_> {
         self.report.notice(*at, message).help(safe_form(command, name));
     }
 
-    fn command(&mut self, command: &str, at: Cursor) {
+    pub(super) fn command(&mut self, command: &str, at: Cursor) {
         if command.trim().is_empty() {
             self.report.error(at, "this command is empty");
         } else if command.contains('\0') {

@@ -40,6 +40,15 @@ pub fn run(spec: &Spec, top: Cursor, env: Env, report: &mut Reporter) {
     checker.commands();
 }
 
+/// Checks the engines, the role and the commands that one section of a backlog names.
+pub fn backlog_section(spec: &Spec, at: Cursor, report: &mut Reporter) {
+    let mut checker = Checker { spec, top: Cursor::top(None), report };
+    let texts = |key| at.get(key).items().filter_map(|at| Some((at.text()?, at)));
+    texts("agent").for_each(|(kind, at)| checker.kind_reference(&kind.into(), at));
+    texts("checks").for_each(|(command, at)| checker.command(command, at));
+    checker.role_reference(at.get("role").text().map(AgentId::from).as_ref(), at.get("role"));
+}
+
 type AgentEntry<'a> = (&'a AgentId, &'a AgentSpec, Cursor<'a>);
 
 /// Every agent and profile, with where it is written.

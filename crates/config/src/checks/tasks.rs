@@ -79,7 +79,7 @@ impl Checker<'_> {
         }
     }
 
-    fn role_reference(&mut self, role: Option<&AgentId>, at: Cursor) {
+    pub(super) fn role_reference(&mut self, role: Option<&AgentId>, at: Cursor) {
         let Some(id) = role.map(AgentId::as_str) else { return };
         let is_hidden = |section: &&str| self.top.get(section).get(id).is_doubtful();
         if id != AUTO_ROLE

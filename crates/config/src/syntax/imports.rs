@@ -24,6 +24,8 @@ pub fn import_target(text: &str) -> Option<&str> {
 pub struct Importer<'a> {
     pub report: &'a mut Reporter,
     pub env: Env<'a>,
+    /// The file stands alone: `@import(PATH)` is ordinary text, and `extends` is no key.
+    pub is_verbatim: bool,
     done: HashMap<PathBuf, Node>,
     /// The files being imported, outermost first.
     open: Vec<PathBuf>,
@@ -31,7 +33,12 @@ pub struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     pub fn new(report: &'a mut Reporter, env: Env<'a>) -> Self {
-        Self { report, env, done: HashMap::new(), open: Vec::new() }
+        Self { report, env, is_verbatim: false, done: HashMap::new(), open: Vec::new() }
+    }
+
+    /// For a file that nobody has trusted, which must reach neither other files nor the environment.
+    pub fn verbatim(report: &'a mut Reporter) -> Self {
+        Self { is_verbatim: true, ..Self::new(report, &|_| None) }
     }
 
     /// A file that nothing imports. It holds settings, whatever its extension.
@@ -75,7 +82,9 @@ impl<'a> Importer<'a> {
             return Err((node.location, SizeError::Nesting));
         }
         let resolved = match &node.kind {
-            NodeKind::Scalar(Scalar { text, style: style @ (Style::Plain | Style::Quoted) }) => {
+            NodeKind::Scalar(Scalar { text, style: style @ (Style::Plain | Style::Quoted) })
+                if !self.is_verbatim =>
+            {
                 match import_target(text) {
                     Some(target) => self.import(target, node.location, depth),
                     None if *style == Style::Plain && text.starts_with(IMPORT_PREFIX) => {

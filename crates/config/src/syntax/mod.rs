@@ -12,4 +12,4 @@ pub use frontmatter::{Frontmatter, tidy};
 pub use imports::{Importer, import_target};
 pub use parse::parse;
 pub use texts::scalar_texts;
-pub use tree::{Map, MapEntry, Node, NodeKind, Scalar, Style};
+pub use tree::{MAX_TEXT_BYTES, Map, MapEntry, Node, NodeKind, Scalar, Style};

@@ -10,7 +10,7 @@ use crate::report::{FileId, Location};
 /// Below the 128 levels that `serde_json` reads back from a journal.
 pub const MAX_NESTING: usize = 100;
 pub const MAX_VALUES: usize = 1_000_000;
-const MAX_TEXT_BYTES: usize = 64 << 20;
+pub const MAX_TEXT_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -118,6 +118,27 @@ impl Node {
             NodeKind::Scalar(scalar) => Some(scalar),
             _ => None,
         }
+    }
+
+    /// The entries of a map. Any other node has none.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &MapEntry)> {
+        self.as_map().into_iter().flat_map(|map| &map.entries).map(|(key, entry)| (&**key, entry))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        Some(&self.as_map()?.entries.get(key)?.value)
+    }
+
+    pub fn as_map(&self) -> Option<&Map> {
+        match &self.kind {
+            NodeKind::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    /// Nothing at all.
+    pub fn is_blank(&self) -> bool {
+        self.is_null() && self.as_scalar().is_some_and(|scalar| scalar.text.is_empty())
     }
 
     /// Nothing at all, `~` or `null`.

@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod backend;
+mod backlog;
+mod checklist;
 mod checks;
 mod coders;
 mod defaults;
