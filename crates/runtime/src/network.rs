@@ -8,6 +8,7 @@ use volery_project::resolver::Resolver;
 use volery_project::{NotReady, ProjectDir};
 use volery_proxy::{AgentProxy, Asker, ListedSite, NetworkRules, ProjectProxy, SiteGate, Unlisted};
 use volery_spec::{AgentId, Network, NetworkSetting, SiteAccess, SiteEntry, Spec};
+use volery_tools::Secrets;
 
 use crate::sink::Sink;
 
@@ -52,12 +53,16 @@ impl Proxies {
         self.with_gate(rules, self.gate(agent, remembers))
     }
 
-    fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<AgentGate> {
+    pub fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<dyn SiteGate> {
         Arc::new(AgentGate { agent: agent.clone(), remembers, messages: self.messages.clone() })
     }
 }
 
-pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules, NotReady> {
+pub(crate) fn rules(
+    spec: &Spec,
+    resolver: &mut Resolver,
+    secrets: Arc<Secrets>,
+) -> Result<NetworkRules, NotReady> {
     let mut listed = |(access, entry): (SiteAccess, &SiteEntry)| {
         let host = entry.host().clone();
         let failed = |why: NotReady| {
@@ -76,6 +81,7 @@ pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules
             NetworkSetting::Switch(Network::On) => Unlisted::Open,
             NetworkSetting::Lists(_) => Unlisted::Gated,
         },
+        secrets,
     })
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use url::Url;
-use volery_proxy::{AgentProxy, Destination, NetworkRules};
+use volery_proxy::{AgentProxy, Destination, NetworkRules, SiteGate};
 use volery_sandbox::{
     Denied, FileView, Guard, Guarded, Layout, Sandbox, SandboxBackend, SandboxCommand, Temp,
     Visible,
@@ -55,6 +55,8 @@ pub struct ToolContext {
     pub network: Network,
     /// The web tools keep to these too.
     pub network_rules: Arc<NetworkRules>,
+    /// Tells the web tools of the sites that the project remembers.
+    pub site_gate: Option<Arc<dyn SiteGate>>,
     /// The way out for its commands, if `network` is off and they have one.
     pub proxy: Option<Arc<AgentProxy>>,
     /// Non-public hosts that the web tools may reach, as `host` or `host:port`.
