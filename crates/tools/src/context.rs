@@ -76,14 +76,16 @@ impl ToolContext {
         let prepare = |context: &Self| {
             context.create_folders()?;
             let link = context.proxy.as_deref().map(AgentProxy::link).transpose();
-            Ok((context.view(), link.map_err(|error| format!("the proxy did not start: {error}"))?))
+            let link = link.map_err(|error| format!("the proxy did not start: {error}"))?;
+            Ok((context.view(), link, context.secret_files()))
         };
-        let (view, proxy) = self.off_thread(prepare).await?;
+        let (view, proxy, secret_files) = self.off_thread(prepare).await?;
         // `home` and `temp` are not guarded: test suites make repositories with hooks there, and no
         // person runs Git in them.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let top = self.git.top_above(&self.workspace).unwrap_or(&self.workspace);
         let folders = mounts.chain([top, &self.own_artifacts]).cloned().collect();
+
         let command = SandboxCommand {
             script: String::new(),
             cwd: self.start().into(),
@@ -91,7 +93,7 @@ impl ToolContext {
             env: self.env.clone(),
             view,
             denied: Denied::of(&self.spec.permissions, &self.workspace),
-            guarded: Some(Guarded { guard: self.guard.clone(), folders }),
+            guarded: Some(Guarded { guard: self.guard.clone(), folders, secret_files }),
             network: self.network,
             proxy,
         };
@@ -99,7 +101,9 @@ impl ToolContext {
         let command = granted.map_err(|error| format!("Git could not be set up: {error}"))?;
         // Git's settings have a substitute if they hold credentials. Landlock shows the original.
         let settings = command.view.substitutes.iter().filter(|it| it.path.ends_with("config"));
-        settings.for_each(|it| self.secrets.learn_file(&it.path));
+        for setting in settings {
+            self.secrets.learn_file(&setting.path);
+        }
         Ok(command)
     }
 
