@@ -68,7 +68,7 @@ pub(crate) fn rules(
         let failed = |why: NotReady| {
             why.about(format_args!("the headers of {} in `backend.network`", host.0))
         };
-        let pairs = resolver.expand(entry.headers()).map_err(failed)?;
+        let pairs = resolver.site_headers(entry)?;
         let headers = volery_http::with_headers(Default::default(), &pairs);
         Ok(ListedSite { headers: headers.map_err(|why| failed(NotReady::new(why)))?, host, access })
     };

@@ -108,7 +108,7 @@ impl Resources {
                 (key.clone(), AgentResources::new(&spec, key, entry, &mut resolver))
             })
             .collect();
-        let http_headers = resolver.expand(spec.tools.http.iter().flat_map(|http| &http.headers));
+        let http_headers = resolver.http_tool_headers(&spec);
         // A key that has been replaced may still work, and the secret files are the same.
         let secrets = previous.map(|previous| previous.secrets.clone()).unwrap_or_default();
         let network_rules = network::rules(&spec, &mut resolver, secrets.clone()).map(Arc::new);
@@ -206,8 +206,7 @@ impl Resources {
             guard: previous.map_or_else(|| Guard::new(dir.path().into()), |it| it.guard.clone()),
             processes: previous.map(|it| it.processes.clone()).unwrap_or_default(),
             owner,
-            http_headers: http_headers
-                .map_err(|error| error.about("the headers of the HTTP tools")),
+            http_headers,
             network_rules,
             proxies,
             by_agent,

@@ -165,6 +165,24 @@ fn headers_are_added_outside_the_sandbox_and_only_over_tls() {
 }
 
 #[test]
+fn a_header_whose_variable_is_not_set_is_a_missing_key() {
+    let listed = |name: &str| {
+        let keyed = format!("{{host: {FIRST}, headers: {{{name}: 'Bearer ${{CI_TOKEN}}'}}}}");
+        format!("{SOLO}\nbackend: {{network: {{allow: [{keyed}]}}}}")
+    };
+    let project = Project::new(&listed("Authorization"));
+    project.exits(0, &["check"]);
+    let missing = "in `backend.network`: the environment variable CI_TOKEN is not set";
+    has(&project.exits(1, &["doctor"]).stdout, missing);
+    has(&project.exits(1, &["task", "submit", "Fetch.", "--role", "solo"]).stderr, missing);
+    assert_eq!(project.json(&["task", "list"]), [Value::Null; 0]);
+    has(&project.exits(1, &["run"]).stderr, missing);
+
+    project.configure(&listed("'Two words'"));
+    has(&project.exits(2, &["check"]).stderr, "invalid header name");
+}
+
+#[test]
 fn a_server_on_this_machine_is_reached_only_if_it_is_listed_with_its_port() {
     let (listed, other) = (WebServer::start(echo), WebServer::start(echo));
     let lists = format!("{{network: {{download: ['{}'], allow: ['*']}}}}", listed.host());
