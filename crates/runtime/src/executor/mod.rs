@@ -31,6 +31,7 @@ use volery_project::{Error, NotReady};
 use volery_spec::AgentId;
 
 pub(crate) use self::finished::Finished;
+pub(crate) use self::preparation::WorktreePlan;
 use self::sandbox_cleanup::SandboxCleanup;
 use self::sites::SiteQuestions;
 use crate::agent::{AgentSession, AgentSessions, Resources};

@@ -17,7 +17,7 @@ pub(super) const RESOLVE: &str =
     "In a team, a new worker gets the work so far with Git's conflict markers, and can resolve it";
 
 /// A worktree that is yet to be made or found.
-pub(super) struct WorktreePlan {
+pub(crate) struct WorktreePlan {
     cwd: PathBuf,
     plan: CreateOptions,
     setup: Option<Setup>,

@@ -416,6 +416,24 @@ fn with_the_network_off_only_the_setup_downloads() {
 }
 
 #[test]
+fn a_fork_runs_the_setup_in_its_worktrees_and_with_nothing_of_an_agents() {
+    let web = WebServer::start(echo);
+    let setup = format!("curl -sS https://{FIRST}/dep$(cat ~/note $TMPDIR/note) > dep");
+    let Some(project) = with_setup("network: off", &setup, &web) else { return };
+    project.results(&["echo mine | tee work ~/note $TMPDIR/note"]);
+    project.exits(0, &["fork", "copy"]);
+    assert_eq!(web.lines(), ["GET /dep"; 2]);
+
+    let run = project.spawn(&["run", "-p", "copy", "-m", "Again."]);
+    project.server.next().calls([shell("cat dep work ~/note")]);
+    let request = project.server.next();
+    assert_eq!(request.last(), "served GET /dep\nmine\nmine\n[exit code 0]");
+    request.say("Done.");
+    run.exits(0);
+    lacks(&project.exits(0, &["task", "diff", "-p", "copy", "solo"]).stdout, "dep");
+}
+
+#[test]
 fn a_setup_that_fails_stops_a_worktree_before_any_spend_but_not_a_private_workspace() {
     let web = WebServer::start(echo);
     let Some(project) = with_setup("", "echo once >> log; echo No luck; false", &web) else {
