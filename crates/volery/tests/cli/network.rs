@@ -285,6 +285,27 @@ fn a_run_with_nobody_there_leaves_the_question_open_and_goes_on_after_the_answer
 }
 
 #[test]
+fn the_certificates_are_written_again_only_if_they_have_changed_or_are_damaged() {
+    let web = WebServer::start(echo);
+    let Some(project) = solo(&format!("{{network: {{download: [{FIRST}]}}}}"), &web) else {
+        return;
+    };
+    let stamp = || {
+        let command = format!("curl -sS https://{FIRST}/a && stat -c '%i %y' $SSL_CERT_FILE");
+        let result = project.results(&[&command]).remove(0);
+        has(&result, "served GET /a");
+        result
+    };
+    let first = stamp();
+    assert_eq!(stamp(), first);
+    project.write("../authority.pem", &web.authority.repeat(2));
+    let second = stamp();
+    assert_ne!(second, first);
+    std::fs::write(project.state("proxy/authority.pem"), "").unwrap();
+    assert_ne!(stamp(), second);
+}
+
+#[test]
 fn downloads_are_cached_for_the_project_and_only_for_the_same_request() {
     let web = WebServer::start(|request| match &*request.path {
         "/fixed" => WebReply::ok(format!("for {}\n", request.headers["accept"]))
