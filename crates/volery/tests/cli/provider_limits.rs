@@ -152,3 +152,19 @@ fn an_account_with_no_credit_is_not_waited_for() {
     turn_away(project.server.next_of(Codex), "", error);
     has(project.outcome(1, &task)["summary"].as_str().unwrap(), "Quota exceeded");
 }
+
+#[test]
+fn codex_outlasts_a_server_error_once_its_own_retries_are_used_up() {
+    for status in [500, 502] {
+        let Some(project) = Project::with_clis("") else { return };
+        let file = project.scratch.path().join("home/.codex/config.toml");
+        let settings = std::fs::read_to_string(&file).unwrap();
+        std::fs::write(file, settings + "request_max_retries = 0\nstream_max_retries = 0\n")
+            .unwrap();
+        let task = project.hand_over("Ring the birds.", &["--agent", Codex.kind()]);
+        project.server.next_of(Codex).0.status(status, "", "Something broke.");
+        project.await_event("waits until");
+        project.server.next_about(Codex, "Ring the birds.").complete("Done.", &project.server);
+        project.outcome(0, &task);
+    }
+}
