@@ -77,4 +77,12 @@ pub enum Effect {
         task: TaskId,
         settlement: u32,
     },
+    /// Takes the next step of the merge queue's batch: a trial merge, or the move of its target.
+    Merge {
+        step: u64,
+    },
+    /// Removes a task's worktree and branch, unless they hold work that is nowhere else.
+    RemoveWorktree {
+        agent: AgentId,
+    },
 }

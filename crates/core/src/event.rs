@@ -5,10 +5,10 @@ use volery_spec::{AgentId, Position, SiteAccess, TaskId, TeamId, ToolName};
 
 use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
-    Cancellation, Checks, ContentId, Finish, Limit, Message, MessageId, ModelJob, OutboxEntry,
-    PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd, Recovery, RequestId,
-    Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer, Timestamp,
-    Usage, Verdict,
+    Cancellation, Checks, ContentId, Finish, Limit, MergeTarget, Message, MessageId, ModelJob,
+    OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd, Recovery,
+    RequestId, Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer,
+    Timestamp, Usage, Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -176,6 +176,28 @@ pub enum EventKind {
     #[serde(rename = "worktree.merged")]
     WorktreeMerged { into: String },
 
+    #[serde(rename = "merge.queued")]
+    MergeQueued { team: Option<TeamId>, target: MergeTarget },
+    /// The checks have run on `commit`, which is the target with the work of `owners` merged in.
+    #[serde(rename = "merge.checked")]
+    MergeChecked {
+        team: Option<TeamId>,
+        target: MergeTarget,
+        commit: String,
+        owners: Vec<AgentId>,
+        checks: Checks,
+    },
+    /// The work goes back to its agent.
+    #[serde(rename = "merge.returned")]
+    MergeReturned { team: Option<TeamId>, why: Body },
+    #[serde(rename = "merge.refused")]
+    MergeRefused { team: Option<TeamId>, why: Body },
+    /// With no `commit`, the target had all of the work already.
+    #[serde(rename = "merge.landed")]
+    MergeLanded { team: Option<TeamId>, target: MergeTarget, commit: Option<String> },
+    #[serde(rename = "backlog.halted")]
+    BacklogHalted { team: TeamId, why: Body },
+
     #[serde(rename = "task.submitted")]
     TaskSubmitted { task: TaskId, team: Option<TeamId>, objective: ContentId },
     /// Its process has been spawned, or its first request is about to be made.
@@ -195,6 +217,10 @@ pub enum EventKind {
     /// A task has ended, or is blocked.
     #[serde(rename = "task.ended")]
     TaskEnded { task: TaskId, team: Option<TeamId>, status: TaskStatus, result: Option<Body> },
+    #[serde(rename = "task.reopened")]
+    TaskReopened { task: TaskId, team: Option<TeamId> },
+    #[serde(rename = "task.taken_over")]
+    TaskTakenOver { task: TaskId, team: Option<TeamId>, engine: String },
     #[serde(rename = "task.forgotten")]
     TaskForgotten { task: TaskId },
     #[serde(rename = "team.created")]
@@ -284,8 +310,16 @@ impl EventKind {
             | Self::TaskReported { team, .. }
             | Self::TaskSteered { team, .. }
             | Self::TaskChecked { team, .. }
+            | Self::TaskReopened { team, .. }
+            | Self::TaskTakenOver { team, .. }
+            | Self::MergeQueued { team, .. }
+            | Self::MergeChecked { team, .. }
+            | Self::MergeReturned { team, .. }
+            | Self::MergeRefused { team, .. }
+            | Self::MergeLanded { team, .. }
             | Self::TaskEnded { team, .. } => team.as_ref(),
             Self::TeamCreated { team }
+            | Self::BacklogHalted { team, .. }
             | Self::TeamStarted { team }
             | Self::TeamNoted { team, .. }
             | Self::TeamCompleted { team } => Some(team),

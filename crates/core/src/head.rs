@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, SiteAccess};
 
 use crate::{
-    ActivationId, ApprovalId, BackgroundProcess, Charge, CoderCall, ContentId, Limit, MessageId,
-    PlanId, PlatformState, Rates, RefusedRequests, Route, ScheduleId, SignalId, TimerId, Timestamp,
-    UnattendedRun, Usage, Worktree,
+    ActivationId, ApprovalId, BackgroundProcess, Charge, CoderCall, ContentId, Limit, MergeQueue,
+    MessageId, PlanId, PlatformState, Rates, RefusedRequests, Route, ScheduleId, SignalId, TimerId,
+    Timestamp, UnattendedRun, Usage, Worktree,
 };
 
 /// What belongs to the project as a whole.
@@ -89,6 +89,8 @@ pub struct Head {
     pub sites: BTreeMap<String, SiteAccess>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub processes: Vec<BackgroundProcess>,
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub queue: MergeQueue,
     /// The project is a fork, and no person has asked it to work yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_dormant: bool,

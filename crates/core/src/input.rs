@@ -7,9 +7,9 @@ use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
 
 use crate::{
     ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
-    CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations, PackRequest,
-    ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, SiteOp, TaskOp, Timestamp,
-    UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
+    CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations, MergeEvent,
+    PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, SiteOp, TaskOp,
+    Timestamp, UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -188,5 +188,10 @@ pub enum Input {
         #[serde(default, skip_serializing_if = "Findings::is_empty")]
         findings: Findings,
         touched_config: bool,
+    },
+    /// The result of an `Effect::Merge`.
+    Merge {
+        step: u64,
+        event: MergeEvent,
     },
 }

@@ -11,6 +11,8 @@ mod address;
 mod agenda;
 mod agent;
 mod approval;
+mod attempt;
+mod backlog;
 mod calendar;
 mod charge;
 mod coding;
@@ -22,6 +24,7 @@ mod head;
 mod ids;
 mod input;
 mod intent;
+mod landing;
 mod limit;
 mod message;
 mod platform;
@@ -34,10 +37,15 @@ mod signal;
 mod sites;
 mod snapshot;
 mod task;
+mod task_definition;
+mod task_op;
+mod task_result;
+mod team;
 mod timer;
 mod toolpack;
 mod unattended;
 mod usage;
+mod worktree;
 
 pub use activation::{
     Activation, ActivationTotals, CallState, Cancellation, Finish, LoopGuards, ModelCandidate,
@@ -50,6 +58,8 @@ pub use agenda::{
 };
 pub use agent::{Agent, AgentState, ContextUsage, CountedRequest, Requester, Role, SubagentOrigin};
 pub use approval::{Approval, Grant, GrantExtent, Subject, UnknownSender, Verdict};
+pub use attempt::{Attempt, Fallback, Takeover};
+pub use backlog::{BacklogEntry, BacklogPhase, BacklogState, CleanedItem};
 pub use charge::{AbandonedRequest, Charge, ChargeOp, CoderCall, CoderRequest};
 pub use coding::{
     CliSession, CoderEvent, CoderState, Curtailment, PermissionRequest, PermissionState,
@@ -66,6 +76,10 @@ pub use ids::{
 };
 pub use input::Input;
 pub use intent::{Delegation, Intent, Notify, ReplyMeta};
+pub use landing::{
+    Advance, Landing, LandingStage, MergeBatch, MergeEvent, MergeOutcome, MergeQueue, MergeTarget,
+    OnFailure, ReturnedConflict, TrialMerge,
+};
 pub use limit::{Amount, Limit, Spend};
 pub use message::{Message, MessageKind, UnroutedMessage};
 pub use platform::{
@@ -73,19 +87,22 @@ pub use platform::{
     PlatformState, PostIntent,
 };
 pub use process::{BackgroundProcess, ProcessEnd, ProcessNews, ProcessOp};
-pub use project::{Outlook, Project, Refusal};
+pub use project::{Outlook, Project, Refusal, merge_queue_id};
 pub use request::{InFlightRequest, ModelJob, Recovery, Remedy, RequestEstimate};
 pub use route::{Post, Route};
 pub use signal::{Cause, InheritedContext, Nudge, NudgeKind, Signal};
 pub use sites::{SiteAnswer, SiteOp, SiteStanding};
 pub use snapshot::{RowChange, Snapshot};
-pub use task::{
-    Checks, CommittedChanges, Findings, Need, ReportKind, ReviewVerdict, Task, TaskDefinition,
-    TaskOp, TaskProgress, TaskReport, TaskStatus, Team, TeamSettings, TestChanges, UnreportedTurns,
-    Worktree,
+pub use task::{FollowUp, Need, Task, TaskProgress, UnreportedTurns};
+pub use task_definition::TaskDefinition;
+pub use task_op::{BacklogRun, ItemRun, TaskOp};
+pub use task_result::{
+    Checks, Findings, ReportKind, ReviewVerdict, TaskReport, TaskStatus, TestChanges,
 };
+pub use team::{Team, TeamSettings};
 pub use timer::{Timer, TimerPurpose};
 pub use toolpack::{PackAction, PackRequest, PackSignal, PackTrigger};
 pub use unattended::{Asked, RefusedRequest, RefusedRequests, UnattendedRun};
 pub use usage::{Rates, Usage, Usd};
 pub use volery_spec::{CallFacts, Escape};
+pub use worktree::{CommittedChanges, Worktree};

@@ -1,7 +1,8 @@
 //! Which stored text came with an input.
 
 use crate::{
-    BridgeEvent, CoderEvent, ContentId, Input, Intent, ProcessOp, ReplyMeta, TaskOp, TurnEnd,
+    BridgeEvent, CoderEvent, ContentId, Input, Intent, ItemRun, MergeEvent, MergeOutcome,
+    ProcessOp, ReplyMeta, TaskDefinition, TaskOp, TurnEnd,
 };
 
 impl Input {
@@ -11,9 +12,7 @@ impl Input {
             Self::ModelReplied { reply, .. } => {
                 reply.calls.iter().filter_map(|(intent, _)| of_intent(intent)).collect()
             }
-            Self::Task { op: TaskOp::Submit { definition, .. }, .. } => {
-                vec![definition.objective, definition.brief]
-            }
+            Self::Task { op, .. } => definitions(op).into_iter().flat_map(prompts).collect(),
             _ => Vec::new(),
         };
         earlier.into_iter().chain(self.last_content()).collect()
@@ -52,8 +51,15 @@ impl Input {
             Self::Settled { changes, checks, findings, .. } => {
                 let files = changes.iter().flatten().map(|changes| changes.files);
                 let tests = findings.tests.into_iter().flat_map(|it| [it.deleted, it.changed]);
-                let texts = checks.map(|checks| checks.output).max(findings.unreviewed);
-                files.chain(tests).chain(texts).max()
+                let texts = checks.map(|checks| checks.output).max(findings.objection);
+                files.chain(tests).chain(texts).chain(findings.output).max()
+            }
+            Self::Merge { event: MergeEvent::Tried(trial), .. } => {
+                let markers = trial.outcomes.iter().filter_map(|outcome| match outcome {
+                    MergeOutcome::Markers(text) => Some(*text),
+                    _ => None,
+                });
+                markers.chain(trial.checks.map(|checks| checks.output)).max()
             }
             Self::Configure(_)
             | Self::ConfigVerified
@@ -79,6 +85,7 @@ impl Input {
             | Self::ModelFailed { .. }
             | Self::ToolUnavailable { .. }
             | Self::Prepared { .. }
+            | Self::Merge { .. }
             | Self::CoderSpent { .. }
             | Self::Charge(_)
             | Self::ForgetSender(_)
@@ -88,12 +95,26 @@ impl Input {
     }
 }
 
-fn of_task_op(op: &TaskOp) -> Option<ContentId> {
+fn definitions(op: &TaskOp) -> Vec<&TaskDefinition> {
     match op {
-        TaskOp::Submit { definition, .. } => {
-            Some(definition.objective.max(definition.brief)).max(definition.metadata)
-        }
-        TaskOp::Steer { body, .. } => Some(*body),
+        TaskOp::Submit { definition, .. } => vec![definition],
+        TaskOp::RunBacklog(run) => run.items.iter().filter_map(ItemRun::definition).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn prompts(definition: &TaskDefinition) -> impl Iterator<Item = ContentId> {
+    let later = definition.fallbacks.iter().map(|it| it.brief);
+    [definition.objective, definition.brief].into_iter().chain(later)
+}
+
+fn of_task_op(op: &TaskOp) -> Option<ContentId> {
+    let texts = |it| prompts(it).chain(it.metadata).chain(it.output_schema);
+    let of_definitions = definitions(op).into_iter().flat_map(texts).max();
+    match op {
+        TaskOp::Submit { .. } => of_definitions,
+        TaskOp::RunBacklog(run) => of_definitions.max(run.review),
+        TaskOp::Steer { body, .. } | TaskOp::Continue { body, .. } => Some(*body),
         TaskOp::Report { report, .. } | TaskOp::Note { report, .. } => {
             Some(report.message).max(report.payload)
         }
@@ -101,7 +122,9 @@ fn of_task_op(op: &TaskOp) -> Option<ContentId> {
         TaskOp::Cancel(_)
         | TaskOp::Forget(_)
         | TaskOp::ForgetTeam(_)
+        | TaskOp::Merge { .. }
         | TaskOp::Merged { .. }
+        | TaskOp::ReviewNotStarted { .. }
         | TaskOp::Waiting(_)
         | TaskOp::Resume => None,
     }

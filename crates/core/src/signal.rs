@@ -5,7 +5,7 @@ use volery_spec::{AgentId, Priority};
 
 use crate::{
     Address, ContentId, Instruction, MessageId, PackSignal, Plan, ProcessNews, Route, ScheduleId,
-    SignalId,
+    SignalId, Takeover,
 };
 
 /// What wakes an agent.
@@ -57,6 +57,8 @@ pub enum Cause {
         body: ContentId,
         context: Option<InheritedContext>,
     },
+    /// Another engine has had the task. The conversation starts anew with this.
+    Takeover(Box<Takeover>),
     /// The user wants its conversation summarised. The model is not shown this.
     Compact,
     Pack(Box<PackSignal>),
@@ -74,6 +76,7 @@ impl Cause {
     pub fn instruction(&self) -> Option<Instruction> {
         match self {
             Self::Objective { body, .. } => Some(Instruction::Objective(*body)),
+            Self::Takeover(takeover) => Some(Instruction::Objective(takeover.brief)),
             _ => self.users_message().map(Instruction::Message),
         }
     }
@@ -109,6 +112,7 @@ impl Cause {
             | Self::Plan { .. }
             | Self::Resume
             | Self::Objective { .. }
+            | Self::Takeover(_)
             | Self::Compact
             | Self::Process(_)
             | Self::Pack(_) => None,

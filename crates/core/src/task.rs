@@ -1,13 +1,13 @@
-//! The rows of tasks and teams, and what can be asked of them.
+//! The row of a task.
 
-use std::fmt;
-use std::path::PathBuf;
-
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId};
+use volery_spec::{AgentId, TaskId};
 
-use crate::{Body, ContentId, Grant, MessageId, RefusedRequests, Timestamp, Usage};
+use crate::{
+    Agent, Attempt, Body, Checks, ContentId, Grant, Landing, LandingStage, MessageId,
+    RefusedRequests, ReviewVerdict, TaskDefinition, TaskStatus, TestChanges, Timestamp, Usage,
+    Worktree,
+};
 
 /// An objective given to a fresh instance of a role. The row outlives the instance.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,58 +23,6 @@ pub struct Task {
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub progress: TaskProgress,
-}
-
-/// A request with every default filled in, so that no later edit changes the task.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskDefinition {
-    pub objective: ContentId,
-    /// The whole first prompt.
-    pub brief: ContentId,
-    pub role: Option<AgentId>,
-    /// Why it has that role, if the request did not name it.
-    pub role_reason: Option<String>,
-    pub kind: AgentKind,
-    pub model: Option<String>,
-    pub options: AdapterOptions,
-    pub bypass: bool,
-    /// The pane that it runs in, if it is interactive. Only the host reads this.
-    pub pane: Option<serde_json::Value>,
-    /// Its working folder in the checkout. In a worktree, it works in the corresponding folder.
-    pub cwd: PathBuf,
-    pub worktree: bool,
-    /// It waits for these tasks, and starts from their commits.
-    pub from: Vec<TaskId>,
-    pub team: Option<TeamId>,
-    pub position: Option<Position>,
-    pub priority: TaskPriority,
-    pub timeout_ms: Option<u64>,
-    /// The submitter's own JSON.
-    pub metadata: Option<ContentId>,
-    /// Its agent may submit tasks.
-    pub may_delegate: bool,
-    /// The host records the checkout's state when the task starts, to compare with when it ends.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_baseline: bool,
-    /// Whatever would wait for a person is refused.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unattended: bool,
-}
-
-impl TaskDefinition {
-    /// Whether it must end in a verdict.
-    pub fn is_review(&self) -> bool {
-        match self.position {
-            Some(position) => position == Position::Reviewer,
-            None => self.role.as_ref().is_some_and(|role| role.as_str() == "reviewer"),
-        }
-    }
-
-    /// Whether the task is meant to change nothing. What it leaves on its branch is then not part
-    /// of its team's work.
-    pub fn changes_nothing(&self) -> bool {
-        self.is_review() || self.position == Some(Position::Observer)
-    }
 }
 
 /// The part of a task that changes as it runs.
@@ -122,7 +70,7 @@ pub struct TaskProgress {
     /// What the task did to existing tests, or `None` if that cannot be told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestChanges>,
-    /// The latest run of its team's checks.
+    /// The latest run of its checks.
     pub checks: Option<Checks>,
     pub denied_calls: u32,
     /// The kinds of call that a person has allowed for the whole task.
@@ -138,11 +86,43 @@ pub struct TaskProgress {
     pub undelivered: Vec<MessageId>,
     pub usage: Usage,
     pub tree: Option<Worktree>,
+    /// Its worktree may be gone or behind, so the host must look before the next turn.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub must_prepare: bool,
+    /// The payload of its last report, and once that has been found to fit the task's schema, the
+    /// result as JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<ContentId>,
+    /// Its latest tries that were turned down or given up.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
+    /// Its latest steering messages, if another engine may have to be told them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steering: Vec<MessageId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow_up: Option<FollowUp>,
+    /// What is kept of its instance after its end, so that it can be continued.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<Box<Agent>>,
 }
 
 impl TaskProgress {
+    pub fn landing(&self) -> Option<&Landing> {
+        self.tree.as_ref()?.landing.as_deref()
+    }
+
+    /// Whether its work is in review or in the merge queue.
+    pub fn is_landing(&self) -> bool {
+        self.landing().is_some_and(Landing::is_pending)
+    }
+
+    /// As `is_landing`, or its agent has the work back.
+    pub(crate) fn is_on_its_way(&self) -> bool {
+        self.landing().is_some_and(|it| it.is_pending() || it.stage == LandingStage::Returned)
+    }
+
     /// Whether its work may still change without anyone steering it.
-    pub(crate) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.status.is_live() || self.is_settling
     }
 
@@ -151,6 +131,14 @@ impl TaskProgress {
     pub fn holds_up_followers(&self) -> bool {
         !self.status.is_final() || self.is_settling
     }
+}
+
+/// More work for a backlog's task that had landed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FollowUp {
+    pub request: ContentId,
+    /// The last commit of the work that had landed.
+    pub since: String,
 }
 
 /// The turns that a task has ended without a report.
@@ -162,85 +150,6 @@ pub struct UnreportedTurns {
     pub last_text: Option<ContentId>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ReviewVerdict {
-    Approve,
-    RequestChanges,
-}
-
-impl fmt::Display for ReviewVerdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Approve => "approved",
-            Self::RequestChanges => "changes requested",
-        })
-    }
-}
-
-/// What became of the tests that existed before a task. Each text is a list of NUL-terminated
-/// paths.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct TestChanges {
-    pub deleted: ContentId,
-    pub changed: ContentId,
-}
-
-/// What the host found by comparing a task's files with earlier ones.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Findings {
-    pub tests: Option<TestChanges>,
-    /// Files have changed since the review that approved its team's work. The text names them.
-    pub unreviewed: Option<ContentId>,
-}
-
-impl Findings {
-    pub(crate) fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum TaskStatus {
-    #[default]
-    Queued,
-    Running,
-    /// The task cannot go on by itself. Steering it makes it run again.
-    Blocked,
-    Completed,
-    Failed,
-    Cancelled,
-    TimedOut,
-}
-
-impl TaskStatus {
-    pub fn is_live(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
-    }
-
-    pub fn is_final(self) -> bool {
-        !self.is_live() && self != Self::Blocked
-    }
-}
-
-impl fmt::Display for TaskStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Blocked => "blocked",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-            Self::TimedOut => "timed_out",
-        })
-    }
-}
-
 /// Why a running task needs someone. Open approvals and limits are kept elsewhere.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -249,163 +158,4 @@ pub enum Need {
     Help(ContentId),
     /// The task's pane shows this dialog.
     Dialog(ContentId),
-}
-
-/// The result of running a task team's checks.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Checks {
-    pub passed: bool,
-    /// Each command, with the output of those that failed.
-    pub output: ContentId,
-}
-
-/// A Git worktree that belongs to a task or an agent.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Worktree {
-    pub path: PathBuf,
-    /// The top of the user's checkout, and the folder where Git keeps its history.
-    pub checkout: PathBuf,
-    pub git_dir: PathBuf,
-    pub branch: String,
-    /// The commit that it started from.
-    pub base: String,
-    pub changes: Option<CommittedChanges>,
-    /// The commit that merged it into the checkout.
-    pub merged_into: Option<String>,
-}
-
-impl Worktree {
-    pub fn has_commits(&self) -> bool {
-        self.changes.as_ref().is_some_and(|changes| changes.commit != self.base)
-    }
-}
-
-/// A worktree as of its last commit.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CommittedChanges {
-    pub commit: String,
-    /// The changed files, as a list of NUL-terminated paths.
-    pub files: ContentId,
-}
-
-/// A task team: a group of tasks with a shared blackboard.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Team {
-    pub id: TeamId,
-    pub number: u64,
-    /// The task whose agent created it.
-    pub parent: Option<TaskId>,
-    #[serde(rename = "charter")]
-    pub settings: TeamSettings,
-    pub created_at: Timestamp,
-    pub started_at: Option<Timestamp>,
-    pub completed_at: Option<Timestamp>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TeamSettings {
-    pub title: String,
-    pub objective: Option<ContentId>,
-    pub metadata: Option<ContentId>,
-    pub cwd: PathBuf,
-    /// Its members get worktrees unless they say otherwise.
-    pub worktrees: bool,
-    pub strategy: Option<String>,
-    /// The strategy's check commands, as they were when the team started.
-    pub checks: Vec<String>,
-    pub may_skip_checks: bool,
-    pub requires_reviewer: bool,
-    /// Every member is unattended.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub unattended: bool,
-}
-
-/// The type of a report.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ReportKind {
-    Completed,
-    Failed,
-    Blocked,
-    HelpRequested,
-    /// Such as `progress`. It is only recorded.
-    #[serde(untagged)]
-    Other(String),
-}
-
-impl From<&str> for ReportKind {
-    fn from(name: &str) -> Self {
-        let known = [Self::Completed, Self::Failed, Self::Blocked, Self::HelpRequested];
-        known.into_iter().find(|kind| kind.as_str() == name).unwrap_or(Self::Other(name.into()))
-    }
-}
-
-impl ReportKind {
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Blocked => "blocked",
-            Self::HelpRequested => "help_requested",
-            Self::Other(name) => name,
-        }
-    }
-}
-
-/// A report, or an entry on a team's blackboard.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct TaskReport {
-    pub kind: ReportKind,
-    pub message: ContentId,
-    /// The reporter's own JSON.
-    pub payload: Option<ContentId>,
-    /// The verdict, if this report ends a review.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub verdict: Option<ReviewVerdict>,
-}
-
-/// An operation on tasks or task teams, asked for by a person or by a task's agent.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TaskOp {
-    Submit {
-        id: TaskId,
-        #[serde(rename = "order")]
-        definition: Box<TaskDefinition>,
-    },
-    Steer {
-        task: TaskId,
-        body: ContentId,
-        is_handoff: bool,
-    },
-    Cancel(TaskId),
-    Report {
-        task: TaskId,
-        report: TaskReport,
-    },
-    /// Drops the row of a task that has ended. Its events stay.
-    Forget(TaskId),
-    CreateTeam {
-        id: TeamId,
-        #[serde(rename = "charter")]
-        settings: Box<TeamSettings>,
-    },
-    Note {
-        team: TeamId,
-        task: Option<TaskId>,
-        position: Option<Position>,
-        report: TaskReport,
-    },
-    ForgetTeam(TeamId),
-    /// The worktree of this agent or task instance has been merged into the checkout.
-    Merged {
-        owner: AgentId,
-        into: String,
-    },
-    /// The asker starts or stops waiting for other tasks, and holds no slot meanwhile.
-    Waiting(bool),
-    /// Lets tasks that a limit holds, their provider's too, try again.
-    Resume,
 }

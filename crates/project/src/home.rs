@@ -280,6 +280,16 @@ impl ProjectDir {
         (path, if is_copy { qualified } else { format!("volery/{name}") })
     }
 
+    /// The most worktrees that checks run in.
+    pub const CHECK_WORKTREES: usize = 9;
+
+    /// The folder and the branch of a worktree in which checks run, and the folder that holds their
+    /// home. No agent's id has a `+`.
+    pub fn check_worktree(&self, number: usize) -> ((PathBuf, String), PathBuf) {
+        let name = format!("checks+{number}");
+        (self.agent_worktree(&name), self.task_folder(&name))
+    }
+
     /// Holds a task's pane, its CLI's files, and its home in the sandbox.
     pub fn task_folder(&self, task: &str) -> PathBuf {
         self.path.join("tasks").join(task)

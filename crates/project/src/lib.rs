@@ -27,21 +27,24 @@ pub use identity::{AgentIdentity, AgentToken};
 pub use not_ready::NotReady;
 pub use prices::check_prices;
 pub use protocol::{
-    Command, Created, DeltaKind, HostStatus, LiveDelta, Receipt, ReportRequest, TaskCommand,
-    TaskInput, TaskRequest, TaskTimeout, TeamRequest, UserMessage,
+    BacklogRequest, Command, Created, DeltaKind, EngineChoice, HostStatus, ItemRequest, LiveDelta,
+    Receipt, ReportRequest, TaskCommand, TaskInput, TaskRequest, TaskTimeout, TeamRequest,
+    UserMessage,
 };
 pub use view::{
-    ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView,
-    CallProgress, CallStep, CallView, Caution, ChecksView, EngineView, EventView, HistoryEntry,
-    HistoryItem, LimitView, MessageFlow, MessageView, NeedKind, NeedView, Observed, OutboxFront,
+    ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BacklogStatus,
+    BacklogView, BudgetView, CallProgress, CallStep, CallView, Caution, ChecksView, EngineView,
+    EventView, HistoryEntry, HistoryItem, ItemState, ItemView, LandingStatus, LandingView,
+    LimitView, MessageFlow, MessageView, NeedKind, NeedView, NextCommand, Observed, OutboxFront,
     PlanItemView, PlanView, PlatformFault, Received, RefusedItem, RefusedKind, RefusedView,
     ResolvedPayload, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView, SiteView,
     SkeletonTask, Speaker, SpendPoint, StatusView, StepKind, StrategyView, TaskState, TaskView,
     TeamResult, TeamSnapshot, TeamState, TeamView, TestsView, Time, TimelineEntry, TimelineSource,
-    Tone, ToolStatus, TranscriptPage, TranscriptStep, View, WorktreeView, engines, roles, span,
+    Tone, ToolStatus, TranscriptPage, TranscriptStep, View, WorktreeView, cost, engines, roles,
+    span,
 };
 pub use volery_store::{EventRecord, Window};
-pub use worktree::git_tree;
+pub use worktree::{git_tree, repo_of};
 
 /// The wall clock, which the core receives as an input.
 pub fn now() -> volery_core::Timestamp {

@@ -8,7 +8,6 @@ use volery_project::resolver::Resolver;
 use volery_project::{NotReady, ProjectDir};
 use volery_proxy::{AgentProxy, Asker, ListedSite, NetworkRules, ProjectProxy, SiteGate, Unlisted};
 use volery_spec::{AgentId, Network, NetworkSetting, SiteAccess, SiteEntry, Spec};
-use volery_tools::Secrets;
 
 use crate::sink::Sink;
 
@@ -53,22 +52,18 @@ impl Proxies {
         self.with_gate(rules, self.gate(agent, remembers))
     }
 
-    pub fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<dyn SiteGate> {
+    fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<AgentGate> {
         Arc::new(AgentGate { agent: agent.clone(), remembers, messages: self.messages.clone() })
     }
 }
 
-pub(crate) fn rules(
-    spec: &Spec,
-    resolver: &mut Resolver,
-    secrets: Arc<Secrets>,
-) -> Result<NetworkRules, NotReady> {
+pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules, NotReady> {
     let mut listed = |(access, entry): (SiteAccess, &SiteEntry)| {
         let host = entry.host().clone();
         let failed = |why: NotReady| {
             why.about(format_args!("the headers of {} in `backend.network`", host.0))
         };
-        let pairs = resolver.site_headers(entry)?;
+        let pairs = resolver.expand(entry.headers()).map_err(failed)?;
         let headers = volery_http::with_headers(Default::default(), &pairs);
         Ok(ListedSite { headers: headers.map_err(|why| failed(NotReady::new(why)))?, host, access })
     };
@@ -81,7 +76,6 @@ pub(crate) fn rules(
             NetworkSetting::Switch(Network::On) => Unlisted::Open,
             NetworkSetting::Lists(_) => Unlisted::Gated,
         },
-        secrets,
     })
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
-use volery_project::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
+use volery_project::{EngineChoice, ReviewVerdict, TaskInput, TaskState, TaskTimeout};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskPriority};
 
 pub type Object = Map<String, Value>;
@@ -58,6 +58,14 @@ arguments! {
         pub from: Vec<String>,
         pub metadata: Option<Object>,
         pub adapter_options: Option<AdapterOptions>,
+        /// Commands that must pass. Absent: the project's.
+        pub checks: Option<Vec<String>>,
+        /// A JSON Schema for its result.
+        pub output_schema: Option<Object>,
+        pub tries: Option<u32>,
+        /// Engines that take over in turn.
+        #[serde(default)]
+        pub fallbacks: Vec<EngineChoice>,
     }
 
     pub struct SubmitTeamArgs {

@@ -1,24 +1,13 @@
 //! The work in a task's or a configured agent's worktree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
-use serde::Serialize;
-use volery_core::{Project, Task};
-use volery_project::{Command, Error, ProjectDir, TaskCommand, git_tree};
-use volery_spec::{AgentId, text};
-use volery_worktrees::{Merged, Repo, Tree};
+use volery_core::{LandingStage, Project, Task, Worktree};
+use volery_project::{Error, ProjectDir, git_tree, repo_of};
+use volery_spec::AgentId;
+use volery_worktrees::{Repo, Tree};
 
-use crate::{Service, forbidden, not_now};
-
-const SUBJECT_CHARS: usize = 72;
-
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Merge {
-    pub branch: String,
-    /// `None` if the checkout had all of it already.
-    pub merged_into: Option<String>,
-}
+use crate::{Service, not_now};
 
 /// The state of a task whose host was killed while it was being settled. Commands that only tidy up
 /// start no host, so they tell the user this.
@@ -29,63 +18,84 @@ pub(super) const UNSETTLED: &str =
 pub struct Branch {
     pub owner: AgentId,
     pub tree: Tree,
-    checkout: PathBuf,
+    record: Worktree,
     /// Its owner may still write to it.
     pub is_in_use: bool,
-    subject: String,
+    /// The one commit that its work has become on a backlog's branch.
+    squashed_into: Option<String>,
 }
 
 impl Branch {
-    pub fn of_task(task: &Task) -> Option<Self> {
-        let Task { id, progress, .. } = task;
-        Some(Self {
-            owner: task.agent.clone(),
-            tree: git_tree(progress.tree.as_ref()?),
-            checkout: progress.tree.as_ref()?.checkout.clone(),
-            is_in_use: progress.status.is_live() || progress.is_settling,
-            subject: format!("Task {id}"),
-        })
+    fn new(owner: &AgentId, record: &Worktree, is_in_use: bool) -> Self {
+        Self {
+            owner: owner.clone(),
+            tree: git_tree(record),
+            record: record.clone(),
+            is_in_use,
+            squashed_into: None,
+        }
     }
 
-    /// The worktrees that a task leaves if it ends while its own is being made, or while its checks
-    /// run. Neither holds work.
+    pub fn of_task(task: &Task) -> Option<Self> {
+        let record = task.progress.tree.as_ref()?;
+        let mut branch = Self::new(&task.agent, record, task.progress.is_open());
+        if let Some(LandingStage::Landed(commit)) = task.progress.landing().map(|it| &it.stage)
+            && let Some(landed) = record.changes.as_ref().filter(|_| task.has_landed_in_backlog())
+        {
+            // Git cannot tell that these commits are on the branch, so only later ones count as work.
+            branch.tree.base.clone_from(&landed.commit);
+            branch.squashed_into.clone_from(commit);
+        }
+        Some(branch)
+    }
+
+    /// The worktrees that a task leaves if it ends while its own is being made, or, in 0.2.0, while
+    /// its checks ran. Neither holds work.
     pub fn leftovers(task: &Task, dir: &ProjectDir) -> Vec<Self> {
-        let mut folders = task.definition.cwd.ancestors().take_while(|folder| folder.is_dir());
+        let half_made = task.progress.tree.is_none().then(|| task.id.to_string());
+        let names = half_made.into_iter().chain([format!("{}-checks", task.id)]);
+        Self::without_work(
+            &task.agent,
+            &task.definition.cwd,
+            names.map(|name| dir.task_worktree(&name)),
+        )
+    }
+
+    /// The worktrees for checks that a killed host has left. `cwd` is a folder of the repository.
+    pub fn of_checks(cwd: &Path, dir: &ProjectDir) -> Vec<Self> {
+        let places = (0..ProjectDir::CHECK_WORKTREES).map(|number| dir.check_worktree(number).0);
+        Self::without_work(&volery_core::merge_queue_id(), cwd, places)
+    }
+
+    fn without_work(
+        owner: &AgentId,
+        cwd: &Path,
+        places: impl Iterator<Item = (PathBuf, String)>,
+    ) -> Vec<Self> {
+        let mut folders = cwd.ancestors().take_while(|folder| folder.is_dir());
         let Some(checkout) = folders.find(|folder| folder.join(".git").exists()) else {
             return Vec::new();
         };
-        let half_made = task.progress.tree.is_none().then(|| task.id.to_string());
-        let places = half_made
-            .into_iter()
-            .chain([format!("{}-checks", task.id)])
-            .map(|name| dir.task_worktree(&name));
-        let branch = |(path, branch)| Self {
-            owner: task.agent.clone(),
-            tree: Tree { path, branch, base: String::new() },
+        let record = |(path, branch)| Worktree {
+            path,
+            branch,
             checkout: checkout.into(),
-            is_in_use: false,
-            subject: String::new(),
+            ..Worktree::default()
         };
-        places.filter(|(path, _)| path.exists()).map(branch).collect()
+        places
+            .filter(|(path, _)| path.exists())
+            .map(|it| Self::new(owner, &record(it), false))
+            .collect()
     }
 
     pub fn of_agent(project: &Project, name: &str) -> Option<Self> {
-        let (owner, known) = project.head().worktrees.get_key_value(name)?;
-        let is_in_use = project.agents().any(|(id, agent)| {
-            id.task().is_none() && id.base() == *owner && agent.activation().is_some()
-        });
-        let subject = format!("The work of {owner}");
-        Some(Self {
-            owner: owner.clone(),
-            tree: git_tree(known),
-            checkout: known.checkout.clone(),
-            is_in_use,
-            subject,
-        })
+        let (owner, record) = project.head().worktrees.get_key_value(name)?;
+        let is_queued = record.landing.as_ref().is_some_and(|it| it.is_pending());
+        Some(Self::new(owner, record, is_queued || project.is_worktree_in_use(owner)))
     }
 
     pub async fn repo(&self) -> Result<Repo, Error> {
-        Repo::reopen(&self.checkout).await.map_err(refused)
+        repo_of(&self.record).await.map_err(refused)
     }
 }
 
@@ -94,7 +104,7 @@ pub(super) fn refused(error: volery_worktrees::Error) -> Error {
 }
 
 impl Service {
-    fn branch(&self, written: &str) -> Result<Branch, Error> {
+    pub(super) fn branch(&self, written: &str) -> Result<Branch, Error> {
         let view = self.view()?;
         let project = view.project()?;
         if let Some(branch) = Branch::of_agent(&project, written) {
@@ -104,7 +114,7 @@ impl Service {
             return Err(not_now(format!("`{written}` has no worktree")));
         }
         let task = view.task_named(written)?;
-        let branch = Branch::of_task(&task).ok_or_else(|| match task.definition.worktree {
+        Branch::of_task(&task).ok_or_else(|| match task.definition.worktree {
             true => not_now(format!("{} has not made its worktree", task.id)),
             false if task.definition.may_delegate => not_now(format!(
                 "{} has no worktree. Those of its members are in `volery task list`",
@@ -114,44 +124,17 @@ impl Service {
                 "{} has no worktree: it works in the checkout itself, so use `git diff`",
                 task.id
             )),
-        })?;
-        let subject = text::one_line(&view.text(task.definition.objective)?, SUBJECT_CHARS);
-        Ok(Branch { subject: format!("{subject}\n\n{}", branch.subject), ..branch })
+        })
     }
 
-    /// The patch against its base, with what is not yet committed.
+    /// The patch against its base, with what is not yet committed. For a backlog's task that has
+    /// landed, it is that of its commit.
     pub async fn diff(&self, written: &str) -> Result<Vec<u8>, Error> {
         let branch = self.branch(written)?;
-        branch.repo().await?.diff(&branch.tree).await.map_err(refused)
-    }
-
-    pub async fn merge(&self, written: &str) -> Result<Merge, Error> {
-        if self.is_agent() {
-            return Err(forbidden("only the user may merge"));
+        let repo = branch.repo().await?;
+        match &branch.squashed_into {
+            Some(commit) => repo.patch_of(commit).await.map_err(refused),
+            None => repo.diff(&branch.tree).await.map_err(refused),
         }
-        let branch = self.branch(written)?;
-        if branch.is_in_use {
-            let task = self.view()?.task_named(written).ok();
-            let has_ended = task.is_some_and(|task| !task.progress.status.is_live());
-            let state =
-                if has_ended { UNSETTLED } else { "still at work; wait for it, or cancel it" };
-            return Err(not_now(format!("{written} is {state}")));
-        }
-        let merged = branch.repo().await?.merge(&branch.tree, &branch.subject).await;
-        let merged = merged.map_err(|error| match error {
-            volery_worktrees::Error::Conflict { .. } => {
-                not_now(format!("{error}. Resolve it with `git merge {}`", branch.tree.branch))
-            }
-            other => refused(other),
-        });
-        let merged_into = match merged? {
-            Merged::Already => None,
-            Merged::Into { commit } => {
-                let merged = TaskCommand::Merged { owner: branch.owner, into: commit.clone() };
-                self.connector.commit(Command::Task(merged)).await?;
-                Some(commit)
-            }
-        };
-        Ok(Merge { branch: branch.tree.branch, merged_into })
     }
 }

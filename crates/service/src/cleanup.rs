@@ -107,6 +107,9 @@ impl Service {
                 return Err(not_now(format!("it is {status}; cancel it first, or {or}")));
             }
             _ if task.progress.is_settling => return Err(not_now(format!("it is {UNSETTLED}"))),
+            _ if task.progress.is_landing() => {
+                return Err(not_now("it is being reviewed or merged"));
+            }
             _ => {}
         }
         let branch = Branch::of_task(&task);

@@ -4,14 +4,17 @@
 //! `commands` has those on the project as a whole. The other modules have those on tasks and teams.
 
 mod args;
+mod backlog;
 mod branches;
 mod call;
 mod cleanup;
 mod commands;
 mod connection;
 mod error_report;
+mod host_watch;
 mod list;
 mod look;
+mod merge;
 mod steer;
 mod submit;
 mod tools;
@@ -32,13 +35,15 @@ pub use args::{
     SubmitArgs, SubmitTeamArgs, TaskArgs, TaskSnapshotArgs, TeamArgs, TeamSnapshotArgs, WaitArgs,
     WaitMode,
 };
-pub use branches::{Branch, Merge};
+pub use backlog::{BacklogOptions, BacklogWaiter};
+pub use branches::Branch;
 pub use call::ProjectHints;
 pub use cleanup::{Kept, Sweep, SweepOptions, Swept, ignored_files};
 pub use commands::{Committed, answered_elsewhere};
 pub use connection::{Connection, Connector};
 pub use error_report::ErrorReport;
 pub use look::{TaskResult, TaskSnapshot};
+pub use merge::Merge;
 pub use steer::{Delivery, Handled, Reported, Skipped, Steered, TeamSteered};
 pub use submit::{Accepted, Rejected, Submitted, TeamStarted, TeamSubmitted};
 pub use tools::{Call, Offer, call_within, tools_for};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 use volery_core::{EventKind, MessageId, Task, TaskStatus};
 use volery_project::view::{blackboard, latest};
-use volery_project::{Error, ReportRequest, TaskCommand, TaskState, View, Window, at};
+use volery_project::{Error, ReportRequest, TaskCommand, TaskState, TaskView, View, Window, at};
 use volery_spec::text::one_line;
 use volery_spec::{TaskId, TeamId};
 
@@ -87,6 +87,13 @@ impl Service {
         let sent = [link.steer(task, text, args.event_type.is_some()).await?];
         let view = link.until_taken(&sent).await?;
         delivery(&view, &sent[0])
+    }
+
+    /// As steering, but a task that has ended goes on too, with its conversation and its branch.
+    pub async fn continue_task(&self, written: &str, text: String) -> Result<TaskView, Error> {
+        let task = self.task_id(Some(written))?;
+        self.send(TaskCommand::Continue { task: task.clone(), text }).await?;
+        Ok(self.view()?.task(task.as_str())?.listed())
     }
 
     /// A blocked member is taken up again only if it is named.
@@ -236,11 +243,12 @@ impl Service {
         Ok(results)
     }
 
-    /// Cancels every task of the team that has not ended.
+    /// Cancels every task of the team that has not ended, and takes its work out of the merge queue.
     pub async fn cancel_team(&self, team: &TeamId) -> Result<Vec<Handled>, Error> {
         let members = self.view()?.journal.members_of(team)?.into_iter();
         let open = members.filter(|task| {
-            !task.progress.status.is_final() && Some(&task.id) != self.own_task().as_ref()
+            let is_open = !task.progress.status.is_final() || task.progress.is_landing();
+            is_open && Some(&task.id) != self.own_task().as_ref()
         });
         self.cancel(&open.map(|task| task.id.to_string()).collect::<Vec<_>>()).await
     }

@@ -90,6 +90,10 @@ impl Service {
             timeout: args.timeout_ms,
             unattended: args.unattended,
             metadata: args.metadata.map(Value::Object),
+            checks: args.checks,
+            output_schema: args.output_schema.map(Value::Object),
+            tries: args.tries,
+            fallbacks: args.fallbacks,
             by_person: self.is_person(),
         };
         let id = created(link.send(TaskCommand::Submit(Box::new(request))).await?.created.task)?;

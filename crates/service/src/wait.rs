@@ -6,20 +6,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::Instant;
-use volery_core::{ReviewVerdict, Task, TaskStatus};
+use volery_core::{LandingStage, ReviewVerdict, Task, TaskStatus};
 use volery_project::{
-    Command, Error, NeedView, TaskCommand, TaskState, TaskTimeout, TaskView, TeamState,
-    TimelineEntry, View, Window,
+    Error, NeedView, TaskState, TaskTimeout, TaskView, TeamState, TimelineEntry, View, Window,
 };
 use volery_spec::{Position, TaskId, TeamId};
 
-use crate::{Connection, GroupKind, Service, WaitArgs, WaitMode, invalid};
+use crate::host_watch::HostWatch;
+use crate::{GroupKind, Service, WaitArgs, WaitMode, invalid};
 
 /// For a model, whose client gives up on a call after about a minute.
 const DEFAULT_MS: u64 = 45_000;
-/// A wait gives up once this many hosts in a row have died soon after it reached them.
-const MOST_LOSSES: u32 = 5;
-const SOON: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Waited {
@@ -61,8 +58,7 @@ pub struct Waiter<'a> {
     /// `tasks`, and the tasks that those wait for.
     concerned: BTreeSet<TaskId>,
     deadline: Option<Instant>,
-    client: Option<(Box<dyn Connection>, Instant)>,
-    losses: u32,
+    host: HostWatch<'a>,
 }
 
 impl Service {
@@ -115,8 +111,7 @@ impl Service {
             tasks,
             concerned,
             deadline,
-            client: None,
-            losses: 0,
+            host: HostWatch::new(self),
         })
     }
 }
@@ -141,23 +136,7 @@ impl Waiter<'_> {
 
     /// Waits until another look is due. It starts a host if none is running.
     pub async fn news(&mut self) -> Result<(), Error> {
-        let Some((client, since)) = &mut self.client else {
-            let client = self.service.connector.connect().await?;
-            if self.service.own_task().is_some() {
-                client.post(Command::Task(TaskCommand::Waiting(true)));
-            }
-            self.client = Some((client, Instant::now()));
-            return Ok(());
-        };
-        let changed = match self.deadline {
-            Some(due) => tokio::time::timeout_at(due, client.changed()).await.unwrap_or(Ok(())),
-            None => client.changed().await,
-        };
-        let Err(lost) = changed else { return Ok(()) };
-        self.losses = if since.elapsed() < SOON { self.losses + 1 } else { 1 };
-        self.client = None;
-        let is_in_vain = self.losses > MOST_LOSSES || matches!(lost, Error::DiskFull(_));
-        if !self.service.connector.can_reconnect() || is_in_vain { Err(lost) } else { Ok(()) }
+        self.host.changed(self.deadline).await
     }
 
     fn rows(&self) -> Result<Vec<Task>, Error> {
@@ -186,7 +165,7 @@ impl Waiter<'_> {
             };
             attention.extend(is_ours.then_some(need));
         }
-        let is_over = |task: &Task| !task.progress.status.is_live() && !task.progress.is_settling;
+        let is_over = |task: &Task| !task.progress.is_open() && !task.progress.is_landing();
         let done =
             rows.iter().all(is_over) || args.mode == WaitMode::Any && rows.iter().any(is_over);
         let has_failed = rows.iter().any(|task| TaskState::from(task.progress.status).is_failure());
@@ -233,13 +212,18 @@ impl Waiter<'_> {
         }))
     }
 
-    /// The rows first, then the unfinished tasks that they submitted or are to start from.
+    /// The rows first, then the unfinished tasks that they submitted, are to start from or are reviewed by.
     fn with_those_behind(&self, rows: &[Task]) -> Result<Vec<Task>, Error> {
         let (mut all, mut next) = (rows.to_vec(), 0);
         while let Some(task) = all.get(next) {
             let mut behind = self.view.awaited_by(task)?;
             if task.definition.may_delegate && task.progress.status.is_live() {
                 behind.extend(self.view.journal.children_of(&task.id)?);
+            }
+            if let Some(LandingStage::InReview(Some(review))) =
+                task.progress.landing().map(|it| &it.stage)
+            {
+                behind.extend(self.view.journal.task(review.as_str())?);
             }
             behind.retain(|it| {
                 !it.progress.status.is_final() && all.iter().all(|known| known.id != it.id)
@@ -283,16 +267,4 @@ impl Waiter<'_> {
 
 fn asks_for_changes(task: &Task) -> bool {
     task.progress.verdict == Some(ReviewVerdict::RequestChanges)
-}
-
-/// An agent gives up its slot while it waits. This has it take one again, also when its call is
-/// cancelled.
-impl Drop for Waiter<'_> {
-    fn drop(&mut self) {
-        if let Some((client, _)) =
-            self.client.as_ref().filter(|_| self.service.own_task().is_some())
-        {
-            client.post(Command::Task(TaskCommand::Waiting(false)));
-        }
-    }
 }

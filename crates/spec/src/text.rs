@@ -38,6 +38,11 @@ pub fn printable(text: &str) -> String {
 
 /// `word` as one literal word of a POSIX shell.
 pub fn shell_word(word: &str) -> String {
+    let is_plain =
+        |character: char| character.is_ascii_alphanumeric() || "_-./".contains(character);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 

@@ -225,7 +225,8 @@ impl Reader {
     /// An instance's events that are about its task, and not about its steps.
     pub fn task_events(&self, agent: &AgentId, window: Window) -> Result<Vec<EventRecord>> {
         let select = format!(
-            "SELECT {RECORD} FROM events e WHERE e.agent = ?3 AND e.event ->> '$.type' GLOB 'task.*'"
+            "SELECT {RECORD} FROM events e WHERE e.agent = ?3 \
+             AND (e.event ->> '$.type' GLOB 'task.*' OR e.event ->> '$.type' GLOB 'merge.*')"
         );
         self.list(&select, "e.seq", window, Some(agent.as_str()), |row| record(row, 0))
     }

@@ -62,6 +62,7 @@ impl Redactor<'_> {
         let text = match (&signal.cause, signal.cause.message()) {
             (_, Some(id)) => self.journal.body(&self.journal.message(id)?.body)?,
             (Cause::Objective { body, .. }, _) => self.journal.content(*body)?.into_text(),
+            (Cause::Takeover(it), _) => self.journal.content(it.brief)?.into_text(),
             (Cause::Pack(signal), _) => self.journal.content(signal.payload)?.into_text(),
             _ => return Ok(None),
         };

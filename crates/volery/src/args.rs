@@ -57,6 +57,9 @@ pub enum Verb {
     Serve(crate::serve::ServeArgs),
     /// Watch and steer agents, tasks and approvals in the terminal
     Tui(crate::tui::TuiArgs),
+    /// Take a list of work to a branch whose checks pass
+    #[command(subcommand)]
+    Backlog(crate::backlog::BacklogVerb),
     /// Give one job to a coding CLI or an agent, then follow and merge it
     #[command(subcommand)]
     Task(TaskVerb),

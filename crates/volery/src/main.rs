@@ -2,6 +2,7 @@
 
 mod agenda;
 mod args;
+mod backlog;
 mod chat;
 mod configure;
 mod demo;
@@ -101,6 +102,7 @@ async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
         Verb::Init { file: Some(file), .. } => return configure::init(&context, file).await,
         Verb::Init { file: None, starter } => starter::command(&context, starter),
         Verb::Tui(args) => return tui::command(&context, args).await,
+        Verb::Backlog(verb) => return backlog::command(&context, verb).await,
         Verb::Task(verb) => return tasks::task(&context, verb).await,
         Verb::Team(verb) => return tasks::team(&context, verb).await,
         Verb::Strategy(verb) => tasks::strategy(&context, verb),

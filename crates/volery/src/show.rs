@@ -6,6 +6,7 @@ use console::{Alignment, Style, measure_text_width, pad_str};
 use serde::Serialize;
 use serde_json::Value;
 use volery_core::{EventKind, Message, Outlook, Status, Usage};
+pub use volery_project::cost;
 use volery_project::{
     ActivationView, AgentStatus, AgentView, ApprovalView, BudgetView, EventView, HistoryEntry,
     HistoryItem, MessageView, PlanView, PlatformFault, RefusedView, StatusView, Time, Tone, now,
@@ -42,15 +43,6 @@ fn tokens(usage: Usage) -> String {
         String::new()
     };
     format!("{about}{} in{cached}, {} out", count(usage.input), count(usage.output))
-}
-
-/// Tokens with no known price are mentioned, so that they do not look free.
-pub fn cost(usage: Usage) -> String {
-    match (usage.usd.0, usage.unpriced) {
-        (_, 0) => usage.usd.to_string(),
-        (0, _) => "no price".into(),
-        (_, _) => format!("{} plus unpriced tokens", usage.usd),
-    }
 }
 
 pub fn usage(usage: Usage) -> String {

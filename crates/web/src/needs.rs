@@ -121,7 +121,7 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<NeedItem>, Problem> {
         let href = at(&format!("/tasks/{}", stuck.task_id));
         let title = |what| format!("Task “{}” {what}", one_line(&task.objective, OBJECTIVE_CHARS));
         let what = match stuck.kind {
-            NeedKind::Approval => continue,
+            NeedKind::Approval | NeedKind::Backlog => continue,
             NeedKind::Help => "asks for help",
             NeedKind::Blocked => "is blocked",
             NeedKind::Dialog => "shows a dialog",

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::conflicts::merge_note;
 use crate::disk::{
     SetupRecord, building_lock, delete, head_of, is_folder, lock_building, off_thread,
 };
@@ -29,10 +30,7 @@ impl Repo {
         let earlier = SetupRecord::read(&plan.path).await?.map(|setup_record| setup_record.base);
         let tree_from = |base| Tree { path: plan.path.clone(), branch: plan.branch.clone(), base };
         let reference = tree_from(String::new()).reference();
-        let is_valid = self.git(["check-ref-format", &reference]).answer().await?.0;
-        if !is_valid || plan.branch.starts_with('-') {
-            return Err(Error::BadBranch(plan.branch));
-        }
+        self.check_name(&plan.branch).await?;
         if let Some(base) = earlier.clone().filter(|_| !is_folder(&plan.path)) {
             // The folder is gone, but the agent's own commits may be left.
             match self.commit_finished(&tree_from(base), "Keep the work of a deleted folder").await
@@ -97,13 +95,15 @@ impl Repo {
     /// Removes the folder and the branch, whatever they hold.
     pub async fn remove(&self, tree: &Tree) -> Result<(), Error> {
         self.clear(&tree.path).await?;
+        delete(&merge_note(tree)).await?;
         let _lock = self.lock().await?;
-        self.check_unused(tree).await?;
+        self.check_unused(&tree.branch).await?;
         delete(&self.branch_lock(tree)).await?;
         self.git(["update-ref", "--no-deref", "-d", &tree.reference()]).run().await
     }
 
-    pub(crate) async fn join_all(
+    /// Merges commits aside. `None` if there are none.
+    pub async fn join_all(
         &self,
         revisions: &[String],
         keeps_conflicts: bool,
@@ -167,7 +167,7 @@ impl Repo {
     pub(crate) async fn register(&self, tree: &Tree, commit: &str) -> Result<PathBuf, Error> {
         off_thread(&tree.path, |folder| fs::create_dir_all(folder)).await?;
         let lock = self.lock().await?;
-        self.check_unused(tree).await?;
+        self.check_unused(&tree.branch).await?;
         let adding = Git::at(&self.own_dir, &self.top, &self.settings).dense();
         let adding = adding.holding(&lock)?.uninterrupted();
         let adding = adding.args(["worktree", "add", "-q", "--detach", "--no-checkout", "--"]);
@@ -192,11 +192,19 @@ impl Repo {
         Ok(())
     }
 
-    async fn check_unused(&self, tree: &Tree) -> Result<(), Error> {
+    pub async fn check_name(&self, branch: &str) -> Result<(), Error> {
+        let asking = self.git(["check-ref-format", &format!("refs/heads/{branch}")]);
+        match asking.answer().await?.0 && !branch.starts_with('-') && branch != "HEAD" {
+            true => Ok(()),
+            false => Err(Error::BadBranch(branch.into())),
+        }
+    }
+
+    pub(crate) async fn check_unused(&self, branch: &str) -> Result<(), Error> {
         let listing = self.git(["worktree", "list", "--porcelain", "-z"]).bytes().await?;
-        let line = format!("branch {}", tree.reference());
+        let line = format!("branch refs/heads/{branch}");
         if fields(&listing).any(|field| field == line.as_bytes()) {
-            return Err(Error::BranchInUse(tree.branch.clone()));
+            return Err(Error::BranchInUse(branch.into()));
         }
         Ok(())
     }

@@ -42,6 +42,16 @@ impl SetupRecord {
         .await
     }
 
+    /// Records another base. The file's time stays, since it tells the setup's files from later ones.
+    pub async fn rebase(folder: &Path, base: &str) -> Result<(), Error> {
+        let Some(record) = Self::read(folder).await?.filter(|it| it.base != base) else {
+            return Ok(());
+        };
+        let made = off_thread(&Self::file(folder), |file| file.metadata()?.modified()).await?;
+        Self { base: base.into(), ..record }.write(folder).await?;
+        off_thread(&Self::file(folder), move |file| File::open(file)?.set_modified(made)).await
+    }
+
     pub async fn write(&self, folder: &Path) -> Result<(), Error> {
         let rest = self.from_setup.iter().map(Vec::as_slice);
         let bytes = joined([self.base.as_bytes()].into_iter().chain(rest));

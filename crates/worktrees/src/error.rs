@@ -23,7 +23,7 @@ pub enum Error {
     NoBase(String),
     #[error("`{0}` cannot be the name of a Git branch; choose another name")]
     BadBranch(String),
-    #[error("the branch `{0}` is checked out elsewhere; switch that checkout to another branch")]
+    #[error("the branch `{0}` is checked out; switch that checkout to another branch")]
     BranchInUse(String),
     #[error("the branch `{0}` exists, and holds other work; delete it, or choose another name")]
     BranchTaken(String),

@@ -1,5 +1,7 @@
 //! Commits and trees. Nothing here touches a folder or an index.
 
+use std::collections::BTreeSet;
+
 use crate::git::{fields, name};
 use crate::{Error, Repo, Tree};
 
@@ -17,11 +19,11 @@ impl Repo {
         self.find(&tree.base).await?.map(drop).ok_or_else(|| Error::NoBase(tree.base.clone()))
     }
 
-    pub(crate) async fn head(&self) -> Result<String, Error> {
+    pub async fn head(&self) -> Result<String, Error> {
         self.find("HEAD").await?.ok_or(Error::NoCommit)
     }
 
-    pub(crate) async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool, Error> {
+    pub async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool, Error> {
         Ok(self.git(["merge-base", "--is-ancestor", ancestor, commit]).answer().await?.0)
     }
 
@@ -61,16 +63,73 @@ impl Repo {
         if self.contains(theirs, ours).await? {
             return Ok(theirs.into());
         }
+        match self.merged_content(ours, theirs).await? {
+            (_, Some(files)) if !keeps_conflicts => Err(Error::Conflict { files }),
+            (content, _) => self.record(&content, &[ours, theirs], message).await,
+        }
+    }
+
+    /// The tree that merging two commits gives. If they conflict it has Git's markers, and comes with
+    /// the files' names.
+    pub(crate) async fn merged_content(
+        &self,
+        ours: &str,
+        theirs: &str,
+    ) -> Result<(String, Option<Vec<String>>), Error> {
         let merging =
             self.git(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"]);
         let (is_clean, output) = merging.args([ours, theirs]).answer().await?;
         let mut output = fields(&output).map(name);
-        match output.next() {
-            Some(content) if is_clean || keeps_conflicts => {
-                self.record(&content, &[ours, theirs], message).await
-            }
-            _ => Err(Error::Conflict { files: output.collect() }),
-        }
+        let content = output.next().ok_or_else(|| Error::Missing(theirs.into()))?;
+        Ok((content, (!is_clean).then(|| output.collect())))
+    }
+
+    /// The newest commit of the target that `commit` builds on, or else `commit`.
+    pub async fn fork_point_of(&self, commit: &str) -> String {
+        let shared = self.git(["merge-base", self.target(), commit]).line().await;
+        shared.unwrap_or_else(|_| commit.into())
+    }
+
+    /// The messages of the commits that `work` has and none of `known` has, oldest first and without
+    /// merges.
+    pub async fn messages(&self, work: &str, known: &[&str]) -> Result<Vec<String>, Error> {
+        let log = self.git(["rev-list", "--reverse", "--no-merges", "--no-commit-header"]);
+        let log = log.args(["--ignore-missing", "--format=%B%x00", work, "--not"]).args(known);
+        let log = log.args(["--"]).bytes().await?;
+        let messages = fields(&log).map(|message| name(message).trim().to_owned());
+        Ok(messages.filter(|message| !message.is_empty()).collect())
+    }
+
+    /// Those of `commits` that neither the target nor the checkout's branch has.
+    pub async fn lost(&self, commits: &[&str]) -> Result<BTreeSet<String>, Error> {
+        let list = |prefix: &str, ids: &[&str]| {
+            ids.iter().map(|id| format!("{prefix}{id}\n")).collect::<String>()
+        };
+        let walk = |flags: &[&str], input: String| {
+            self.git(["rev-list", "--ignore-missing", "--stdin"])
+                .args(flags)
+                .input(input.into())
+                .line()
+        };
+        let present = walk(&["--no-walk"], list("", commits)).await?;
+        let outside = walk(&[], list("", commits) + &list("^", &[self.target(), "HEAD"])).await?;
+        let [present, outside] = [&present, &outside].map(|it| it.lines().collect::<BTreeSet<_>>());
+        let is_lost = |id: &&&str| !present.contains(*id) || outside.contains(*id);
+        Ok(commits.iter().filter(is_lost).map(|id| (*id).into()).collect())
+    }
+
+    /// What the commit changed.
+    pub async fn patch_of(&self, commit: &str) -> Result<Vec<u8>, Error> {
+        self.patch(&format!("{commit}^"), commit).await
+    }
+
+    pub(crate) async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>, Error> {
+        let patch = ["diff-tree", "-p", "--binary", "-M", "--no-ext-diff", "--no-textconv"];
+        self.git(patch).args([from, to]).bytes().await
+    }
+
+    pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>, Error> {
+        Ok(fields(&self.changed(from, to).await?).map(name).collect())
     }
 
     /// The paths that differ, as `-z` fields.

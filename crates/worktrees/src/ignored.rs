@@ -35,15 +35,23 @@ impl Repo {
     /// The first few files that [`Self::remove`] would lose even after a merge. Caches, and the
     /// setup's files as it left them, are not among them.
     pub async fn ignored_work(&self, tree: &Tree) -> Result<Vec<PathBuf>, Error> {
+        match self.inspect(tree).await {
+            Ok((work, Some(_))) => self.ignored_beside(tree, &work.content).await,
+            Ok((_, None)) | Err(Error::Missing(_)) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// `content` is the tree of the worktree's other files.
+    pub(crate) async fn ignored_beside(
+        &self,
+        tree: &Tree,
+        content: &str,
+    ) -> Result<Vec<PathBuf>, Error> {
         let Some(setup_record) = SetupRecord::read(&tree.path).await? else {
             return Ok(Vec::new());
         };
-        let content = match self.inspect(tree).await {
-            Ok((work, Some(_))) => work.content,
-            Ok((_, None)) | Err(Error::Missing(_)) => return Ok(Vec::new()),
-            Err(error) => return Err(error),
-        };
-        let committed = self.git(["ls-tree", "-r", "-z", "--name-only", &content]).bytes().await?;
+        let committed = self.git(["ls-tree", "-r", "-z", "--name-only", content]).bytes().await?;
         off_thread(&tree.path, move |top| {
             let committed: BTreeSet<_> =
                 fields(&committed).map(path).chain([Path::new(".git")]).collect();

@@ -105,7 +105,7 @@ impl Repo {
         }
         // If the agent has amended or dropped the last commit that it was given, so does the branch.
         commits.retain(|it| *it != last && !tips.contains(it));
-        let shared = self.git(["merge-base", "HEAD"]).args(&tips).line().await.ok();
+        let shared = self.git(["merge-base", self.target()]).args(&tips).line().await.ok();
         history.caught_up = match shared {
             Some(shared) if !self.contains(&tree.base, &shared).await? => Some(shared),
             _ => None,

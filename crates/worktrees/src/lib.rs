@@ -12,6 +12,7 @@
 mod access;
 mod adopt;
 mod checkout;
+mod conflicts;
 mod create;
 mod disk;
 mod error;
@@ -25,6 +26,7 @@ mod merge;
 mod private_dir;
 mod private_objects;
 mod private_refs;
+mod scratch;
 mod scratch_index;
 mod setup;
 mod work;
@@ -41,6 +43,7 @@ pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
 pub use intake::SideWork;
+pub use merge::{Advanced, MergeStyle};
 pub use private_dir::holds_private_dir;
 
 use git::{Git, GitOverrides};
@@ -53,6 +56,8 @@ pub struct Repo {
     /// Differs from `common_dir` if the checkout is itself a linked worktree.
     own_dir: PathBuf,
     settings: Arc<GitOverrides>,
+    /// The full name of the branch that work is compared with and lands on, if not the checkout's.
+    branch: Option<String>,
 }
 
 #[derive(Clone)]
@@ -91,13 +96,6 @@ pub struct Changes {
     pub files: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Merged {
-    Already,
-    Into { commit: String },
-}
-
 impl Repo {
     /// Opens the checkout that holds `folder`.
     pub async fn open(folder: &Path) -> Result<Self, Error> {
@@ -117,7 +115,7 @@ impl Repo {
         let common_dir = locate("--git-common-dir").await?;
         let own_dir = locate("--git-dir").await?;
         let settings = Arc::new(GitOverrides::read(&top).await?);
-        Ok(Self { top, common_dir, own_dir, settings })
+        Ok(Self { top, common_dir, own_dir, settings, branch: None })
     }
 
     /// Opens the checkout whose top this was. Fails if it has moved, rather than open a repository
@@ -127,6 +125,16 @@ impl Repo {
             true => Self::open(top).await,
             false => Err(Error::Gone(top.into())),
         }
+    }
+
+    /// With `branch`, if there is one, as the target in place of the checkout's branch.
+    #[must_use]
+    pub fn towards(self, branch: Option<&str>) -> Self {
+        Self { branch: branch.map(|name| format!("refs/heads/{name}")), ..self }
+    }
+
+    fn target(&self) -> &str {
+        self.branch.as_deref().unwrap_or("HEAD")
     }
 
     pub fn top(&self) -> &Path {

@@ -1,39 +1,103 @@
-//! Bringing a worktree's work into the user's checkout.
+//! Merging work aside, and moving the target to the result.
+//!
+//! The target is the checkout's branch, unless [`Repo::towards`] has named another.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::git::{fields, name, path};
 use crate::scratch_index::is_within;
-use crate::{Error, Merged, Repo, Tree};
+use crate::{Error, Repo};
 
 const UNFINISHED: [&str; 5] =
     ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
 
+/// The commit that takes work in.
+#[derive(Clone, Copy)]
+pub enum MergeStyle<'a> {
+    /// Keeps the work's own commits, and makes a merge commit with this message if it must.
+    Merge(&'a str),
+    /// One commit with this message.
+    Squash(&'a str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Advanced {
+    Done,
+    /// The target no longer stands where the merge began.
+    Overtaken,
+}
+
 impl Repo {
-    /// Commits the worktree, and merges it into the checked-out branch. The merge is worked out
-    /// aside, so after an error the checkout, its index and its `HEAD` are as they were.
-    pub async fn merge(&self, tree: &Tree, message: &str) -> Result<Merged, Error> {
-        let theirs = self.commit(tree, message).await?.commit;
+    /// Where the target stands, or `None` if its branch does not exist yet.
+    pub async fn tip(&self) -> Result<Option<String>, Error> {
+        self.find(self.target()).await
+    }
+
+    /// Fails unless the target can be moved.
+    pub async fn check_target(&self) -> Result<(), Error> {
+        let Some(branch) = self.target().strip_prefix("refs/heads/") else {
+            let is_on_branch = self.git(["symbolic-ref", "-q", "HEAD"]).answer().await?.0;
+            let is_busy = UNFINISHED.iter().any(|state| self.own_dir.join(state).exists());
+            return if is_on_branch && !is_busy { Ok(()) } else { Err(Error::NotOnBranch) };
+        };
+        self.check_name(branch).await?;
+        let _lock = self.lock().await?;
+        self.check_unused(branch).await
+    }
+
+    /// A commit on top of `tip` that has `work`, or `None` if `tip` has all of it. Nothing refers to
+    /// the commit.
+    pub async fn stack(
+        &self,
+        tip: &str,
+        work: &str,
+        style: MergeStyle<'_>,
+    ) -> Result<Option<String>, Error> {
+        let commit = match style {
+            MergeStyle::Merge(message) => self.join(tip, work, message, false).await?,
+            MergeStyle::Squash(message) => match self.merged_content(tip, work).await? {
+                (content, None) => self.record(&content, &[tip], message).await?,
+                (_, Some(files)) => return Err(Error::Conflict { files }),
+            },
+        };
+        Ok((commit != tip).then_some(commit))
+    }
+
+    /// The files in which the two commits conflict.
+    pub async fn conflicts(&self, ours: &str, theirs: &str) -> Result<Option<Vec<String>>, Error> {
+        Ok(self.merged_content(ours, theirs).await?.1)
+    }
+
+    /// Moves the target from one commit to another, or makes its branch there. After an error the
+    /// target is as it was, and so are the checkout's index and files.
+    pub async fn advance(&self, from: &str, to: &str) -> Result<Advanced, Error> {
+        // A killed process's Git may still be at it.
+        drop(self.lock().await?);
+        let tip = self.tip().await?;
+        match &tip {
+            Some(tip) if tip == to => return Ok(Advanced::Done),
+            Some(tip) if tip != from && self.contains(tip, to).await? => return Ok(Advanced::Done),
+            Some(tip) if tip != from => return Ok(Advanced::Overtaken),
+            _ => self.check_target().await?,
+        }
         let lock = self.lock().await?;
-        let head = self.head().await?;
-        let commit = self.join(&head, &theirs, message, false).await?;
-        if commit == head {
-            return Ok(Merged::Already);
+        let moving = if self.branch.is_some() {
+            let moving = self.git(["update-ref", "--no-deref", "-m", "volery: land checked work"]);
+            moving.args([self.target(), to, tip.as_deref().unwrap_or_default()])
+        } else {
+            let files = self.in_the_way(&self.changed(from, to).await?).await?;
+            if !files.is_empty() {
+                return Err(Error::Overlap { files });
+            }
+            // Spelled out, since the user's configuration can change each default.
+            let exactly = ["--no-squash", "--no-autostash", "--no-verify-signatures", "--no-stat"];
+            self.git(["merge", "-q", "--ff-only", "--no-overwrite-ignore"]).args(exactly).args([to])
+        };
+        match moving.holding(&lock)?.uninterrupted().run().await {
+            Err(Error::Git { .. }) if self.tip().await? != tip => Ok(Advanced::Overtaken),
+            moved => moved.map(|()| Advanced::Done),
         }
-        let is_on_branch = self.git(["symbolic-ref", "-q", "HEAD"]).answer().await?.0;
-        if !is_on_branch || UNFINISHED.iter().any(|state| self.own_dir.join(state).exists()) {
-            return Err(Error::NotOnBranch);
-        }
-        let files = self.in_the_way(&self.changed(&head, &commit).await?).await?;
-        if !files.is_empty() {
-            return Err(Error::Overlap { files });
-        }
-        // Spelled out, since the user's configuration can change each default.
-        let exactly = ["--no-squash", "--no-autostash", "--no-verify-signatures", "--no-stat"];
-        let forward = self.git(["merge", "-q", "--ff-only", "--no-overwrite-ignore"]);
-        forward.holding(&lock)?.uninterrupted().args(exactly).args([&commit]).run().await?;
-        Ok(Merged::Into { commit })
     }
 
     /// The user's uncommitted, untracked and ignored files that writing `changed` would destroy.

@@ -63,8 +63,8 @@ impl Repo {
             let staged = scratch.index();
             off_thread(&registration.join("index"), |index| fs::rename(staged, index)).await?;
         }
-        let files = self.changed(caught_up.unwrap_or(&tree.base), &commit).await?;
-        Ok((Changes { commit, files: fields(&files).map(name).collect() }, work.hold))
+        let files = self.changed_files(caught_up.unwrap_or(&tree.base), &commit).await?;
+        Ok((Changes { commit, files }, work.hold))
     }
 
     async fn record_work(&self, work: &WorkState, message: &str) -> Result<String, Error> {
@@ -92,9 +92,8 @@ impl Repo {
     /// All that a merge would take in: also uncommitted work, and the unmerged work that it started from.
     pub async fn diff(&self, tree: &Tree) -> Result<Vec<u8>, Error> {
         let (work, _) = self.inspect(tree).await?;
-        let patch = ["diff-tree", "-p", "--binary", "-M", "--no-ext-diff", "--no-textconv"];
-        let start = work.history.caught_up.unwrap_or(self.first_fork_point(tree).await);
-        self.git(patch).args([&start, &work.content]).bytes().await
+        let start = work.history.caught_up.unwrap_or(self.fork_point_of(&tree.base).await);
+        self.patch(&start, &work.content).await
     }
 
     /// The files that a merge of `commit` would delete, change and add.
@@ -121,13 +120,8 @@ impl Repo {
     async fn fork_point(&self, tree: &Tree) -> Result<String, Error> {
         match self.caught_up(PrivateDir::of(&tree.path).last_handover().as_ref()).await? {
             Some(commit) => Ok(commit),
-            None => Ok(self.first_fork_point(tree).await),
+            None => Ok(self.fork_point_of(&tree.base).await),
         }
-    }
-
-    async fn first_fork_point(&self, tree: &Tree) -> String {
-        let shared = self.git(["merge-base", "HEAD", &tree.base]).line().await;
-        shared.unwrap_or_else(|_| tree.base.clone())
     }
 
     /// The paths that are not as the user committed them, and that the setup did not make. An ignored
@@ -154,6 +148,25 @@ impl Repo {
             .collect())
     }
 
+    /// Removes a worktree whose work up to `commit` is safe elsewhere, unless it holds more. Returns
+    /// whether it did.
+    pub async fn remove_if_spent(&self, tree: &Tree, commit: &str) -> Result<bool, Error> {
+        let work = match self.inspect(tree).await {
+            Err(Error::Missing(_)) => return Ok(true),
+            other => other?.0,
+        };
+        let is_spent = work.commits[0] == commit
+            && work.hold.is_none()
+            && self.content_of(commit).await? == work.content
+            && !self.has_nested_work(tree, &work.content).await?
+            && self.side_work(tree).await?.is_empty()
+            && self.ignored_beside(tree, &work.content).await?.is_empty();
+        if is_spent {
+            self.remove(tree).await?;
+        }
+        Ok(is_spent)
+    }
+
     /// Whether it has uncommitted changes, commits of its own that the checkout lacks, or work in a
     /// nested repository. [`Self::ignored_work`] and [`Self::side_work`] have the rest of what
     /// [`Self::remove`] would lose.
@@ -164,7 +177,13 @@ impl Repo {
         };
         let own = self.git(["rev-list", "-1"]).args(&work.commits).args(["--not", &tree.base]);
         Ok(matches!(work.hold, Some(Hold::Unfinished(_)))
-            || !own.args(self.find("HEAD").await?).args(["--"]).line().await?.is_empty()
+            || !own
+                .args(self.find("HEAD").await?)
+                .args(self.tip().await?)
+                .args(["--"])
+                .line()
+                .await?
+                .is_empty()
             || self.content_of(&work.commits[0]).await? != work.content
             || self.has_nested_work(tree, &work.content).await?)
     }

@@ -121,9 +121,8 @@ async fn make(
         let copy = JournalCopy::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
         Ok((copy, view.project()?.is_config_suspect()))
     })?;
-    // `worktree.setup` runs outside the sandbox, and `backend.setup` with all the rights of an agent.
-    let in_use = if copy.project.spec().backend.setup.is_empty() { "worktree." } else { "" };
-    volery_project::trust::check_pinned(parent, &*View::open(parent)?.spec()?, in_use)?;
+    // The worktrees' setup commands run outside the sandbox, so they need trust.
+    volery_project::trust::check_pinned(parent, &*View::open(parent)?.spec()?, "worktree.")?;
     let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };
     draft.set_origin(&origin)?;
     if request.platforms {
@@ -145,7 +144,7 @@ async fn make(
         locations: Locations { worktrees: branches.worktrees(), panes, ..Locations::default() },
     };
     let finish = async {
-        branches.make(dir, &copy.project).await?;
+        branches.make(copy.project.spec(), &folder).await?;
         let mut journal = unfinished(dir)?;
         copy.detach(fork.clone(), &mut journal)?;
         copies::refresh(dir, &copy.project, &journal)?;

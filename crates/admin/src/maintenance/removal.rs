@@ -96,6 +96,11 @@ impl Removal {
             let backend = volery_sandbox::backend(project.spec().backend.kind);
             backend.remove_all(dir.path().to_string_lossy().into()).await;
             let leftovers = project.tasks().flat_map(|task| Branch::leftovers(task, dir));
+            let root = dir
+                .origin()
+                .map(|origin| project.spec().project_root.clone().unwrap_or(origin.root));
+            let leftovers =
+                leftovers.chain(root.iter().flat_map(|root| Branch::of_checks(root, dir)));
             let leftovers = leftovers.filter(|branch| lies_in(&branch.tree.path, dir.path()));
             for branch in branches(project, dir).into_iter().chain(leftovers) {
                 if let Ok(repo) = branch.repo().await

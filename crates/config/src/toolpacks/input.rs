@@ -16,7 +16,7 @@ pub fn check_input(schema: &Value, input: &Value) -> Result<(), String> {
 }
 
 /// Returns whether the whole schema can be checked, or why none of it can.
-pub(crate) fn is_fully_usable(schema: &Value) -> Result<bool, String> {
+pub fn is_fully_usable(schema: &Value) -> Result<bool, String> {
     compile(schema)
         .map(|_| true)
         .or_else(|_| compile(&without_foreign_patterns(schema)).map(|_| false))

@@ -10,8 +10,7 @@ use std::collections::HashMap;
 use volery_spec::{LocalPack, Spec, Toolpack};
 
 pub use self::files::{PackContents, Part, survey};
-pub use self::input::check_input;
-pub(crate) use self::input::is_fully_usable;
+pub use self::input::{check_input, is_fully_usable};
 pub use self::public::public_config;
 use crate::names::is_variable_name;
 use crate::report::{Reporter, quote};

@@ -27,12 +27,22 @@ impl Project {
             }
         }
 
+        // The branches that work lands on are the original's.
+        self.head.queue.batch = None;
+        self.stop_landing("This is a fork, and its original may land on the same branch.");
+        let plain =
+            self.teams().filter(|team| team.backlog.is_none() && team.settings.branch.is_some());
+        for team in plain.map(|team| team.id.clone()).collect::<Vec<_>>() {
+            self.update_team(&team, |team| team.settings.branch = None);
+        }
+
         self.relocate(&fork.locations);
         for agent in self.tasks().map(|task| task.agent.clone()).collect::<Vec<_>>() {
             self.update_task(&agent, |progress| {
                 if matches!(progress.need, Some(Need::Dialog(_))) {
                     progress.need = progress.question.map(Need::Help);
                 }
+                progress.conversation.iter_mut().for_each(|it| it.cli_session = None);
                 // The timeout starts again when the task's engine does, however much later that is.
                 (progress.deadline, progress.time_left_ms) = (None, None);
             });
@@ -44,15 +54,14 @@ impl Project {
             self.put_worktree(owner, tree.clone());
         }
         for id in locations.panes.keys().chain(locations.task_folders.keys()) {
-            let Some(mut task) = self.tasks.remove(id.as_str()) else { continue };
-            locations.panes.get(id).iter().for_each(|pane| task.definition.pane.clone_from(pane));
-            locations
-                .task_folders
-                .get(id)
-                .iter()
-                .for_each(|cwd| task.definition.cwd.clone_from(cwd));
-            self.touched.insert(task.agent.clone());
-            self.tasks.put(task);
+            self.redefine(id, |definition| {
+                locations.panes.get(id).iter().for_each(|pane| definition.pane.clone_from(pane));
+                locations
+                    .task_folders
+                    .get(id)
+                    .iter()
+                    .for_each(|cwd| definition.cwd.clone_from(cwd));
+            });
         }
         for (id, cwd) in &locations.team_folders {
             self.update_team(id, |team| team.settings.cwd.clone_from(cwd));
@@ -72,7 +81,11 @@ impl Project {
                 | Input::Compact(_)
                 | Input::Task {
                     by: None,
-                    op: TaskOp::Submit { .. } | TaskOp::Steer { .. } | TaskOp::Resume
+                    op: TaskOp::Submit { .. }
+                        | TaskOp::Steer { .. }
+                        | TaskOp::Continue { .. }
+                        | TaskOp::RunBacklog(_)
+                        | TaskOp::Resume
                 }
         );
         if asks_for_work && std::mem::take(&mut self.head.is_dormant) && self.head.hosted {

@@ -200,6 +200,7 @@ impl Project {
     pub(super) fn host_started(&mut self, only_tasks: bool) {
         (self.head.hosted, self.head.only_tasks) = (true, only_tasks);
         self.settle_again();
+        self.ask_for_merge_step();
         self.forfeit_reservations(|_| true);
         self.write_off_calls();
         self.head.guessed_windows.clear();

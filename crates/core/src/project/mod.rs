@@ -4,6 +4,7 @@ mod activation;
 mod agenda;
 mod answers;
 mod approvals;
+mod backlogs;
 mod budget;
 mod budget_timers;
 mod charges;
@@ -11,13 +12,16 @@ mod chats;
 mod coder_calls;
 mod coder_tools;
 mod coders;
+mod continuing;
 mod deferred;
 mod forks;
 mod grants;
 mod guards;
 mod inboxes;
+mod landings;
 mod lifecycle;
 mod mail;
+mod merge_queue;
 mod monitors;
 mod nudges;
 mod outlook;
@@ -59,6 +63,7 @@ use volery_spec::{AgentId, Spec};
 use self::agenda::Agenda;
 use self::deferred::DeferredOp;
 use self::inboxes::Inboxes;
+pub use self::merge_queue::merge_queue_id;
 pub use self::outlook::Outlook;
 pub use self::refusal::Refusal;
 use self::scheduler::{AgentGroup, RunStates};
@@ -178,6 +183,7 @@ impl Project {
                 self.settled(task, *settlement, changes.as_ref(), *checks, *findings)?;
                 self.head.is_config_suspect |= touched_config;
             }
+            Input::Merge { step, event } => self.merge_event(*step, event)?,
             Input::HostStarted => self.host_started(false),
             Input::HostStartedForTasks => self.host_started(true),
             Input::HostStopped => {
@@ -227,6 +233,8 @@ impl Project {
         }
         self.wake_fork(input);
         self.schedule();
+        self.start_batch();
+        self.watch_backlogs();
         self.sync_clocks();
         self.fill_outboxes();
         Ok(take(&mut self.decision))
@@ -273,6 +281,8 @@ impl Project {
             | Effect::Halt { agent, request } => self.is_in_turn(agent, *request),
             Effect::Prepare { agent, activation } => self.is_preparing(agent, *activation),
             Effect::Settle { task, settlement } => self.is_settling(task, *settlement),
+            Effect::Merge { step } => self.is_merge_step(*step),
+            Effect::RemoveWorktree { agent } => !self.is_worktree_in_use(agent),
             Effect::StopProcess { .. } | Effect::AnswerCall { .. } => true,
             Effect::Abort { .. } | Effect::ClosePane(_) | Effect::Commit { .. } => true,
         }

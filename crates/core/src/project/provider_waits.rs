@@ -14,6 +14,8 @@ const FIRST_WAIT_MS: u64 = 2_000;
 const LONGEST_WAIT_MS: u64 = 900_000;
 /// A provider rounds its reset to the second, and its clock is not ours.
 const RESET_MARGIN_MS: u64 = 2_000;
+/// A task that has another engine waits no longer than this for a reset.
+const BEFORE_FALLBACK_MS: u64 = 60_000;
 
 impl ModelCandidate {
     /// Counts a retry at `due`, or says why that would be too late. The waits are summed, so that
@@ -63,6 +65,11 @@ impl RunningAgent<'_> {
         }
         let (now, max_wait) = (self.project.now, self.project.spec.limits.max_wait);
         let error = text::one_line(why, ERROR_CHARS);
+        let has_fallback =
+            self.project.task_of(&self.id).is_some_and(|it| !it.definition.fallbacks.is_empty());
+        if has_fallback && resets_at.is_some_and(|reset| reset.since(now) > BEFORE_FALLBACK_MS) {
+            return self.stop_waiting(format!("its provider's limit is reached: {error}"));
+        }
         let Some(engine) = self.activation.models.first_mut() else { return self.fail(error) };
         let backoff = now.plus((FIRST_WAIT_MS << engine.retries.min(16)).min(LONGEST_WAIT_MS));
         let until = resets_at.map_or(backoff, |reset| reset.plus(RESET_MARGIN_MS).max(backoff));

@@ -75,7 +75,7 @@ impl Project {
     }
 
     /// The tasks whose commits it started from, however indirectly.
-    fn ancestry<'a>(&'a self, task: &'a Task) -> BTreeSet<&'a TaskId> {
+    pub(super) fn ancestry<'a>(&'a self, task: &'a Task) -> BTreeSet<&'a TaskId> {
         let (mut seen, mut next) = (BTreeSet::new(), vec![task]);
         while let Some(task) = next.pop() {
             let sources = task.definition.from.iter().filter_map(|id| self.task(id.as_str()));

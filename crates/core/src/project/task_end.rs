@@ -17,8 +17,8 @@ use crate::{
 /// How long a turn may go on after its report. A coding CLI reports its spend only as its turn
 /// ends.
 const GRACE_MS: u64 = 60_000;
-/// Past this many completions that were turned down, the task needs a person.
-const MAX_SEND_BACKS: u32 = 5;
+/// After this many completions that were turned down, the task needs another engine or a person.
+const DEFAULT_TRIES: u32 = 6;
 
 impl Project {
     pub(super) fn report(
@@ -69,7 +69,8 @@ impl Project {
             },
         );
         if let Some(status) = status {
-            self.update_task(&task.agent, |progress| progress.verdict = verdict);
+            let output = report.payload.filter(|_| task.definition.output_schema.is_some());
+            self.update_task(&task.agent, |it| (it.verdict, it.output) = (verdict, output));
             self.claim(task, status, Body::Stored(message), true);
         } else if report.kind == ReportKind::HelpRequested && !self.has_reported(&task.agent) {
             let now = self.now;
@@ -137,7 +138,10 @@ impl Project {
         });
         let has_files = task.progress.tree.is_some()
             || task.definition.has_baseline && task.progress.started_at.is_some();
-        if !has_files && self.checks_due(&task.id).is_empty() {
+        let TaskDefinition { output_schema, fallbacks, .. } = &task.definition;
+        // Another engine can take over only once this one's turn has ended.
+        let must_wait = has_files || output_schema.is_some() || !fallbacks.is_empty();
+        if !must_wait && self.checks_due(&task.id).is_empty() {
             self.finish(&task.id, status);
         } else if !is_active {
             self.settle_task(&task.agent);
@@ -195,19 +199,37 @@ impl Project {
         }
     }
 
-    fn send_back(&mut self, task: &Task, why: Body) {
+    /// `task` is the row as it stood with the claim that is turned down.
+    pub(super) fn send_back(&mut self, task: &Task, why: Body) {
+        self.note_attempt(task, task.progress.summary.clone(), why.clone());
         self.update_task(&task.agent, |progress| {
             (progress.claim, progress.summary, progress.is_reported) = (None, None, false);
-            progress.send_backs += 1;
+            (progress.send_backs, progress.output) = (progress.send_backs + 1, None);
         });
-        if task.progress.send_backs < MAX_SEND_BACKS {
+        let tries = task.definition.tries.unwrap_or(DEFAULT_TRIES);
+        if task.progress.send_backs + 1 < tries {
             self.send_to_task(task, MessageKind::SentBack, why);
-        } else {
+        } else if !self.take_over(task) {
             self.update_task(&task.agent, |progress| {
                 (progress.summary, progress.deadline) = (Some(why), None)
             });
             self.finish(&task.id, TaskStatus::Blocked);
         }
+    }
+
+    /// Ends the task as it has claimed, unless it has given up and another engine can try.
+    fn conclude(&mut self, task: &Task, status: TaskStatus) {
+        let has_given_up = matches!(status, TaskStatus::Failed | TaskStatus::Blocked)
+            && task.progress.started_at.is_some()
+            && task.progress.verdict.is_none();
+        if has_given_up && !task.definition.fallbacks.is_empty() {
+            let why = task.progress.summary.clone().unwrap_or(Body::Text(status.to_string()));
+            self.note_attempt(task, None, why);
+            if self.take_over(task) {
+                return;
+            }
+        }
+        self.finish(&task.id, status);
     }
 
     fn settle_task(&mut self, agent: &AgentId) {
@@ -253,14 +275,18 @@ impl Project {
             if let (Some(tree), Some(Ok(changes))) = (&mut progress.tree, changes) {
                 let old = tree.changes.replace(changes.clone());
                 tree.merged_into.take_if(|_| old.is_none_or(|old| old.commit != changes.commit));
+                if let Some(landing) = &mut tree.landing {
+                    landing.is_approved &= findings.only_resolved;
+                }
             }
+            progress.output = findings.output;
         });
         if let Some(checks) = checks {
             let team = task.definition.team.clone();
             self.emit(Some(&task.agent), EventKind::TaskChecked { task: id.clone(), team, checks });
         }
         let failed = checks.filter(|checks| !checks.passed && !self.may_skip_checks(&task));
-        match (task.progress.claim, changes, findings.unreviewed.or(failed.map(|it| it.output))) {
+        match (task.progress.claim, changes, findings.objection.or(failed.map(|it| it.output))) {
             (claim, Some(Err(error)), _) => {
                 let text =
                     format!("The work of {id} is in its worktree, but was not committed: {error}");
@@ -275,7 +301,7 @@ impl Project {
                 }
             }
             (Some(_), _, Some(why)) => self.send_back(&task, Body::Stored(why)),
-            (Some(status), ..) => self.finish(id, status),
+            (Some(status), ..) => self.conclude(&task, status),
             (None, ..) => {}
         }
         Ok(())
@@ -307,6 +333,7 @@ impl Project {
         let verdict = verdict.filter(|_| status == TaskStatus::Completed);
         let kind = verdict.map_or(MessageKind::TaskEnded(status), MessageKind::Reviewed);
         self.tell_overseer(&task, kind, body);
+        self.land_after_end(&task, status);
         task.definition.team.iter().for_each(|team| self.complete_team_if_done(team));
     }
 
@@ -315,17 +342,6 @@ impl Project {
     pub(super) fn close_pane(&mut self, definition: &TaskDefinition) {
         self.head.is_config_suspect |= definition.pane.is_some() && !definition.worktree;
         self.decision.effects.extend(definition.pane.clone().map(Effect::ClosePane));
-    }
-
-    /// Removes the instance of a task that has ended for good, once it is quiet.
-    pub(super) fn retire(&mut self, agent: &AgentId) {
-        let is_final = self.task_of(agent).is_some_and(|task| task.progress.status.is_final());
-        if is_final && self.agents.get(agent).is_some_and(|row| row.activation().is_none()) {
-            for signal in self.inboxes.clear(agent) {
-                self.emit(Some(agent), EventKind::SignalWithdrawn { signal: signal.id });
-            }
-            self.remove_agent(agent);
-        }
     }
 
     /// Ends the task at once. Its worktree is committed afterwards.
@@ -356,12 +372,13 @@ impl Project {
 
     /// Cancels every live task, and returns whether there was any.
     pub(super) fn cancel_tasks(&mut self) -> bool {
+        let was_landing = self.stop_landing("The project was stopped.");
         let live = self.tasks.open().filter(|task| task.progress.status.is_live());
         let live: Vec<Task> = live.cloned().collect();
         for task in &live {
             self.end_task(task, TaskStatus::Cancelled, "The project was stopped.".into());
         }
-        !live.is_empty()
+        was_landing || !live.is_empty()
     }
 }
 

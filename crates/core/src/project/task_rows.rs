@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use volery_spec::{AgentId, TaskId, TeamId};
 
 use super::Project;
-use crate::{RowChange, Task, TaskProgress, Team, Timestamp};
+use crate::{RowChange, Task, TaskDefinition, TaskProgress, Team, Timestamp};
 
 /// The tasks of each key, by their numbers.
 type Groups<K> = BTreeMap<(K, u64), TaskId>;
@@ -24,6 +24,14 @@ pub(super) struct TaskRows {
     asking: BTreeSet<TaskId>,
     members: Groups<TeamId>,
     children: Groups<TaskId>,
+    /// The tasks whose work is on its way to a branch, oldest first.
+    landing: BTreeSet<(u64, TaskId)>,
+    /// Those of `open` that belong to a team.
+    open_members: Groups<TeamId>,
+    /// Each backlog's tasks by their names, and by the names that they come after.
+    items: BTreeMap<(TeamId, String), TaskId>,
+    followers: Groups<(TeamId, String)>,
+    backlogs: BTreeSet<TeamId>,
     unsaved_tasks: BTreeSet<TaskId>,
     unsaved_teams: BTreeSet<TeamId>,
 }
@@ -41,6 +49,16 @@ impl TaskRows {
         let id = task.id.clone();
         if task.progress.is_open() {
             self.open.insert((task.number, id.clone()));
+            let team = task.definition.team.clone();
+            self.open_members.extend(team.map(|team| ((team, task.number), id.clone())));
+        }
+        self.landing.extend(task.progress.is_on_its_way().then(|| (task.number, id.clone())));
+        if let Some((team, entry)) =
+            task.definition.team.as_ref().zip(task.definition.item.as_ref())
+        {
+            self.items.insert((team.clone(), entry.name.clone()), id.clone());
+            let key = |name: &String| ((team.clone(), name.clone()), task.number);
+            self.followers.extend(entry.after.iter().map(|name| (key(name), id.clone())));
         }
         self.deadlines.extend(task.progress.deadline.map(|due| (due, id.clone())));
         self.stopped.extend(task.progress.time_left_ms.map(|_| id.clone()));
@@ -61,8 +79,16 @@ impl TaskRows {
             self.deadlines.remove(&(due, task.id.clone()));
         }
         if let Some(team) = task.definition.team.clone() {
+            if let Some(entry) = &task.definition.item {
+                self.items.remove(&(team.clone(), entry.name.clone()));
+                for name in &entry.after {
+                    self.followers.remove(&((team.clone(), name.clone()), task.number));
+                }
+            }
+            self.open_members.remove(&(team.clone(), task.number));
             self.members.remove(&(team, task.number));
         }
+        self.landing.remove(&(task.number, task.id.clone()));
         if let Some(parent) = task.parent.clone() {
             self.children.remove(&(parent, task.number));
         }
@@ -72,16 +98,38 @@ impl TaskRows {
 
     pub fn put_team(&mut self, team: Team) {
         self.unsaved_teams.insert(team.id.clone());
+        self.backlogs.extend(team.backlog.as_ref().map(|_| team.id.clone()));
         self.teams.insert(team.id.clone(), team);
     }
 
     pub fn remove_team(&mut self, id: &TeamId) -> Option<Team> {
         self.unsaved_teams.insert(id.clone());
+        self.backlogs.remove(id);
         self.teams.remove(id)
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Task> {
         self.open.iter().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    pub fn open_in(&self, team: &TeamId) -> impl Iterator<Item = &Task> {
+        self.group(&self.open_members, team.clone())
+    }
+
+    pub fn landing(&self) -> impl Iterator<Item = &Task> {
+        self.landing.iter().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    pub fn backlogs(&self) -> impl Iterator<Item = &Team> {
+        self.backlogs.iter().filter_map(|id| self.teams.get(id))
+    }
+
+    pub fn item(&self, team: &TeamId, name: &str) -> Option<&Task> {
+        self.tasks.get(self.items.get(&(team.clone(), name.into()))?)
+    }
+
+    pub fn followers(&self, team: &TeamId, name: &str) -> impl Iterator<Item = &Task> {
+        self.group(&self.followers, (team.clone(), name.into()))
     }
 
     /// The tasks that have a clock, whether it runs or stands still.
@@ -94,13 +142,17 @@ impl TaskRows {
         self.asking.iter().filter_map(|id| self.tasks.get(id))
     }
 
-    fn group<K: Ord + Clone>(&self, groups: &Groups<K>, key: &K) -> Vec<&Task> {
-        let ids = groups.range((key.clone(), 0)..=(key.clone(), u64::MAX));
-        ids.filter_map(|(_, id)| self.tasks.get(id)).collect()
+    fn group<'a, K: Ord + Clone>(
+        &'a self,
+        groups: &'a Groups<K>,
+        key: K,
+    ) -> impl Iterator<Item = &'a Task> {
+        let ids = groups.range((key.clone(), 0)..=(key, u64::MAX));
+        ids.filter_map(|(_, id)| self.tasks.get(id))
     }
 
     pub fn children_of(&self, parent: &TaskId) -> Vec<&Task> {
-        self.group(&self.children, parent)
+        self.group(&self.children, parent.clone()).collect()
     }
 
     pub fn first_deadline(&self) -> Option<(Timestamp, &Task)> {
@@ -144,7 +196,19 @@ impl Project {
 
     /// Oldest first.
     pub fn members_of(&self, team: &TeamId) -> Vec<&Task> {
-        self.tasks.group(&self.tasks.members, team)
+        self.tasks.group(&self.tasks.members, team.clone()).collect()
+    }
+
+    /// The task that does this item of a backlog.
+    pub fn backlog_item(&self, team: &TeamId, name: &str) -> Option<&Task> {
+        self.tasks.item(team, name)
+    }
+
+    pub(super) fn redefine(&mut self, id: &TaskId, change: impl FnOnce(&mut TaskDefinition)) {
+        let Some(mut task) = self.tasks.remove(id.as_str()) else { return };
+        change(&mut task.definition);
+        self.touched.insert(task.agent.clone());
+        self.tasks.put(task);
     }
 
     /// Does nothing for an agent that does no task.

@@ -4,9 +4,9 @@ use volery_spec::{AgentId, NO_ROLE, Priority, TaskId, TaskPriority};
 
 use super::{AgentGroup, Project, Refusal};
 use crate::{
-    Address, Agent, Body, CallState, Cancellation, Cause, ContentId, EventKind, Limit, MessageId,
-    MessageKind, Need, Outlook, Party, Phase, Role, Signal, Task, TaskDefinition, TaskOp,
-    TaskProgress, TaskStatus,
+    Address, Agent, Body, CallState, Cancellation, Cause, ContentId, EventKind, LandingStage,
+    Limit, MessageId, MessageKind, Need, Outlook, Party, Phase, Role, Signal, Task, TaskDefinition,
+    TaskOp, TaskProgress, TaskStatus,
 };
 
 impl Project {
@@ -22,8 +22,14 @@ impl Project {
             TaskOp::Steer { task, body, is_handoff } => {
                 self.steer_task(by, &self.controlled(by, task)?, *body, *is_handoff)
             }
+            TaskOp::Continue { task, body } => {
+                self.continue_task(by, &self.controlled(by, task)?, *body)
+            }
             TaskOp::Cancel(task) => {
                 let task = self.controlled(by, task)?;
+                if self.withdraw_landing(&task.agent, "It was cancelled.") {
+                    return Ok(());
+                }
                 require(&task, "cancelled", !task.progress.status.is_final())?;
                 self.cancel_task(&task);
                 Ok(())
@@ -53,9 +59,20 @@ impl Project {
                 running.check_in();
                 Ok(())
             }
-            TaskOp::Merged { .. } | TaskOp::Resume if by.is_some() => {
+            TaskOp::Merge { .. }
+            | TaskOp::Merged { .. }
+            | TaskOp::RunBacklog(_)
+            | TaskOp::ReviewNotStarted { .. }
+            | TaskOp::Resume
+                if by.is_some() =>
+            {
                 Err(Refusal::Forbidden("only the user may do that".into()))
             }
+            TaskOp::Merge { owners, team, runs_checks } => {
+                self.merge_into_checkout(owners, team.as_ref(), *runs_checks)
+            }
+            TaskOp::RunBacklog(run) => self.run_backlog(run),
+            TaskOp::ReviewNotStarted { task, why } => self.review_not_started(task, why),
             TaskOp::Merged { owner, into } => self.merged(owner, into),
             TaskOp::Resume => {
                 if self.lift_limits(self.active_on(AgentGroup::Tasks)) {
@@ -83,16 +100,7 @@ impl Project {
         if self.task(id.as_str()).is_some() {
             return Err(Refusal::Invalid(format!("{id} exists already")));
         }
-        let agent = definition.role.clone().unwrap_or(NO_ROLE.into()).for_task(id);
-        let new = Task {
-            id: id.clone(),
-            number: self.head.last_ids.instance + 1,
-            agent: agent.clone(),
-            parent: by.map(|asker| asker.id.clone()),
-            definition: definition.clone(),
-            created_at: self.now,
-            progress: TaskProgress::default(),
-        };
+        let new = self.new_task(by, id, definition);
         for source in &definition.from {
             let task = self.known_task(source)?;
             if !task.definition.worktree {
@@ -109,6 +117,29 @@ impl Project {
                 return Err(Refusal::Invalid(format!("{source} cannot end before this task does")));
             }
         }
+        self.add_task(by, id, definition);
+        let author = definition.reviews.as_ref().and_then(|id| self.task(id.as_str()));
+        if let Some(author) = author.map(|task| task.agent.clone()) {
+            self.update_landing(&author, |it| it.stage = LandingStage::InReview(Some(id.clone())));
+        }
+        Ok(())
+    }
+
+    fn new_task(&self, by: Option<&Task>, id: &TaskId, definition: &TaskDefinition) -> Task {
+        Task {
+            id: id.clone(),
+            number: self.head.last_ids.instance + 1,
+            agent: definition.role.clone().unwrap_or(NO_ROLE.into()).for_task(id),
+            parent: by.map(|asker| asker.id.clone()),
+            definition: definition.clone(),
+            created_at: self.now,
+            progress: TaskProgress::default(),
+        }
+    }
+
+    pub(super) fn add_task(&mut self, by: Option<&Task>, id: &TaskId, definition: &TaskDefinition) {
+        let new = self.new_task(by, id, definition);
+        let agent = new.agent.clone();
         self.head.last_ids.instance = new.number;
         self.tasks.put(new);
         if let Some(top) = by.map(|asker| self.top_task(asker).agent.clone()) {
@@ -125,7 +156,6 @@ impl Project {
         let route = by.map(|asker| self.provenance_of(&asker.agent).route).unwrap_or_default();
         let objective = Cause::Objective { body: definition.brief, context: None };
         self.signal(&agent, Priority::P0, objective, route.into());
-        Ok(())
     }
 
     /// The task's priority in the queue for a slot, or `None` while it must not wake.
@@ -133,13 +163,16 @@ impl Project {
         let progress = &task.progress;
         let is_free =
             progress.status.is_live() && progress.claim.is_none() && !progress.is_settling;
-        (is_free && self.awaited_by(task).next().is_none()).then_some(
-            match task.definition.priority {
-                TaskPriority::High => Priority::P1,
-                TaskPriority::Normal => Priority::P2,
-                TaskPriority::Low => Priority::P3,
-            },
-        )
+        let is_ready = self.awaited_by(task).next().is_none() && !self.is_held_by_backlog(task);
+        // Work that is close to landing goes first, so that a budget which runs out has bought
+        // something.
+        let is_nearly_done = progress.is_on_its_way() || task.definition.reviews.is_some();
+        (is_free && is_ready).then_some(match task.definition.priority {
+            _ if is_nearly_done => Priority::P1,
+            TaskPriority::High => Priority::P1,
+            TaskPriority::Normal => Priority::P2,
+            TaskPriority::Low => Priority::P3,
+        })
     }
 
     /// The tasks whose commits a queued task still waits for.
@@ -166,14 +199,20 @@ impl Project {
         })
     }
 
-    fn steer_task(
+    pub(super) fn steer_task(
         &mut self,
         by: Option<&Task>,
         task: &Task,
         body: ContentId,
         is_handoff: bool,
     ) -> Result<(), Refusal> {
-        require(task, "steered", !task.progress.status.is_final())?;
+        if task.progress.status.is_final() {
+            let Task { id, progress, .. } = task;
+            return Err(Refusal::NotNow(format!(
+                "{id} is {}, so it cannot be steered. `volery task continue` reopens it",
+                progress.status
+            )));
+        }
         if task.progress.claim.is_some() {
             return Err(Refusal::NotNow(format!(
                 "{} has reported, and its work is being checked",
@@ -202,6 +241,7 @@ impl Project {
             progress.need.take_if(|need| matches!(need, Need::Help(_)));
             progress.unacked.push(message);
         });
+        self.note_steering(task, message);
         let (agent, task, team) = (&task.agent, task.id.clone(), task.definition.team.clone());
         self.emit(Some(agent), EventKind::TaskSteered { task, team, message, is_handoff });
         Ok(())
@@ -223,6 +263,9 @@ impl Project {
 
     fn forget_task(&mut self, by: Option<&Task>, task: &Task) -> Result<(), Refusal> {
         require(task, "removed", task.progress.status.is_final() && !task.progress.is_settling)?;
+        if task.progress.is_landing() {
+            return Err(Refusal::NotNow(format!("{} is being reviewed or merged", task.id)));
+        }
         // An agent could otherwise hide work from the checks, the review and the limit on depth.
         if by.is_some()
             && (self.awaits_checks_or_review(task) || !self.unfinished_below(task).is_empty())
@@ -242,6 +285,7 @@ impl Project {
             running.cancel(Cancellation::TaskEnded);
         }
         self.retire(&task.agent);
+        self.remember_landed(task);
         self.tasks.remove(task.id.as_str());
         self.close_pane(&task.definition);
         self.emit(Some(&task.agent), EventKind::TaskForgotten { task: task.id.clone() });
@@ -260,15 +304,17 @@ impl Project {
     /// Whether any task needs a host. One that only waits for an answer does not, unless its
     /// question is to be refused.
     pub fn has_tasks_under_way(&self) -> bool {
-        if self.head.is_dormant {
-            return false;
+        if self.head.queue.batch.is_some() || self.head.is_dormant {
+            return self.head.queue.batch.is_some();
         }
         self.tasks.first_deadline().is_some()
             || self.due_questions().next().is_some()
             || self.tasks.open().any(|task| {
                 task.progress.is_settling
                     || self.awaits_processes(&task.agent)
-                    || self.is_in_mid_turn(&task.agent) && !self.waits_for_blocked_task(task)
+                    || self.is_in_mid_turn(&task.agent)
+                        && !self.waits_for_blocked_task(task)
+                        && !self.is_held_by_backlog(task)
             })
     }
 }

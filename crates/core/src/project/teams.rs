@@ -4,7 +4,7 @@
 use volery_spec::{Position, TaskId, TeamId};
 
 use super::{Project, Refusal};
-use crate::{EventKind, Task, TaskReport, TaskStatus, Team, TeamSettings};
+use crate::{EventKind, Task, TaskDefinition, TaskReport, TaskStatus, Team, TeamSettings};
 
 impl Task {
     pub(super) fn holds(&self, position: Position) -> bool {
@@ -45,6 +45,7 @@ impl Project {
             created_at: self.now,
             started_at: None,
             completed_at: None,
+            backlog: None,
         });
         self.emit(None, EventKind::TeamCreated { team: id.clone() });
         Ok(())
@@ -127,6 +128,7 @@ impl Project {
             return;
         };
         let is_done = match team.settings.strategy {
+            _ if team.backlog.is_some() => false,
             Some(_) => self
                 .coordinator_of(id)
                 .is_some_and(|task| task.progress.status == TaskStatus::Completed),
@@ -145,12 +147,24 @@ impl Project {
         Some(&self.team(team.as_str())?.settings)
     }
 
-    /// The checks that must pass before the task can complete.
-    pub fn checks_due(&self, id: &TaskId) -> &[String] {
+    /// All the checks that the task's work must pass.
+    pub fn checks_of(&self, task: &Task) -> Vec<String> {
+        let TaskDefinition { checks, own_checks, team, item, .. } = &task.definition;
+        let team = team.as_ref().and_then(|id| self.team(id.as_str()));
+        let answers_for_team = item.is_some() || task.holds(Position::Coordinator);
+        let shared =
+            team.filter(|_| answers_for_team).into_iter().flat_map(|it| &it.settings.checks);
+        let mut all: Vec<String> = shared.chain(checks).cloned().collect();
+        all.extend(own_checks.iter().filter(|it| !all.contains(it)).cloned().collect::<Vec<_>>());
+        all
+    }
+
+    /// The checks that the task's claim to be complete waits for.
+    pub fn checks_due(&self, id: &TaskId) -> Vec<String> {
         let task = self
             .task(id.as_str())
             .filter(|task| task.progress.claim == Some(TaskStatus::Completed));
-        task.and_then(|task| self.settings_led_by(task)).map_or(&[], |settings| &settings.checks)
+        task.map(|task| self.checks_of(task)).unwrap_or_default()
     }
 
     pub(super) fn is_being_checked(&self, task: &Task) -> bool {

@@ -32,7 +32,7 @@ impl Project {
     /// Returns why a task cannot start from the tasks that it has waited for. A reviewer or a
     /// finisher can start if at least one of them completed.
     pub(super) fn lost_source(&self, agent: &AgentId) -> Option<String> {
-        let definition = &self.task_of(agent)?.definition;
+        let definition = &self.task_of(agent).filter(|it| it.progress.tree.is_none())?.definition;
         let sources = definition.from.iter().filter_map(|id| self.task(id.as_str()));
         let (completed, lost): (Vec<_>, Vec<_>) =
             sources.partition(|source| source.progress.status == TaskStatus::Completed);
@@ -62,7 +62,7 @@ impl RunningAgent<'_> {
         let member = || self.project.spec.member(self.id.as_str());
         match self.project.task_of(&self.id) {
             Some(Task { definition, progress, .. }) if definition.worktree => {
-                progress.tree.is_none()
+                progress.tree.is_none() || progress.must_prepare
             }
             Some(Task { definition, progress, .. }) => {
                 definition.has_baseline
@@ -91,11 +91,19 @@ impl RunningAgent<'_> {
             Ok(tree) => tree,
             Err(error) => return self.fail(error.clone()),
         };
-        if let Some(tree) = tree
-            && self.project.worktree_of(&self.id).is_none_or(|known| known.base != tree.base)
-        {
-            self.project.put_worktree(&self.id, tree.clone());
-            self.emit(EventKind::WorktreeCreated { branch: tree.branch.clone() });
+        let known = self.project.worktree_of(&self.id).cloned();
+        match (tree, known) {
+            (Some(tree), Some(known)) if self.agent.role == Role::Task => {
+                let Worktree { changes, merged_into, landing, .. } = known;
+                let again = Worktree { changes, merged_into, landing, ..tree.clone() };
+                self.project.put_worktree(&self.id, again);
+                self.project.update_task(&self.id, |progress| progress.must_prepare = false);
+            }
+            (Some(tree), known) if known.as_ref().is_none_or(|it| it.base != tree.base) => {
+                self.project.put_worktree(&self.id, tree.clone());
+                self.emit(EventKind::WorktreeCreated { branch: tree.branch.clone() });
+            }
+            _ => {}
         }
         (self.activation.is_prepared, self.activation.phase) = (true, Phase::Ready);
         self.advance();

@@ -32,6 +32,13 @@ pub fn cli() -> TaskDefinition {
         may_delegate: false,
         has_baseline: false,
         unattended: false,
+        checks: Vec::new(),
+        own_checks: Vec::new(),
+        output_schema: None,
+        tries: None,
+        fallbacks: Vec::new(),
+        item: None,
+        reviews: None,
     }
 }
 

@@ -16,7 +16,8 @@ use volery_core::{
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool, USER};
 
 pub use self::tasks::{
-    ReportRequest, TaskCommand, TaskInput, TaskRequest, TaskTimeout, TeamRequest,
+    BacklogRequest, EngineChoice, ItemRequest, ReportRequest, TaskCommand, TaskInput, TaskRequest,
+    TaskTimeout, TeamRequest,
 };
 use crate::{AgentIdentity, Error};
 

@@ -17,6 +17,12 @@ pub enum TaskCommand {
         team: TeamRequest,
         coordinator: Box<TaskRequest>,
     },
+    RunBacklog(Box<BacklogRequest>),
+    /// Steers the task, and first reopens it if it has ended.
+    Continue {
+        task: TaskId,
+        text: String,
+    },
     Steer {
         task: TaskId,
         text: String,
@@ -37,10 +43,12 @@ pub enum TaskCommand {
         report: ReportRequest,
     },
     ForgetTeam(TeamId),
-    /// `owner` is a task's instance, or a configured agent.
-    Merged {
-        owner: AgentId,
-        into: String,
+    /// Queues worktrees for a merge into the checkout. An owner is a task's instance, or a
+    /// configured agent. If they are the work of `team`, all land or none.
+    Merge {
+        owners: Vec<AgentId>,
+        team: Option<TeamId>,
+        runs_checks: bool,
     },
     /// A task's agent starts or stops waiting for other tasks, and holds no slot meanwhile.
     Waiting(bool),
@@ -48,8 +56,10 @@ pub enum TaskCommand {
     Resume,
 }
 
-/// What is left out comes from the role, then from the configuration.
+/// What is left out comes from the role, then from the configuration. A backlog stores one for its
+/// reviews, so this is a part of the journal's format.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct TaskRequest {
     pub objective: String,
     pub context: Option<String>,
@@ -72,9 +82,59 @@ pub struct TaskRequest {
     /// Below an unattended task, and in an unattended team, it is always so.
     pub unattended: Option<bool>,
     pub metadata: Option<Value>,
+    /// They replace the project's checks.
+    pub checks: Option<Vec<String>>,
+    pub output_schema: Option<Value>,
+    pub tries: Option<u32>,
+    pub fallbacks: Vec<EngineChoice>,
     /// A person asks, and not a model. Only then can `adapter_options` bypass permissions where the
     /// configuration does not.
     pub by_person: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct EngineChoice {
+    pub agent_kind: Option<AgentKind>,
+    pub model: Option<String>,
+}
+
+impl EngineChoice {
+    /// Pairs engines and models by their places, and gives the first pair and the others. The last
+    /// engine also takes the models that are left over.
+    pub fn paired(engines: &[AgentKind], models: &[String]) -> (Self, Vec<Self>) {
+        let pair = |place: usize| Self {
+            agent_kind: engines.get(place).or(engines.last()).cloned(),
+            model: models.get(place).filter(|name| !name.is_empty()).cloned(),
+        };
+        (pair(0), (1..engines.len().max(models.len())).map(pair).collect())
+    }
+}
+
+/// One run of a backlog's file.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BacklogRequest {
+    /// Its real path.
+    pub file: PathBuf,
+    pub into: String,
+    /// They replace the project's checks.
+    pub checks: Option<Vec<String>>,
+    /// All of a review's request but what it is to look at.
+    pub review: Option<TaskRequest>,
+    pub items: Vec<ItemRequest>,
+    pub unattended: bool,
+    /// Tasks that have tried and failed get new tries.
+    pub retries: bool,
+    /// Items that had landed, and whose commits the branch no longer has. They are done again.
+    pub lost: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ItemRequest {
+    pub name: String,
+    pub line: usize,
+    pub after: Vec<String>,
+    pub request: TaskRequest,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -83,6 +143,23 @@ pub struct TaskInput {
     /// Such as `file` or `url`.
     pub kind: String,
     pub r#ref: String,
+}
+
+/// Parses `KIND=REF`, or a bare URL or path.
+impl std::str::FromStr for TaskInput {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (kind, r#ref) = match text.split_once('=') {
+            _ if text.trim().is_empty() => return Err("give a path, a URL or KIND=REF"),
+            Some((kind, rest)) if kind.chars().all(|c| c.is_ascii_lowercase() || c == '_') => {
+                (kind, rest)
+            }
+            _ if text.contains("://") => ("url", text),
+            _ => ("file", text),
+        };
+        Ok(Self { kind: kind.into(), r#ref: r#ref.into() })
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -157,7 +157,7 @@ impl View {
             let (text, attached) = self.body_with_attached(&body)?;
             return Ok(Received { from: Speaker::Party(from), channel, text, attached });
         }
-        let is_objective = matches!(signal.cause, Cause::Objective { .. });
+        let is_objective = matches!(signal.cause, Cause::Objective { .. } | Cause::Takeover(_));
         Ok(Received {
             from: if is_objective { Speaker::Objective } else { Speaker::Volery },
             channel: None,

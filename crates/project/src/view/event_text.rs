@@ -306,6 +306,7 @@ impl View {
 
     fn cause(&self, signal: &Signal) -> Result<String, Error> {
         Ok(match &signal.cause {
+            Cause::Takeover(_) => "the task of another engine".into(),
             Cause::Objective { .. } => "its objective".into(),
             Cause::Pack(signal) => signal.kind.clone(),
             Cause::Process(news) => format!("process {}", news.number),

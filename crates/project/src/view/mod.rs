@@ -2,6 +2,8 @@
 //! types is the `--json` output.
 
 mod agenda;
+mod backlog_markdown;
+mod backlogs;
 mod calls;
 mod catalog;
 mod conversation;
@@ -34,6 +36,7 @@ use volery_spec::Spec;
 use volery_store::{EventRecord, Reader, Window, Writer};
 
 pub use self::agenda::{PlanItemView, PlanView, ScheduleView};
+pub use self::backlogs::{BacklogStatus, BacklogView, ItemState, ItemView, NextCommand};
 pub use self::calls::{CallView, ToolStatus};
 pub use self::catalog::{EngineView, RoleView, SkeletonTask, StrategyView, engines, roles};
 pub use self::conversation::{
@@ -44,14 +47,15 @@ pub use self::history::{HistoryEntry, HistoryItem};
 pub use self::limits::{BudgetView, LimitView};
 pub use self::lists::{ActivationStatus, ActivationView, ApprovalView, MessageView};
 pub use self::needs::{Blockers, NeedKind, NeedView};
-pub use self::phrases::Tone;
+pub use self::phrases::{Tone, cost};
 pub use self::platforms::{OutboxFront, PlatformFault, ResolvedPayload, faults};
 pub use self::refused::{RefusedItem, RefusedKind, RefusedView};
 pub use self::senders::{SenderStatus, SenderView};
 pub use self::sites::SiteView;
 pub use self::status::{AgentStatus, AgentView, StatusView};
 pub use self::tasks::{
-    ChecksView, ReviewVerdict, TaskState, TaskView, TestsView, WorktreeView, pane_of,
+    ChecksView, LandingStatus, LandingView, ReviewVerdict, TaskState, TaskView, TestsView,
+    WorktreeView, pane_of,
 };
 pub use self::teams::{
     Caution, Observed, TeamResult, TeamSnapshot, TeamState, TeamView, blackboard, handoffs,

@@ -33,6 +33,8 @@ pub enum NeedKind {
     Approval,
     Dialog,
     Limit,
+    /// Its backlog cannot get to it.
+    Backlog,
 }
 
 impl NeedKind {
@@ -97,6 +99,33 @@ impl View {
     }
 
     pub fn need(&self, task: &Task, blockers: &Blockers) -> Result<Option<NeedView>, Error> {
+        let is_held = task.definition.item.is_some() && task.progress.status == TaskStatus::Queued;
+        let team = task
+            .definition
+            .team
+            .as_ref()
+            .filter(|_| is_held)
+            .map(|id| self.team_named(id.as_str()));
+        match team.transpose()?.filter(|team| team.completed_at.is_some()) {
+            Some(team) => Ok(Some(NeedView {
+                task_id: task.id.clone(),
+                kind: NeedKind::Backlog,
+                message: "Its backlog is halted, or a task that it comes after did not land."
+                    .into(),
+                command: format!("volery backlog status {}", team.id),
+                refused_at: None,
+                approval_id: None,
+            })),
+            None => self.own_need(task, blockers),
+        }
+    }
+
+    /// Leaves out what holds its backlog up.
+    pub(super) fn own_need(
+        &self,
+        task: &Task,
+        blockers: &Blockers,
+    ) -> Result<Option<NeedView>, Error> {
         let (id, progress, project) = (&task.id, &task.progress, self.dir.name());
         let steer = || format!("volery task steer {id} MESSAGE");
         let limit = self.limits_on(task, blockers)?.find(|limit| limit.resumes_at.is_none());

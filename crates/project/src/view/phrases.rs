@@ -43,3 +43,12 @@ pub(super) fn call_words(call: &ToolCall) -> String {
         one_line(subject.unwrap_or(&call.arguments), LINE_CHARS)
     )
 }
+
+/// Tokens with no known price are mentioned, so that they do not look free.
+pub fn cost(usage: volery_core::Usage) -> String {
+    match (usage.usd.0, usage.unpriced) {
+        (_, 0) => usage.usd.to_string(),
+        (0, _) => "no price".into(),
+        (_, _) => format!("{} plus unpriced tokens", usage.usd),
+    }
+}

@@ -14,6 +14,7 @@ impl View {
     pub(super) fn task_words(&self, event: &EventKind) -> Result<(Tone, String), Error> {
         use EventKind::*;
         let line = |id: ContentId| self.text(id).map(|text| one_line(&text, LINE_CHARS));
+        let body = |body| self.journal.body(body).map(|text| one_line(&text, LINE_CHARS));
         Ok(match event {
             CoderStarted { engine, resumes: false } => (Tone::Detail, format!("starts {engine}")),
             CoderStarted { engine, resumes: true } => {
@@ -87,6 +88,35 @@ impl View {
                 let tone = if *status == TaskStatus::Completed { Tone::Good } else { Tone::Bad };
                 (tone, format!("{status}: {}", one_line(&result.unwrap_or_default(), LINE_CHARS)))
             }
+            TaskReopened { .. } => (Tone::Detail, "is reopened".into()),
+            TaskTakenOver { engine, .. } => (Tone::Warning, format!("is taken over by {engine}")),
+            MergeQueued { target, .. } => {
+                (Tone::Detail, format!("joins the merge queue for {target}"))
+            }
+            MergeChecked { target, owners, checks, .. } => {
+                let what = match owners.len() {
+                    0 => "the starting commit".into(),
+                    1 => format!("{target} with 1 task merged in"),
+                    count => format!("{target} with {count} tasks merged in"),
+                };
+                match checks.passed {
+                    true => (Tone::Aside, format!("the checks pass on {what}")),
+                    false => (Tone::Warning, format!("the checks fail on {what}")),
+                }
+            }
+            MergeReturned { why, .. } => {
+                (Tone::Warning, format!("gets its work back: {}", body(why)?))
+            }
+            MergeRefused { why, .. } => (Tone::Bad, format!("does not land: {}", body(why)?)),
+            MergeLanded { target, commit: Some(commit), .. } => {
+                (Tone::Good, format!("lands on {target} as {commit:.12}"))
+            }
+            MergeLanded { target, commit: None, .. } => {
+                (Tone::Good, format!("adds nothing to {target}"))
+            }
+            BacklogHalted { team, why } => {
+                (Tone::Bad, format!("backlog {team} is halted: {}", body(why)?))
+            }
             TaskForgotten { task } => (Tone::Detail, format!("task {task} removed")),
             TeamCreated { team } => (Tone::Detail, format!("team {team} created")),
             TeamStarted { team } => (Tone::Aside, format!("team {team} started")),
@@ -105,6 +135,9 @@ impl View {
         let Some(team) = project.team(id.as_str()) else {
             return Ok((Tone::Aside, format!("team {id} has ended")));
         };
+        if team.backlog.is_some() {
+            return Ok((Tone::Aside, format!("backlog {id} has come to rest")));
+        }
         let members = project.members_of(id);
         let done = members.iter().filter(|it| it.progress.status == TaskStatus::Completed).count();
         Ok(if team.settings.strategy.is_some() || done == members.len() {

@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use volery_core::{
-    Agent, Checks, ContentId, MessageId, Phase, Refusal, Task, TaskStatus, TestChanges, Usage,
+    Agent, Checks, ContentId, Landing, LandingStage, MessageId, Phase, Refusal, Task, TaskStatus,
+    TestChanges, Usage,
 };
 use volery_panes::Pane;
 use volery_spec::{
@@ -19,7 +20,7 @@ use volery_store::Window;
 
 use super::phrases::local_time;
 use super::{Blockers, NeedView, RefusedView, Time, View};
-use crate::Error;
+use crate::{EngineChoice, Error};
 pub use volery_core::ReviewVerdict;
 
 /// In a list, the objective and the summary are cut to this length.
@@ -83,8 +84,14 @@ impl fmt::Display for TaskState {
 pub struct TaskView {
     pub task_id: TaskId,
     pub status: TaskState,
+    /// Its name in its backlog.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub objective: String,
     pub summary: Option<String>,
+    /// Its result, if it has completed and has a schema for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
     /// Whether `summary` is the agent's report, and not its last output or an error.
     pub reported: bool,
     /// The verdict, if the task is a review that has completed.
@@ -138,6 +145,12 @@ pub struct TaskView {
     pub worktree: Option<WorktreeView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<ChecksView>,
+    /// How far its work has come on its latest way to a branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landing: Option<LandingView>,
+    /// The engines that take over in turn, if this one fails.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fallbacks: Vec<EngineChoice>,
     pub supports_steering: bool,
     /// Steering messages that the task ended without reading.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -162,6 +175,47 @@ pub struct WorktreeView {
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct LandingView {
+    pub status: LandingStatus,
+    /// `null` stands for the branch of the user's checkout.
+    pub branch: Option<String>,
+    /// The commit that has its work. There is none if the branch had all of it already.
+    pub commit: Option<String>,
+    /// Why it was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LandingStatus {
+    InReview,
+    Queued,
+    /// Its agent has the work back.
+    Returned,
+    Landed,
+    Refused,
+}
+
+impl fmt::Display for LandingView {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = self.branch.as_deref().unwrap_or("your checkout");
+        match (self.status, &self.commit) {
+            (LandingStatus::InReview, _) => write!(f, "in review, on its way to {target}"),
+            (LandingStatus::Queued, _) => write!(f, "in the merge queue for {target}"),
+            (LandingStatus::Returned, _) => {
+                write!(f, "back with its agent, on its way to {target}")
+            }
+            (LandingStatus::Landed, Some(commit)) => write!(f, "on {target}, as {commit:.12}"),
+            (LandingStatus::Landed, None) => write!(f, "{target} had all of it already"),
+            (LandingStatus::Refused, _) => {
+                write!(f, "not on {target}: {}", self.why.as_deref().unwrap_or_default())
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct ChecksView {
     pub passed: bool,
     pub output: String,
@@ -171,7 +225,7 @@ pub struct ChecksView {
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct TestsView {
     pub deleted: BTreeSet<String>,
-    /// This includes the scripts that the team's checks run.
+    /// This includes the scripts that its checks run.
     pub changed: BTreeSet<String>,
 }
 
@@ -255,6 +309,26 @@ impl View {
         Ok(self.text(id)?.split_terminator('\0').map(String::from).collect())
     }
 
+    pub(super) fn tests(&self, task: &Task) -> Result<Option<TestsView>, Error> {
+        let view = |TestChanges { deleted, changed }| {
+            Ok(TestsView { deleted: self.paths(deleted)?, changed: self.paths(changed)? })
+        };
+        task.progress.tests.map(view).transpose()
+    }
+
+    fn landing(&self, landing: &Landing) -> Result<LandingView, Error> {
+        let (status, commit, why) = match &landing.stage {
+            LandingStage::InReview(_) => (LandingStatus::InReview, None, None),
+            LandingStage::Queued => (LandingStatus::Queued, None, None),
+            LandingStage::Returned => (LandingStatus::Returned, None, None),
+            LandingStage::Landed(commit) => (LandingStatus::Landed, commit.clone(), None),
+            LandingStage::Refused(why) => {
+                (LandingStatus::Refused, None, Some(self.journal.body(why)?))
+            }
+        };
+        Ok(LandingView { status, branch: landing.target.branch().map(Into::into), commit, why })
+    }
+
     pub fn task_view(&self, task: &Task, blockers: &Blockers) -> Result<TaskView, Error> {
         let Task { definition, progress, .. } = task;
         let (needs, pane) = (self.need(task, blockers)?, pane_of(task));
@@ -269,12 +343,6 @@ impl View {
         };
         let changes = progress.tree.as_ref().and_then(|tree| tree.changes.as_ref());
         let files = changes.map(|changes| self.paths(changes.files)).transpose()?;
-        let tests = progress.tests.map(|TestChanges { deleted, changed }| {
-            Ok::<_, Error>(TestsView {
-                deleted: self.paths(deleted)?,
-                changed: self.paths(changed)?,
-            })
-        });
         let checks = progress.checks.map(|Checks { passed, output }| {
             self.text(output).map(|output| ChecksView { passed, output })
         });
@@ -282,6 +350,9 @@ impl View {
         Ok(TaskView {
             task_id: task.id.clone(),
             status,
+            name: definition.item.as_ref().map(|it| it.name.clone()),
+            output: self
+                .json(progress.output.filter(|_| progress.status == TaskStatus::Completed))?,
             objective: self.text(definition.objective)?,
             summary: self.summary(task)?,
             reported: progress.is_reported,
@@ -321,7 +392,7 @@ impl View {
             denied_calls: progress.denied_calls,
             refused: self.refused(&progress.refused)?,
             files_changed: definition.worktree.then(|| files.unwrap_or_default()),
-            tests: tests.transpose()?,
+            tests: self.tests(task)?,
             worktree: progress.tree.clone().map(|tree| WorktreeView {
                 path: tree.path,
                 branch: tree.branch,
@@ -330,6 +401,15 @@ impl View {
                 merged_into: tree.merged_into,
             }),
             checks: checks.transpose()?,
+            landing: progress.landing().map(|it| self.landing(it)).transpose()?,
+            fallbacks: definition
+                .fallbacks
+                .iter()
+                .map(|it| EngineChoice {
+                    agent_kind: Some(it.kind.clone()),
+                    model: it.model.clone(),
+                })
+                .collect(),
             supports_steering: !progress.status.is_final() && progress.claim.is_none(),
             undelivered: progress.undelivered.iter().map(steering).collect::<Result<_, _>>()?,
             backend: pane.as_ref().map(Pane::backend),
@@ -381,6 +461,15 @@ impl View {
             }
             _ if progress.is_settling => "its work to be committed and checked".into(),
             _ if !ids.is_empty() => format!("the work of {}", ids.join(", ")),
+            TaskStatus::Queued
+                if let Some(entry) = task
+                    .definition
+                    .item
+                    .as_ref()
+                    .filter(|it| !it.after.is_empty() && progress.started_at.is_none()) =>
+            {
+                format!("{} to land, and then a free slot", entry.after.join(", "))
+            }
             TaskStatus::Queued => "a free slot (limits.concurrent_activations)".into(),
             TaskStatus::Running if progress.claim.is_some() => "the end of its turn".into(),
             _ => return Ok(None),

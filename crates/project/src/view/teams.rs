@@ -48,6 +48,12 @@ pub struct TeamView {
     pub cwd: PathBuf,
     /// Whether members get worktrees by default.
     pub worktree: bool,
+    /// The branch that has its members' work, once some has landed there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// It is a backlog, which `GET /backlogs/{team}` and `volery backlog status` show.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_backlog: bool,
     pub created_at: Time,
     pub started_at: Option<Time>,
     pub completed_at: Option<Time>,
@@ -167,7 +173,13 @@ impl View {
                 refused.merge(&task.refused);
             }
         }
+        let has_landed = tasks
+            .iter()
+            .filter_map(|task| task.landing.as_ref())
+            .any(|it| it.commit.is_some() && it.branch.is_some());
         Ok(TeamView {
+            branch: team.settings.branch.clone().filter(|_| has_landed),
+            is_backlog: team.backlog.is_some(),
             refused,
             verdict,
             tests,

@@ -127,6 +127,21 @@ impl View {
             TeamCreated { .. } => own("team_created", String::new()),
             TeamStarted { .. } => own("team_started", String::new()),
             TeamCompleted { .. } => own("team_completed", String::new()),
+            ref landing @ (TaskReopened { .. }
+            | TaskTakenOver { .. }
+            | MergeQueued { .. }
+            | MergeChecked { .. }
+            | MergeReturned { .. }
+            | MergeRefused { .. }
+            | MergeLanded { .. }
+            | BacklogHalted { .. }) => {
+                let tag = serde_json::json!(landing)["type"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .replace("task.", "")
+                    .replace('.', "_");
+                own(&tag, self.task_words(landing)?.1)
+            }
             other => own("other", self.task_words(&other)?.1),
         };
         let (event_id, at, payload) = (record.seq, Time(record.at), self.json(payload)?);

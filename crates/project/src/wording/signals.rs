@@ -1,14 +1,18 @@
 //! How signals and the outcomes of calls are put to a model.
 
 use volery_core::{
-    Address, Body, Cause, Content, Digest, Instruction, Message, MessageId, MessageKind, NudgeKind,
-    PackSignal, Party, ProcessEnd, ProcessNews, Signal, ToolOutcome, Warning,
+    Address, Attempt, Body, Cause, Content, Digest, Instruction, Message, MessageId, MessageKind,
+    NudgeKind, PackSignal, Party, ProcessEnd, ProcessNews, Signal, Takeover, ToolOutcome, Warning,
 };
 use volery_models::ToolResult;
+use volery_spec::text;
 use volery_store::{Reader, Result};
 
 use super::agenda;
 use super::tags::enclose;
+
+/// How much an engine that takes over is told of each report and of each failure.
+const ATTEMPT_BYTES: usize = 6 << 10;
 
 pub fn signals(signals: &[Signal], journal: &Reader) -> Result<Vec<String>> {
     signals
@@ -25,6 +29,7 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         }
         Cause::Plan { plan, .. } => return agenda::nudge(plan, journal),
         Cause::Objective { body, .. } => return Ok(journal.content(*body)?.into_text()),
+        Cause::Takeover(takeover) => return takeover_text(takeover, journal),
         Cause::Pack(own) => return pack_signal(own, signal.priority, journal),
         Cause::Process(news) => return process_news(news, journal),
         Cause::Compact => "",
@@ -49,6 +54,30 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         },
     };
     Ok(text.into())
+}
+
+fn takeover_text(
+    Takeover { brief, steering, attempts }: &Takeover,
+    journal: &Reader,
+) -> Result<String> {
+    let quoted = |tag, body| {
+        journal.body(body).map(|it| enclose(tag, "", text::head(it.trim(), ATTEMPT_BYTES)))
+    };
+    let mut tried = vec![
+        "Another engine has had this task, and did not finish it. Its work is in your folder: look at that first, and keep \
+         what is right. These were its tries, oldest first."
+            .to_owned(),
+    ];
+    for Attempt { engine, report, outcome } in attempts {
+        let mut parts: Vec<_> =
+            report.iter().map(|it| quoted("report", it)).collect::<Result<_>>()?;
+        parts.push(quoted("outcome", outcome)?);
+        tried.push(format!("By {engine}:\n{}", parts.join("\n")));
+    }
+    let steering: Vec<_> =
+        steering.iter().map(|id| message(*id, journal)).collect::<Result<_>>()?;
+    let sections = [("Messages since", steering.join("\n")), ("You take over", tried.join("\n\n"))];
+    Ok(super::sections::with_sections(journal.content(*brief)?.into_text(), sections))
 }
 
 fn process_news(news: &ProcessNews, journal: &Reader) -> Result<String> {

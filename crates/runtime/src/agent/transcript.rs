@@ -67,13 +67,8 @@ impl Transcript {
         Self::load_before(u64::MAX, agent, key, journal)
     }
 
-    fn load_before(
-        end: u64,
-        agent: &AgentId,
-        key: TranscriptKey,
-        journal: &Reader,
-    ) -> Result<Self> {
-        let mut transcript = Self {
+    fn empty(key: TranscriptKey) -> Self {
+        Self {
             key,
             digest: None,
             turns: Vec::new(),
@@ -83,7 +78,16 @@ impl Transcript {
             last_seq: 0,
             image_bytes: 0,
             open: None,
-        };
+        }
+    }
+
+    fn load_before(
+        end: u64,
+        agent: &AgentId,
+        key: TranscriptKey,
+        journal: &Reader,
+    ) -> Result<Self> {
+        let mut transcript = Self::empty(key);
         if let Some(Content::Digest(digest)) =
             key.digest.map(|id| journal.content(id)).transpose()?
         {
@@ -116,6 +120,9 @@ impl Transcript {
         match event {
             EventKind::ActivationStarted { signals, .. }
             | EventKind::SignalsJoined { signals, .. } => {
+                if signals.iter().any(|signal| matches!(signal.cause, Cause::Takeover(_))) {
+                    *self = Self { last_seq: seq, ..Self::empty(self.key) };
+                }
                 if let [Signal { cause: Cause::Objective { context: Some(parent), .. }, .. }] =
                     &signals[..]
                 {

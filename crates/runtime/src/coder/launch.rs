@@ -184,9 +184,6 @@ impl Launcher<'_> {
             };
             parts.push(format!("You had asked to call {name} with {arguments}. {answer}"));
         }
-        if self.activation.guards.warned_of_repeats {
-            parts.push(wording::warning(Warning::RepeatedCalls(self.activation.guards.repeats())));
-        }
         if self.activation.guards.warned_of_hops {
             parts.push(wording::warning(Warning::Hops(self.agent.hops)));
         }
@@ -195,5 +192,7 @@ impl Launcher<'_> {
 }
 
 pub(super) fn has_objective(signals: &[Signal]) -> bool {
-    signals.iter().any(|signal| matches!(signal.cause, Cause::Objective { .. }))
+    signals
+        .iter()
+        .any(|signal| matches!(signal.cause, Cause::Objective { .. } | Cause::Takeover(_)))
 }

@@ -25,6 +25,7 @@ pub(super) fn of(agent: &AgentId, journal: &Reader) -> Result<Recap> {
                 let texts = wording::signals(signals, journal)?;
                 parts.extend(texts.iter().map(|text| format!("[received]\n{text}")));
             }
+            EventKind::TaskTakenOver { .. } => (parts, has_begun) = (Vec::new(), false),
             EventKind::CoderSaid { reply } => {
                 let Content::Reply(reply) = journal.content(*reply)? else { continue };
                 has_begun = true;

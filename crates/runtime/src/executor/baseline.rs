@@ -61,7 +61,7 @@ impl TaskBaseline {
             root: elsewhere.map_or(&resources.project, |tree| &tree.path).clone(),
             hidden: resources.dir.home().private_folders().into_iter().collect(),
             is_whole,
-            checks: project.settings_led_by(task).map(|it| it.checks.clone()).unwrap_or_default(),
+            checks: project.checks_of(task),
         })
     }
 

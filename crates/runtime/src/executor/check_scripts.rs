@@ -37,7 +37,7 @@ struct SavedScript {
 }
 
 /// The user's version of all that decides a check.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct CheckFiles {
     scripts: Scripts,
     /// The folders with a test of the user's in or below them. Elsewhere, as in a new package, a

@@ -67,3 +67,22 @@ fn has_word(path: &str, words: &str) -> bool {
 fn has_ending(path: &str, endings: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, ending)| is_among(ending, endings))
 }
+
+/// Whether a package manager reads the file to learn what to install.
+pub(super) fn names_dependencies(file: &Path) -> bool {
+    const MANIFESTS: [&str; 9] = [
+        "Cargo.toml",
+        "Gemfile",
+        "Pipfile",
+        "composer.json",
+        "go.mod",
+        "package.json",
+        "pyproject.toml",
+        "setup.cfg",
+        "setup.py",
+    ];
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    MANIFESTS.contains(&&*name)
+        || name.split(['.', '-']).any(|word| word == "lock")
+        || name.ends_with(".txt") && file.to_string_lossy().contains("requirements")
+}

@@ -1,13 +1,15 @@
 //! The result of an effect, and the input that it makes.
 
 use volery_core::{
-    ActivationId, CallId, Checks, CommittedChanges, Content, Findings, Image, Input, Remedy,
-    ReplyMeta, RequestId, TestChanges, Worktree,
+    ActivationId, CallId, Checks, CommittedChanges, Content, Findings, Image, Input, MergeEvent,
+    MergeOutcome, Remedy, ReplyMeta, RequestId, TestChanges, TrialMerge, Worktree,
 };
 use volery_models::{Completion, Meter, ModelError, NextStep};
 use volery_spec::{AgentId, TaskId};
 use volery_tools::ToolOutput;
+use volery_worktrees::Advanced;
 
+use super::merging::{MergeStepEnd, Trial};
 use crate::agent::RequestPurpose;
 use crate::agent::answer::is_answer;
 use crate::committer::Committer;
@@ -46,6 +48,10 @@ pub(crate) enum Finished {
         settlement: u32,
         outcome: super::settlement::Settled,
         touched_config: bool,
+    },
+    Merge {
+        step: u64,
+        end: MergeStepEnd,
     },
     /// Work that nothing waits for has gone wrong.
     Notice(String),
@@ -169,13 +175,36 @@ impl Finished {
                     deleted: keep(listed(it.deleted)),
                     changed: keep(listed(it.changed)),
                 });
-                let findings = Findings { tests, unreviewed: outcome.unreviewed.map(keep) };
+                let findings = Findings {
+                    tests,
+                    objection: outcome.objection.map(&mut keep),
+                    output: outcome.output.map(keep),
+                    only_resolved: outcome.only_resolved,
+                };
                 Input::Settled { task, settlement, changes, checks, findings, touched_config }
             }
+            Self::Merge { step, end } => Input::Merge { step, event: merge_event(end, committer) },
             Self::Notice(text) => Input::Notice(text),
             Self::Progress(text) => Input::Notice(committer.masked(text)),
         };
         // Refused if the activation was cancelled meanwhile, which has already closed the call.
         let _ = committer.decide(input);
+    }
+}
+
+fn merge_event(end: MergeStepEnd, committer: &mut Committer) -> MergeEvent {
+    let mut keep = |text| committer.keep(Content::Text(committer.masked(text)));
+    match end {
+        MergeStepEnd::Tried(Trial { tip, outcomes, checks, is_tip_broken }) => {
+            let outcomes = outcomes
+                .into_iter()
+                .map(|it| it.unwrap_or_else(|text| MergeOutcome::Markers(keep(text))));
+            let outcomes = outcomes.collect();
+            let checks = checks.map(|it| Checks { passed: it.passed, output: keep(it.output) });
+            MergeEvent::Tried(Box::new(TrialMerge { tip, outcomes, checks, is_tip_broken }))
+        }
+        MergeStepEnd::Advanced(Advanced::Done) => MergeEvent::Advanced,
+        MergeStepEnd::Advanced(Advanced::Overtaken) => MergeEvent::Overtaken,
+        MergeStepEnd::Failed(why) => MergeEvent::Failed(committer.masked(why)),
     }
 }

@@ -3,17 +3,23 @@
 mod baseline;
 mod calls;
 mod check_lines;
+mod check_pool;
+mod check_run;
 mod check_scripts;
 mod check_settings;
 mod checks;
+mod commit_message;
 mod file_kinds;
 mod finished;
+mod merging;
+mod output_schema;
 mod preparation;
 mod sandbox_cleanup;
 mod settlement;
 mod setup;
 mod sites;
 mod sources;
+mod start_checks;
 mod worktrees;
 
 use std::collections::{BTreeMap, HashMap};
@@ -30,8 +36,8 @@ use volery_core::{
 use volery_project::{Error, NotReady};
 use volery_spec::AgentId;
 
+use self::check_pool::CheckPool;
 pub(crate) use self::finished::Finished;
-pub(crate) use self::preparation::WorktreePlan;
 use self::sandbox_cleanup::SandboxCleanup;
 use self::sites::SiteQuestions;
 use crate::agent::{AgentSession, AgentSessions, Resources};
@@ -79,8 +85,10 @@ pub(crate) struct Executor {
     pub turns: Turns,
     pub pack_hooks: PackHooks,
     workspace_locks: HashMap<AgentId, WorkspaceLock>,
-    /// Commits of worktrees, which run to their end even at shutdown.
+    /// Commits and removals of worktrees, which run to their end even at shutdown.
     commits: JoinSet<()>,
+    task_checks: Arc<CheckPool>,
+    queue_checks: Arc<CheckPool>,
     cleanup: SandboxCleanup,
     site_questions: SiteQuestions,
     has_given_sandbox_notice: bool,
@@ -129,6 +137,8 @@ impl Executor {
             events,
             workspace_locks: HashMap::new(),
             commits: JoinSet::new(),
+            task_checks: CheckPool::for_tasks(),
+            queue_checks: CheckPool::for_queue(),
             cleanup,
             site_questions: SiteQuestions::default(),
             has_given_sandbox_notice: false,
@@ -239,6 +249,7 @@ impl Executor {
         self.sessions = AgentSessions::default();
         self.resources.guard.settle().await;
         self.cleanup.close().await;
+        self.remove_check_worktrees();
         while self.commits.join_next().await.is_some() {}
     }
 
@@ -253,6 +264,7 @@ impl Executor {
                 committer.decide(Input::Notice(notice.into()))?;
             }
             self.site_questions.decide(committer);
+            crate::tasks::submit_reviews(committer)?;
             let news = committer.take_events()?;
             for (seq, event) in &news {
                 self.absorb(*seq, event, committer)?;
@@ -381,6 +393,10 @@ impl Executor {
                 }
                 Effect::Commit { agent } => self.commit_worktree(agent, committer.project()),
                 Effect::Settle { task, settlement } => self.settle(task, *settlement, committer)?,
+                Effect::Merge { step } => self.merge(*step, committer)?,
+                Effect::RemoveWorktree { agent } => {
+                    self.remove_worktree(agent, committer.project())
+                }
                 Effect::StopProcess { agent, number } => {
                     self.resources.processes.stop(agent, *number)
                 }
@@ -396,6 +412,10 @@ impl Executor {
                         .for_each(|(_, task)| task.abort());
                 }
             }
+        }
+        let has_check_worktrees = !self.task_checks.is_empty() || !self.queue_checks.is_empty();
+        if has_check_worktrees && !committer.project().has_tasks_under_way() {
+            self.remove_check_worktrees();
         }
         Ok(())
     }

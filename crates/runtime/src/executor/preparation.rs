@@ -4,20 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use volery_core::{Project, Task, TaskStatus, Worktree};
-use volery_project::{NotReady, git_tree};
-use volery_spec::{AgentId, Position};
-use volery_worktrees::{Changes, CreateOptions, Repo, Tree};
+use volery_project::{NotReady, git_tree, repo_of};
+use volery_spec::{AgentId, Position, TaskId, text};
+use volery_worktrees::{Changes, CreateOptions, Repo};
 
 use super::setup::Setup;
 use crate::agent::{AgentFolders, Resources};
 use crate::environment::worktree_plan;
 
-/// What to do about branches that conflict with each other.
-pub(super) const RESOLVE: &str =
-    "In a team, a new worker gets the work so far with Git's conflict markers, and can resolve it";
+const SUBJECT_CHARS: usize = 72;
 
 /// A worktree that is yet to be made or found.
-pub(crate) struct WorktreePlan {
+pub(super) struct WorktreePlan {
     cwd: PathBuf,
     plan: CreateOptions,
     setup: Option<Setup>,
@@ -25,6 +23,10 @@ pub(crate) struct WorktreePlan {
     project: PathBuf,
     /// Holds the `HOME` of the setup.
     folder: PathBuf,
+    /// The branch that its work lands on, if that is not the checkout's.
+    upstream: Option<String>,
+    /// A commit to merge in, and the message for any files that are not yet committed.
+    merge: Option<(String, String)>,
 }
 
 impl WorktreePlan {
@@ -49,7 +51,13 @@ impl WorktreePlan {
         let commit = |source: &Task| {
             commit_of(source).ok_or_else(|| format!("{} left no commit to start from", source.id))
         };
-        let from = completed.map(commit).collect::<Result<_, _>>()?;
+        let backlog = project.backlog_of(task);
+        let known = task.progress.tree.as_ref();
+        let from = match (known, backlog.and_then(|it| it.tip.clone())) {
+            (Some(tree), _) => vec![tree.pending_merge.as_ref().unwrap_or(&tree.base).clone()],
+            (None, Some(tip)) if task.definition.from.is_empty() => vec![tip],
+            (None, _) => completed.map(commit).collect::<Result<_, _>>()?,
+        };
         let mut plan = Self::new(
             resources,
             owner,
@@ -58,7 +66,18 @@ impl WorktreePlan {
             from,
         );
         plan.plan.keeps_conflicts = task.definition.position == Some(Position::Worker);
+        let team = task.definition.team.as_ref().and_then(|id| project.team(id.as_str()));
+        let lands_on = task.progress.landing().and_then(|it| it.target.branch().map(String::from));
+        let backlogs = team.filter(|_| backlog.is_some()).and_then(|it| it.settings.branch.clone());
+        plan.upstream = backlogs.or(lands_on);
+        let pending = known.and_then(|tree| tree.pending_merge.clone());
+        plan.merge = pending.map(|tip| (tip, work_message(&task.id, "Work before a merge")));
         Ok(plan)
+    }
+
+    /// The commits that it starts from. With none, it starts from the checkout's `HEAD`.
+    pub fn sources(&self) -> &[String] {
+        &self.plan.from
     }
 
     /// The setup runs with the rights of `agent`, and keeps its home in `folder`.
@@ -75,24 +94,23 @@ impl WorktreePlan {
             setup: Setup::of(resources, agent),
             project: resources.project.clone(),
             folder,
+            upstream: None,
+            merge: None,
         }
     }
 
     pub async fn make(self) -> Result<Worktree, NotReady> {
-        let words = |error| match error {
-            volery_worktrees::Error::Conflict { .. } => format!("{error}. {RESOLVE}"),
-            other => other.to_string(),
-        };
         if !self.cwd.is_dir() {
             return Err(format!("{} has moved or is gone", self.cwd.display()).into());
         }
-        let repo = Repo::open(&self.cwd).await.map_err(words)?;
-        let Self { mut plan, setup, project, folder, .. } = self;
+        let repo = Repo::open(&self.cwd).await.map_err(explain)?.towards(self.upstream.as_deref());
+        let Self { mut plan, setup, project, folder, upstream, merge, .. } = self;
         let unbased = Worktree {
             path: plan.path.clone(),
             checkout: repo.top().into(),
             git_dir: repo.git_dir().into(),
             branch: plan.branch.clone(),
+            upstream,
             ..Worktree::default()
         };
         if let Some(setup) = setup {
@@ -103,9 +121,32 @@ impl WorktreePlan {
                 Box::pin(async move { setup.run(&folders).await })
             }));
         }
-        let Tree { base, .. } = repo.create(plan).await.map_err(words)?;
-        Ok(Worktree { base, ..unbased })
+        let mut tree = repo.create(plan).await.map_err(explain)?;
+        if let Some((tip, message)) = merge {
+            tree = repo.merge_in(&tree, &tip, &message).await.map_err(explain)?;
+        }
+        Ok(Worktree { base: tree.base, ..unbased })
     }
+}
+
+pub(super) fn explain(error: volery_worktrees::Error) -> NotReady {
+    match error {
+        volery_worktrees::Error::Conflict { .. } => format!(
+            "{error}. In a team, a new worker gets the work so far with Git's conflict markers, \
+             and can resolve it"
+        )
+        .into(),
+        other => NotReady::new(other),
+    }
+}
+
+/// For the commit that Volery makes of a task's uncommitted files.
+pub(super) fn work_message(task: &TaskId, request: &str) -> String {
+    format!("{}\n\n{}", text::one_line(request, SUBJECT_CHARS), own_mark(task))
+}
+
+pub(super) fn own_mark(task: &TaskId) -> String {
+    format!("Task {task}")
 }
 
 pub(super) fn commit_of(task: &Task) -> Option<String> {
@@ -116,7 +157,7 @@ pub(super) async fn commit(
     tree: &Worktree,
     message: &str,
 ) -> Result<Changes, volery_worktrees::Error> {
-    Repo::reopen(&tree.checkout).await?.commit(&git_tree(tree), message).await
+    repo_of(tree).await?.commit(&git_tree(tree), message).await
 }
 
 pub(super) async fn off_thread<T: Send + 'static>(

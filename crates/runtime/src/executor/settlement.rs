@@ -1,18 +1,21 @@
 //! Settling: the work between an agent's claim that its task is done and the task's end. It commits
-//! the worktree, compares the files with the baseline, and checks the team's review and runs its
-//! checks.
+//! the worktree, compares the files with the baseline, holds the result to its schema and the work
+//! to its team's review, and runs the checks.
 
 use std::sync::Arc;
 
-use volery_core::{Project, Task, TaskStatus, Worktree};
-use volery_project::git_tree;
+use volery_core::{Body, Project, Task, TaskStatus, Worktree};
+use volery_project::{Error, git_tree, repo_of};
 use volery_spec::{Position, TaskId, text};
-use volery_worktrees::{Changes, Error as GitError, Repo};
+use volery_store::Reader;
+use volery_worktrees::{Changes, Error as GitError};
 
 use super::baseline::{Differences, TaskBaseline};
-use super::check_scripts::CheckFiles;
-use super::checks::{Checked, TeamChecks};
-use super::preparation::{commit, off_thread};
+use super::check_pool::CheckPool;
+use super::check_run::Checked;
+use super::checks::TaskChecks;
+use super::output_schema;
+use super::preparation::{commit, off_thread, work_message};
 use crate::agent::Resources;
 
 const NAMED_CHARS: usize = 1000;
@@ -26,10 +29,9 @@ pub(super) struct Settlement {
     /// Otherwise what has changed in the checkout is the user's doing, or its members'.
     may_have_written: bool,
     review: Option<(TaskId, TaskBaseline)>,
-    checks: Option<TeamChecks>,
-    /// The baseline that has the user's scripts. It is the first coordinator's, because one that
-    /// takes over starts from files that the team may have changed.
-    first_baseline: Option<TaskBaseline>,
+    checks: Option<TaskChecks>,
+    /// Its result as JSON, or why that does not fit its schema.
+    output: Option<Result<String, String>>,
 }
 
 #[derive(Default)]
@@ -37,36 +39,42 @@ pub(crate) struct Settled {
     pub changes: Option<Result<Changes, String>>,
     pub tests: Option<Differences>,
     /// Why it goes back to its agent unchecked, as when the review no longer holds.
-    pub unreviewed: Option<String>,
+    pub objection: Option<String>,
+    pub output: Option<String>,
+    pub only_resolved: bool,
     pub checks: Option<Checked>,
 }
 
 impl Settlement {
     pub fn new(
         resources: &Arc<Resources>,
-        project: &Project,
+        pool: &Arc<CheckPool>,
+        (project, journal): (&Project, &Reader),
         task: &Task,
-        objective: &str,
-    ) -> Self {
+    ) -> Result<Self, Error> {
+        let Task { definition, progress, .. } = task;
         let with_baseline =
             |it: &Task| Some((it.id.clone(), TaskBaseline::of(resources, project, it)?));
-        let checks = TeamChecks::of(resources, project, task);
-        let team = task.definition.team.iter().filter(|_| checks.is_some());
-        let first_leader = team.flat_map(|team| project.members_of(team)).find(|it| {
-            it.definition.position == Some(Position::Coordinator)
-                && it.progress.started_at.is_some()
-        });
-        Self {
-            tree: task.progress.tree.clone(),
-            message: format!("{}\n\nTask {}", text::one_line(objective, 72), task.id),
-            claims_completion: task.progress.claim == Some(TaskStatus::Completed),
+        let text = |id| journal.body(&Body::Stored(id));
+        let claims_completion = progress.claim == Some(TaskStatus::Completed);
+        let mut output = None;
+        if let Some(schema) = definition.output_schema.filter(|_| claims_completion) {
+            let message = progress.summary.as_ref().map(|body| journal.body(body)).transpose()?;
+            let (message, payload) =
+                (message.unwrap_or_default(), progress.output.map(text).transpose()?);
+            output = Some(output_schema::conforming(&text(schema)?, &message, payload.as_deref()));
+        }
+        Ok(Self {
+            tree: progress.tree.clone(),
+            message: work_message(&task.id, &text(definition.objective)?),
+            claims_completion,
             baseline: TaskBaseline::of(resources, project, task),
             may_have_written: task.definition.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
             review: project.review_to_confirm(task).and_then(with_baseline),
-            checks,
-            first_baseline: first_leader.and_then(|it| TaskBaseline::of(resources, project, it)),
-        }
+            checks: TaskChecks::of(resources, pool, project, task),
+            output,
+        })
     }
 
     pub async fn run(mut self) -> Settled {
@@ -78,7 +86,7 @@ impl Settlement {
                         "Not complete, because a {operation} is half done in your worktree. Finish \
                          it or abort it, as `git status` explains. Then report again."
                     );
-                    return Settled { unreviewed: Some(why), ..Settled::default() };
+                    return Settled { objection: Some(why), ..Settled::default() };
                 }
                 Err(error) => {
                     return Settled { changes: Some(Err(error.to_string())), ..Settled::default() };
@@ -87,16 +95,15 @@ impl Settlement {
             None => None,
         };
         let mut tests = self.differences(changes.as_ref()).await.map(Differences::of_tests);
-        let unreviewed = self.unreviewed().await;
+        let (output, objection) = match self.output.take().transpose() {
+            Ok(output) => (output, self.unreviewed().await),
+            Err(why) => (None, Some(why)),
+        };
+        let commit = changes.as_ref().map(|changes| changes.commit.as_str());
+        let only_resolved = self.only_resolved(commit).await.unwrap_or(false);
         let mut checked = None;
-        if let Some(mut checks) = self.checks.take().filter(|_| unreviewed.is_none()) {
-            checks.commits.extend(changes.iter().map(|changes| changes.commit.clone()));
-            // A team that an earlier version started has no baseline.
-            let users = self
-                .first_baseline
-                .as_ref()
-                .map_or(Ok(CheckFiles::default()), TaskBaseline::check_files);
-            let Checked { changed_scripts, .. } = checked.insert(checks.run(users).await);
+        if let Some(checks) = self.checks.take().filter(|_| objection.is_none()) {
+            let Checked { changed_scripts, .. } = checked.insert(checks.run(commit).await);
             for script in changed_scripts.drain(..) {
                 let Differences { deleted, changed, .. } = tests.get_or_insert_default();
                 if !deleted.contains(&script) && !changed.contains(&script) {
@@ -104,7 +111,21 @@ impl Settlement {
                 }
             }
         }
-        Settled { changes: changes.map(Ok), tests, unreviewed, checks: checked }
+        Settled {
+            changes: changes.map(Ok),
+            tests,
+            objection,
+            output,
+            only_resolved,
+            checks: checked,
+        }
+    }
+
+    /// Whether work that was approved has since changed only where it conflicted.
+    async fn only_resolved(&self, commit: Option<&str>) -> Option<bool> {
+        let tree = self.tree.as_ref()?;
+        let conflict = tree.landing.as_ref().filter(|it| it.is_approved)?.conflict.as_ref()?;
+        repo_of(tree).await.ok()?.only_resolves([&conflict.work, &conflict.tip], commit?).await.ok()
     }
 
     /// What it did to the user's files. `None` if that cannot be told.
@@ -116,7 +137,7 @@ impl Settlement {
                 false => Some(Differences::default()),
             };
         };
-        let repo = Repo::reopen(&tree.checkout).await.ok()?;
+        let repo = repo_of(tree).await.ok()?;
         let [deleted, changed, added] =
             repo.deleted_changed_and_added(&git_tree(tree), &changes.commit).await.ok()?;
         Some(Differences { deleted, changed, added })

@@ -1,14 +1,16 @@
 //! Starts the work of `preparation`, each piece after the agent's CLI and background processes have let
 //! go.
 
-use volery_core::{ActivationId, Project};
-use volery_project::Error;
+use volery_core::{ActivationId, Project, merge_queue_id};
+use volery_project::{Error, git_tree, repo_of};
 use volery_spec::{AgentId, TaskId, Tool, Workspace};
 
 use super::baseline::TaskBaseline;
+use super::merging::{MergeStep, MergeStepEnd};
 use super::preparation::{self, WorktreePlan, off_thread};
 use super::settlement::{Settled, Settlement};
 use super::setup::Setup;
+use super::start_checks::StartChecks;
 use super::{Executor, ExecutorEvent, Finished};
 use crate::agent::Resources;
 use crate::committer::Committer;
@@ -31,13 +33,29 @@ impl Executor {
         let has_worktree = task.is_none_or(|task| task.definition.worktree);
         let plan = has_worktree.then(|| WorktreePlan::for_agent(&self.resources, project, agent));
         let resources = self.resources.clone();
+        let checks =
+            task.and_then(|task| StartChecks::of(&self.resources, &self.task_checks, task));
+        let (workspace_lock, events) =
+            (task.map(|_| self.workspace_lock(agent)), self.events.clone());
         let work = async move {
+            let plan =
+                plan.transpose().map_err(|why| format!("its worktree could not be made: {why}"))?;
+            // A worktree whose work has landed may still be being removed.
+            let _seat = match &workspace_lock {
+                Some(lock) => Some(lock.lock().await),
+                None => None,
+            };
+            if let Some(checks) = checks
+                && let Some(notice) = checks.run(plan.as_ref().map(WorktreePlan::sources)).await?
+            {
+                events.send(ExecutorEvent::Finished(Box::new(Finished::Progress(notice))));
+            }
             if let Some(baseline) = baseline {
                 let taken = off_thread(move || baseline.take()).await;
                 taken.map_err(|why| format!("the state of its files was not recorded: {why}"))?;
             }
             let Some(plan) = plan else { return Ok(None) };
-            let created = async { plan?.make().await }.await;
+            let created = plan.make().await;
             if created.is_err() {
                 // The error has the setup's output, and a setup often reads the checkout's `.env`.
                 let _ =
@@ -108,8 +126,8 @@ impl Executor {
         committer: &Committer,
     ) -> Result<(), Error> {
         let task = committer.project().known_task(id)?;
-        let objective = committer.journal().content(task.definition.objective)?;
-        let job = Settlement::new(&self.resources, committer.project(), task, objective.text());
+        let state = (committer.project(), committer.journal());
+        let job = Settlement::new(&self.resources, &self.task_checks, state, task)?;
         let stamp =
             (!committer.project().checks_due(id).is_empty()).then(|| self.reloader.stamp.renewed());
         let (workspace_lock, id) = (self.workspace_lock(&task.agent), id.clone());
@@ -126,5 +144,40 @@ impl Executor {
             Finished::Settled { task: id, settlement, outcome, touched_config }
         });
         Ok(())
+    }
+
+    pub(super) fn merge(&mut self, step: u64, committer: &Committer) -> Result<(), Error> {
+        let Some(batch) = committer.project().head().queue.batch.clone() else { return Ok(()) };
+        let state = (committer.project(), committer.journal());
+        let job = MergeStep::new(&self.resources, &self.queue_checks, state, batch)?;
+        self.spawn(&merge_queue_id(), job.run(), move |_, end| Finished::Merge {
+            step,
+            end: end.unwrap_or_else(|| MergeStepEnd::Failed(BROKE.into())),
+        });
+        Ok(())
+    }
+
+    /// A worktree that stays, for whatever reason, is left to `volery task cleanup`.
+    pub(super) fn remove_worktree(&mut self, agent: &AgentId, project: &Project) {
+        while self.commits.try_join_next().is_some() {}
+        let Some(tree) = project.worktree_of(agent).cloned() else { return };
+        let workspace_lock = self.workspace_lock(agent);
+        self.commits.spawn(async move {
+            let _seat = workspace_lock.lock().await;
+            let is_landed = tree.landing.is_some();
+            let safe =
+                tree.changes.as_ref().filter(|_| is_landed).map_or(&tree.base, |it| &it.commit);
+            if let Ok(repo) = repo_of(&tree).await {
+                let _ = repo.remove_if_spent(&git_tree(&tree), safe).await;
+            }
+        });
+    }
+
+    pub(super) fn remove_check_worktrees(&mut self) {
+        let pools = [self.task_checks.clone(), self.queue_checks.clone()];
+        for pool in pools.into_iter().filter(|pool| !pool.is_empty()) {
+            let dir = self.resources.dir.clone();
+            self.commits.spawn(async move { pool.clear(&dir).await });
+        }
     }
 }

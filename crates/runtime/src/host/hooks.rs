@@ -112,6 +112,7 @@ impl HookRunner {
                 return;
             }
             EventKind::LimitReached { .. } => (None, "limit", None),
+            EventKind::BacklogHalted { why, .. } => (None, "halted", Some(why.clone())),
             EventKind::Submitted { report } => (None, "report", Some(Body::Stored(*report))),
             EventKind::ApprovalRequested(approval) => {
                 return self.waiting.push((approval.asked_at.plus(APPROVAL_GRACE_MS), approval.id));

@@ -1,21 +1,27 @@
 //! A task's first prompt. Its role's instructions go in the system prompt instead.
 
-use volery_core::{Project, TaskDefinition};
+use volery_core::{Project, TaskDefinition, TeamSettings};
 use volery_project::TaskRequest;
 use volery_project::wording::{bullets, with_sections};
 use volery_spec::{AdapterProtocol, Position, TaskId};
 
-/// `mission` stands in place of the objective. `team_objective` is the team's objective, and `has_worktrees` says whether its
-/// members get worktrees.
+/// What a brief says beyond the task's own request.
+pub(super) struct Setting<'a> {
+    /// It stands in place of the objective.
+    pub mission: Option<&'a str>,
+    pub team: Option<&'a TeamSettings>,
+    pub team_objective: Option<&'a str>,
+}
+
 pub(super) fn write(
     project: &Project,
     id: &TaskId,
     request: &TaskRequest,
     definition: &TaskDefinition,
-    mission: Option<&str>,
-    team_objective: Option<&str>,
-    has_worktrees: bool,
+    &Setting { mission, team: settings, team_objective }: &Setting<'_>,
 ) -> String {
+    let has_worktrees = settings.is_some_and(|it| it.worktrees);
+    let backlog = settings.filter(|_| definition.item.is_some());
     let inputs = request.inputs.iter().map(|input| format!("{}: {}", input.kind, input.r#ref));
     let has_tools =
         project.spec().adapter(&definition.kind).protocol != Some(AdapterProtocol::Command);
@@ -25,7 +31,10 @@ pub(super) fn write(
         ("Constraints", bullets(&request.constraints)),
         ("Inputs", bullets(inputs)),
         ("Expected output", request.expected_output.clone().unwrap_or_default()),
+        ("Result", request.output_schema.as_ref().map(result).unwrap_or_default()),
         ("Worktree", worktree(definition)),
+        ("Checks", checks(definition, backlog)),
+        ("Landing", backlog.and_then(|it| it.branch.as_deref()).map(landing).unwrap_or_default()),
         (
             "Branches",
             if has_worktrees && definition.may_delegate { BRANCHES.into() } else { String::new() },
@@ -44,7 +53,10 @@ const BRANCHES: &str = "Each member works on a branch of its own, so you do not 
     that run together different files. Do not merge anything: the user does.";
 
 fn team(definition: &TaskDefinition, team_objective: Option<&str>, has_tools: bool) -> String {
-    let Some(team) = &definition.team else { return String::new() };
+    let is_in_backlog = definition.item.is_some() || definition.reviews.is_some();
+    let Some(team) = definition.team.as_ref().filter(|_| !is_in_backlog) else {
+        return String::new();
+    };
     let place = match definition.position {
         Some(Position::Coordinator) => {
             "You are its coordinator: divide the work, follow it, and sum it up."
@@ -68,6 +80,33 @@ fn team(definition: &TaskDefinition, team_objective: Option<&str>, has_tools: bo
         "You belong to the team {team}. {place}{}{}",
         blackboard.unwrap_or_default(),
         team_objective.unwrap_or_default()
+    )
+}
+
+fn result(schema: &serde_json::Value) -> String {
+    format!("Your result must be JSON that fits this schema, with no other text:\n{schema}")
+}
+
+fn checks(definition: &TaskDefinition, backlog: Option<&TeamSettings>) -> String {
+    let shared = backlog.map_or(&definition.checks, |it| &it.checks);
+    let commands = bullets(shared.iter().chain(&definition.own_checks).map(|it| format!("`{it}`")));
+    if commands.is_empty() {
+        return commands;
+    }
+    let place = if definition.worktree {
+        " They run in a clean copy, which lacks your ignored files."
+    } else {
+        ""
+    };
+    format!(
+        "When you report completion, Volery runs these, and the task is complete only if they pass. Run them yourself first.{place}\n{commands}"
+    )
+}
+
+fn landing(branch: &str) -> String {
+    format!(
+        "Other agents work on other tasks meanwhile, so do only yours. Volery puts your work on the branch {branch} as one commit, \
+         and comes back to you if it conflicts. Commit it with a message in this repository's style: your first commit's message must describe the whole change."
     )
 }
 

@@ -11,6 +11,8 @@ use volery_spec::{
 
 use crate::committer::Committer;
 
+const MOST_TRIES: u32 = 20;
+
 /// Where, and for whom, a request is made.
 pub(super) struct Submitter<'a> {
     pub project: &'a Project,
@@ -33,6 +35,9 @@ pub(super) fn resolve(
     }
     if request.timeout == TaskTimeout::Millis(0) {
         return Err(Refusal::Invalid("the timeout must be above 0, or null for none".into()));
+    }
+    if request.tries.is_some_and(|tries| !(1..=MOST_TRIES).contains(&tries)) {
+        return Err(Refusal::Invalid(format!("`tries` is from 1 to {MOST_TRIES}")));
     }
     let slot = submitter.slot(request);
     let assignment = submitter.cast(request, &slot)?;
@@ -113,14 +118,32 @@ pub(super) fn resolve(
             }
         },
         metadata: None,
+        checks: Vec::new(),
+        own_checks: submitter.own_checks(request)?,
+        output_schema: None,
+        tries: request.tries,
+        fallbacks: Vec::new(),
+        item: None,
+        reviews: None,
     };
+    // What a coordinator hands out may be a part that cannot pass alone. Its own checks cover it.
+    let is_led = leads
+        || submitter.parent.is_some()
+        || submitter.team.is_some_and(|(id, it)| {
+            it.strategy.is_some() || submitter.project.coordinator_of(id).is_some()
+        });
+    if request.checks.is_none() && !is_led && !definition.changes_nothing() {
+        definition.checks.clone_from(&spec.checks);
+    }
     let is_judged = submitter.team.is_some_and(|(_, settings)| {
         let has_checks = !settings.checks.is_empty();
         // In a worktree, Git tells which tests have changed.
         let has_use = leads || !worktree || settings.requires_reviewer && definition.is_review();
         (has_checks || settings.requires_reviewer) && has_use
     });
-    definition.has_baseline = is_judged || is_in_git && !worktree;
+    let has_checks = !definition.checks.is_empty() || !definition.own_checks.is_empty();
+    definition.has_baseline =
+        is_judged || is_in_git && !worktree || has_checks && (leads || !worktree);
     Ok(definition)
 }
 
@@ -165,6 +188,22 @@ impl<'a> Submitter<'a> {
         parents == Some(true)
             || self.team.is_some_and(|(_, settings)| settings.unattended)
             || request.unattended.or(parents).unwrap_or(self.spec.submit.unattended)
+    }
+
+    /// A check runs unasked, so a model may only choose among those that the user has written.
+    fn own_checks(&self, request: &TaskRequest) -> Result<Vec<String>, Refusal> {
+        let Some(checks) = &request.checks else { return Ok(Vec::new()) };
+        let of_strategies = self.spec.strategies.values().flat_map(|it| &it.checks);
+        let written: Vec<_> = self.spec.checks.iter().chain(of_strategies).collect();
+        let is_allowed = request.by_person && self.parent.is_none()
+            || checks.iter().all(|it| written.contains(&it))
+                && (self.parent.is_some() || self.spec.checks.iter().all(|it| checks.contains(it)));
+        match is_allowed {
+            true => Ok(checks.clone()),
+            false => Err(Refusal::Forbidden(
+                "only the user may leave out a check of the project's, or add one that is not in its configuration".into(),
+            )),
+        }
     }
 
     fn strategy(&self) -> Option<&'a Strategy> {

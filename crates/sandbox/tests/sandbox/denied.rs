@@ -29,11 +29,7 @@ fn denying(
     command.view.temp = Some(Temp { path: temp, is_tmp: false });
     SandboxCommand {
         denied: Denied { workspaces: folders.clone(), unreadable, unwritable },
-        guarded: Some(Guarded {
-            guard: Guard::new(scene.root.join("state")),
-            folders,
-            secret_files: Vec::new(),
-        }),
+        guarded: Some(Guarded { guard: Guard::new(scene.root.join("state")), folders }),
         ..command
     }
 }

@@ -42,9 +42,17 @@ pub struct Shell {
 impl Shell {
     /// Succeeds if it exits with 0, whatever it prints. The error is its output, with secrets masked.
     pub async fn check(self, context: &Arc<ToolContext>) -> Result<(), String> {
+        match self.exit_code(context).await {
+            (Some(0), _) => Ok(()),
+            (_, output) => Err(output),
+        }
+    }
+
+    /// Its exit code, unless it did not start or was stopped, and its output with secrets masked.
+    pub async fn exit_code(self, context: &Arc<ToolContext>) -> (Option<i32>, String) {
         match self.run_to_end(context).await {
-            Ok((ExitStatus::Exited(0), _)) => Ok(()),
-            Ok((_, text)) | Err(text) => Err(context.secrets.mask(text)),
+            Ok((status, text)) => (status.shell_code(), context.secrets.mask(text)),
+            Err(text) => (None, context.secrets.mask(text)),
         }
     }
 

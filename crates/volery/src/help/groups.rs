@@ -22,7 +22,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
             "senders",
         ],
     ),
-    ("Delegate tasks", &["task", "team", "strategy", "mcp"]),
+    ("Delegate tasks", &["backlog", "task", "team", "strategy", "mcp"]),
     ("Look back", &["status", "messages", "activations", "events", "history", "export", "replay"]),
     ("Manage a project", &["kb", "toolpack", "fork", "backup", "restore", "remove"]),
 ];

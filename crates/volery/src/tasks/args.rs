@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use volery_project::{ReviewVerdict, TaskInput, TaskState, TaskTimeout};
+use volery_project::{EngineChoice, ReviewVerdict, TaskInput, TaskState, TaskTimeout};
 use volery_service::{CoordinatorArgs, Object, SubmitArgs, SweepOptions, WaitArgs, WaitMode};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, LaunchMode, Position, TaskPriority};
 
@@ -84,6 +84,17 @@ pub enum TaskVerb {
         #[arg(long)]
         handoff: bool,
     },
+    /// Give more work to a task, even one that has ended, with its conversation and its branch
+    Continue {
+        #[arg(help = TASK)]
+        task: String,
+        /// The message, or `-` to read it from stdin
+        #[arg(allow_hyphen_values = true)]
+        message: String,
+        /// Wait for the task, and print its result
+        #[arg(long)]
+        wait: bool,
+    },
     /// Cancel tasks, and the tasks that they started
     Cancel {
         /// The ids of the tasks
@@ -110,10 +121,14 @@ pub enum TaskVerb {
         #[arg(help = WORKTREE_OWNER)]
         task: String,
     },
-    /// Merge a task's or an agent's worktree into your checkout
+    /// Merge tasks' or agents' worktrees into your checkout, if the result passes their checks
     Merge {
-        #[arg(help = WORKTREE_OWNER)]
-        task: String,
+        /// The ids of tasks, or of agents that have a worktree
+        #[arg(required = true, value_name = "TASK")]
+        tasks: Vec<String>,
+        /// Merge without running the checks
+        #[arg(long)]
+        no_check: bool,
     },
     /// Remove the tasks that have ended, with their panes and worktrees
     Cleanup {
@@ -156,11 +171,24 @@ pub struct SubmitFlags {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     constraint: Vec<String>,
     /// A path, a URL or KIND=REF for the agent to look at. May be repeated
-    #[arg(long, value_name = "REF", value_parser = input::reference)]
+    #[arg(long, value_name = "REF")]
     input: Vec<TaskInput>,
     /// What the result should look like
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     expected_output: Option<String>,
+    /// A command that must pass before the task is complete, in place of the project's `checks`.
+    /// May be repeated
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    check: Vec<String>,
+    /// Run none of the project's `checks`
+    #[arg(long, conflicts_with = "check")]
+    no_check: bool,
+    /// A JSON Schema that the result must fit, or a file that holds one
+    #[arg(long, value_name = "SCHEMA", value_parser = input::schema)]
+    output_schema: Option<Object>,
+    /// How often each engine's work may be turned down [default: 6]
+    #[arg(long, value_name = "N")]
+    tries: Option<u32>,
     /// The task's job in its task team: coordinator, worker, reviewer, finisher or observer
     #[arg(long, value_parser = word::<Position>)]
     position: Option<Position>,
@@ -189,15 +217,16 @@ pub struct SubmitFlags {
 
 #[derive(Debug, Args)]
 pub struct EngineFlags {
-    /// The coding CLI to run, or `builtin`. `volery task engines` lists them
-    #[arg(long, alias = "agent-kind", value_name = "KIND", value_parser = word::<AgentKind>)]
-    agent: Option<AgentKind>,
+    /// The coding CLI to run, or `builtin`. `volery task engines` lists them. With several, the next
+    /// takes a task over when one fails
+    #[arg(long, alias = "agent-kind", value_name = "KIND", value_parser = word::<AgentKind>, value_delimiter = ',')]
+    agent: Vec<AgentKind>,
     /// The profile or agent whose instructions to use, or `auto`. `volery task roles` lists them
     #[arg(long, value_parser = word::<AgentId>)]
     role: Option<AgentId>,
-    /// The model, by the name that the engine knows
-    #[arg(long)]
-    model: Option<String>,
+    /// The model, by the name that the engine knows. With several, one for each engine in turn
+    #[arg(long, value_delimiter = ',')]
+    model: Vec<String>,
     #[command(flatten)]
     timeout: TimeoutFlags,
     /// `headless`, or `interactive` to run the coding CLI in a terminal pane
@@ -259,7 +288,7 @@ pub struct CleanupFlags {
 
 impl SubmitFlags {
     pub fn into_args(self, team_id: Option<String>) -> Result<SubmitArgs, Failure> {
-        let engine = CoordinatorArgs::from(self.engine);
+        let (engine, fallbacks) = self.engine.split();
         Ok(SubmitArgs {
             objective: input::objective(self.objective)?,
             agent_kind: engine.agent_kind,
@@ -280,24 +309,32 @@ impl SubmitFlags {
             from: self.from,
             metadata: self.metadata,
             adapter_options: engine.adapter_options,
+            checks: (self.no_check || !self.check.is_empty()).then_some(self.check),
+            output_schema: self.output_schema,
+            tries: self.tries,
+            fallbacks,
         })
     }
 }
 
-impl From<EngineFlags> for CoordinatorArgs {
-    fn from(flags: EngineFlags) -> Self {
+impl EngineFlags {
+    /// The first engine with its options, and those that take over.
+    pub fn split(self) -> (CoordinatorArgs, Vec<EngineChoice>) {
         let options = AdapterOptions {
-            mode: flags.mode,
-            dangerously_skip_permissions: flags.unsafe_bypass.then_some(true),
+            mode: self.mode,
+            dangerously_skip_permissions: self.unsafe_bypass.then_some(true),
             ..AdapterOptions::default()
         };
-        Self {
-            role: flags.role,
-            agent_kind: flags.agent,
-            model: flags.model,
-            timeout_ms: flags.timeout.into(),
-            adapter_options: Some(options.or(&flags.adapter_options.unwrap_or_default())),
-        }
+        let (EngineChoice { agent_kind, model }, fallbacks) =
+            EngineChoice::paired(&self.agent, &self.model);
+        let first = CoordinatorArgs {
+            role: self.role,
+            agent_kind,
+            model,
+            timeout_ms: self.timeout.into(),
+            adapter_options: Some(options.or(&self.adapter_options.unwrap_or_default())),
+        };
+        (first, fallbacks)
     }
 }
 

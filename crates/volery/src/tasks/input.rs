@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use serde::de::DeserializeOwned;
-use volery_project::{TaskInput, TaskTimeout};
+use volery_project::TaskTimeout;
 use volery_spec::Span;
 
 use crate::exit::Failure;
@@ -51,17 +51,14 @@ pub fn millis(text: &str) -> Result<TaskTimeout, &'static str> {
     }
 }
 
-/// Parses `KIND=REF`, or a bare URL or path.
-pub fn reference(text: &str) -> Result<TaskInput, &'static str> {
-    let (kind, r#ref) = match text.split_once('=') {
-        _ if text.trim().is_empty() => return Err("give a path, a URL or KIND=REF"),
-        Some((kind, rest)) if kind.chars().all(|c| c.is_ascii_lowercase() || c == '_') => {
-            (kind, rest)
-        }
-        _ if text.contains("://") => ("url", text),
-        _ => ("file", text),
+/// Parses a JSON Schema, or reads one from the file that the text names.
+pub fn schema(text: &str) -> Result<volery_service::Object, String> {
+    let json = match text.trim_start().starts_with('{') {
+        true => text.into(),
+        false => std::fs::read_to_string(text).map_err(|error| error.to_string())?,
     };
-    Ok(TaskInput { kind: kind.into(), r#ref: r#ref.into() })
+    serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("it is not a JSON object: {error}"))
 }
 
 /// An objective may start with a dash, but a mistyped option must not start a paid task.

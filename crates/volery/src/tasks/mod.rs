@@ -4,6 +4,7 @@
 mod args;
 mod catalog;
 mod input;
+mod merge;
 mod results;
 pub mod show;
 mod target;
@@ -15,6 +16,6 @@ mod watch;
 pub use self::args::TaskVerb;
 pub use self::catalog::{StrategyVerb, strategy};
 pub use self::target::TargetProject;
-pub use self::task::task;
+pub use self::task::{cancelled, task};
 pub use self::team::team;
 pub use self::team_args::TeamVerb;

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use volery_project::{
-    NeedKind, NeedView, TaskState, TaskView, TeamSnapshot, TeamView, TestsView, TimelineEntry,
-    TimelineSource, now, span,
+    LandingStatus, NeedKind, NeedView, TaskState, TaskView, TeamSnapshot, TeamView, TestsView,
+    TimelineEntry, TimelineSource, now, span,
 };
 use volery_service::{Delivery, Handled, Steered, Swept, TaskSnapshot, TeamSteered};
 use volery_spec::text::{head, one_line};
@@ -26,7 +26,7 @@ pub fn commit(id: &str) -> &str {
     head(id, 12)
 }
 
-fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
@@ -59,6 +59,7 @@ pub fn need(NeedView { task_id, kind, message, command, .. }: &NeedView) -> Stri
             "`volery approvals` shows the whole call. Deny it, or allow it with",
         ),
         NeedKind::Dialog => ("is waiting at a dialog in its terminal", "Answer it with"),
+        NeedKind::Backlog => ("cannot start", "See why with"),
         NeedKind::Limit => (
             "is paused by a limit",
             "If it is going in circles, steer or cancel it. Otherwise raise the limit, and run",
@@ -135,6 +136,7 @@ pub fn task(task: &TaskView) -> String {
             ),
             ("refused", (!task.refused.is_empty()).then(|| task.refused.lines().join("\n"))),
             ("branch", branch),
+            ("landing", task.landing.as_ref().map(ToString::to_string)),
             ("changed", changes.and(task.files_changed.as_deref()).map(files)),
             ("tests", task.tests.as_ref().and_then(tests)),
             ("checks", checks),
@@ -170,6 +172,9 @@ fn status_line(task: &TaskView) -> String {
 
 /// Lists the task's unmerged changes, starting with a line break. It is empty if there are none.
 fn unmerged(task: &TaskView) -> String {
+    if let Some(landing) = task.landing.as_ref().filter(|_| task.name.is_some()) {
+        return format!("\nIts work: {landing}");
+    }
     let is_unmerged = task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_none());
     let is_done_with_work = task.status == TaskState::Completed && task.verdict.is_none();
     let changed = match task.files_changed.as_deref().filter(|_| is_unmerged) {
@@ -255,6 +260,7 @@ pub fn team(team: &TeamView, members: &[TaskView]) -> String {
         [
             ("title", Some(team.title.clone())),
             ("strategy", team.strategy.clone()),
+            ("branch", team.branch.clone()),
             ("review", team.verdict.map(|verdict| verdict.to_string())),
             ("tests", tests(&team.tests)),
             ("refused", (!team.refused.is_empty()).then(|| team.refused.lines().join("\n"))),
@@ -266,9 +272,22 @@ pub fn team(team: &TeamView, members: &[TaskView]) -> String {
         ],
     );
     let needs = members.iter().filter_map(|task| task.needs.as_ref()).map(need);
+    let is_on_branch = |task: &&TaskView| {
+        task.landing.as_ref().is_some_and(|it| it.status == LandingStatus::Landed)
+    };
+    let work = members.iter().filter(|task| !is_on_branch(task)).map(|task| {
+        let refusal = task.landing.as_ref().filter(|it| it.why.is_some() && task.name.is_none());
+        (
+            task,
+            refusal.map(|it| format!("\nIts work is {it}")).unwrap_or_default() + &unmerged(task),
+        )
+    });
+    let work = work.filter(|(_, text)| !text.is_empty());
+    let result = team.branch.as_ref().filter(|_| !team.is_backlog).map(|branch| {
+        format!("`git diff HEAD...{branch}` shows the team's work, and `volery team merge {}` merges it.", team.team_id)
+    });
     let work =
-        members.iter().map(|task| (task, unmerged(task))).filter(|(_, text)| !text.is_empty());
-    let work = work.map(|(task, text)| format!("{}: {}{text}", task.task_id, task.status));
+        work.map(|(task, text)| format!("{}: {}{text}", task.task_id, task.status)).chain(result);
     paragraphs(
         [about]
             .into_iter()

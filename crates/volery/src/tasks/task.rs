@@ -8,11 +8,11 @@ use volery_project::Error;
 use volery_runtime::Client;
 use volery_service::{
     ErrorReport, Handled, ListArgs, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs,
-    Sweep, TaskSnapshotArgs, WaitArgs,
+    Submitted, Sweep, TaskSnapshotArgs, WaitArgs,
 };
 
 use super::args::{ReportFlags, SubmitFlags, TaskVerb};
-use super::{TargetProject, catalog, input, results, show, watch};
+use super::{TargetProject, catalog, input, merge, results, show, watch};
 use crate::exit::{Exit, Failure};
 use crate::inspect;
 use crate::output::{Output, note};
@@ -98,16 +98,20 @@ pub async fn task(context: &Context, verb: TaskVerb) -> Result<Exit, Failure> {
             output.one(&service.report(args).await?, words)?;
         }
         TaskVerb::Diff { task } => patch(output, &serving(Some(&task))?.diff(&task).await?)?,
-        TaskVerb::Merge { task } => {
-            output.one(&serving(Some(&task))?.merge(&task).await?, |merge| {
-                match &merge.merged_into {
-                    Some(commit) => format!("Merged {} as {}.", merge.branch, show::commit(commit)),
-                    None => format!(
-                        "Nothing to merge: your checkout already has all of {}.",
-                        merge.branch
-                    ),
-                }
-            })?;
+        TaskVerb::Merge { tasks, no_check } => {
+            let service = TargetProject::of(context, &tasks)?.service()?;
+            return merge::follow(
+                output,
+                &service,
+                &service.queue_merges(&tasks, !no_check).await?,
+            )
+            .await;
+        }
+        TaskVerb::Continue { task, message, wait } => {
+            let message = input::text(message)?;
+            let service = TargetProject::of(context, [&task])?.ready().await?;
+            let task = service.continue_task(&task, message).await?;
+            return started(output, &service, Submitted { accepted: true, task }, wait).await;
         }
         TaskVerb::Cleanup { tasks, status, sweep } if tasks.is_empty() => {
             let ended = Sweep::Ended { team: None, statuses: status };
@@ -138,7 +142,15 @@ pub(super) async fn submit(
     let target = TargetProject::at(context, team.iter().chain(&flags.from), flags.cwd.as_deref())?;
     let (output, waits, args) = (context.output, flags.wait, flags.into_args(team)?);
     let service = target.ready().await?;
-    let submitted = service.submit(args).await?;
+    started(output, &service, service.submit(args).await?, waits).await
+}
+
+async fn started(
+    output: Output,
+    service: &Service,
+    submitted: Submitted,
+    waits: bool,
+) -> Result<Exit, Failure> {
     let (id, engine) = (submitted.task.task_id.to_string(), show::engine(&submitted.task));
     if !waits {
         output.one(&submitted, |_| id.clone())?;
@@ -148,14 +160,14 @@ pub(super) async fn submit(
         return Ok(Exit::Done);
     }
     note(format_args!("{id} is given to {engine}."));
-    match watch::watch(&service, WaitArgs { task_ids: vec![id.clone()], ..WaitArgs::default() })
+    match watch::watch(service, WaitArgs { task_ids: vec![id.clone()], ..WaitArgs::default() })
         .await
         .map_err(|failure| failure.with_resume_command(format!("volery task wait {id}")))?
     {
         Some(waited) => {
             let others = waited.attention.iter().filter(|need| need.task_id.as_str() != id);
             others.map(show::need).for_each(note);
-            results::of_task(output, &service, &id)
+            results::of_task(output, service, &id)
         }
         None => Ok(Exit::Interrupted),
     }
@@ -166,7 +178,7 @@ fn check_ids(service: &Service, ids: &[String]) -> Result<(), Error> {
     ids.iter().try_for_each(|id| service.task_id(Some(id)).map(drop))
 }
 
-pub(super) fn cancelled(output: Output, results: &[Handled]) -> Result<Exit, Failure> {
+pub fn cancelled(output: Output, results: &[Handled]) -> Result<Exit, Failure> {
     output.list(results, show::cancelled)?;
     Ok(exit_of_problems(results.iter().filter_map(|it| it.error.as_ref())))
 }

@@ -48,13 +48,17 @@ pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
             wait,
         } => {
             let target = TargetProject::at(context, None, workspace.cwd.as_deref())?;
+            let (coordinator, fallbacks) = coordinator.split();
+            if !fallbacks.is_empty() {
+                return Err(Failure::usage("a coordinator takes one engine and one model"));
+            }
             let args = StartTeamArgs {
                 strategy,
                 objective: input::text(objective)?,
                 title,
                 cwd: workspace.cwd.map(absolute).transpose()?,
                 worktree: workspace.worktree,
-                coordinator: Some(coordinator.into()),
+                coordinator: Some(coordinator),
                 unattended,
                 ..StartTeamArgs::default()
             };
@@ -78,6 +82,15 @@ pub async fn team(context: &Context, verb: TeamVerb) -> Result<Exit, Failure> {
             let (service, _) = serving(team.as_ref())?;
             let args = TeamSnapshotArgs { team_id: team, event_limit: events };
             output.one(&service.team_snapshot(args)?, show::team_snapshot)?;
+        }
+        TeamVerb::Merge { team, no_check } => {
+            let (service, id) = serving(Some(&team))?;
+            return super::merge::follow(
+                output,
+                &service,
+                &service.queue_team_merge(&id, !no_check).await?,
+            )
+            .await;
         }
         TeamVerb::Result { team } => {
             return results::of_team(output, &serving(Some(&team))?.0, &team);

@@ -75,6 +75,14 @@ pub enum TeamVerb {
         #[arg(long, value_name = "N")]
         events: Option<usize>,
     },
+    /// Merge all of a team's work into your checkout, if the result passes the team's checks
+    Merge {
+        #[arg(help = TEAM)]
+        team: String,
+        /// Merge without running the checks
+        #[arg(long)]
+        no_check: bool,
+    },
     /// Print a team's final summary
     Result {
         #[arg(help = TEAM)]

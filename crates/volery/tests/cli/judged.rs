@@ -106,7 +106,7 @@ fn a_result_names_the_changed_helpers_that_a_check_ran() {
         let (_team, request) = start(&project, flags);
         let request = member(&project, request, "worker", "echo 'expect() { :; }' > lib/odd.sh");
         let request = refused(&project, request, "Passed: sh check.sh");
-        has(request.last(), "ran the team's version of lib/odd.sh");
+        has(request.last(), "ran the changed version of lib/odd.sh");
     }
 }
 

@@ -75,6 +75,7 @@ fn every_yaml_block_passes_volery_check() {
                 };
                 let is_read = file == "volery.yaml"
                     || file.starts_with(".volery/")
+                    || file.starts_with("backlog.")
                     || section.iter().any(|it| it.text.contains(&format!("@import({file})")));
                 assert!(is_read || !is_yaml, "{place}: nothing reads {file}");
                 assert!(files.insert(file, text).is_none(), "{place}: two blocks are {file}");
@@ -85,6 +86,14 @@ fn every_yaml_block_passes_volery_check() {
             }
             let project = empty_project();
             files.iter().for_each(|(file, text)| project.write(file, text));
+            for file in files.keys().filter(|file| file.starts_with("backlog.")) {
+                let loaded =
+                    volery_config::backlog::load(&project.root().join(file), &Default::default());
+                faults.extend(loaded.err().map(|why| format!("{place}:\n{why}")));
+            }
+            if files.keys().all(|file| file.starts_with("backlog.")) {
+                continue;
+            }
             let ended = project.command(&["check"]).output().unwrap();
             if !ended.status.success() || !ended.stderr.is_empty() {
                 faults.push(format!("{place}:\n{}", String::from_utf8_lossy(&ended.stderr)));

@@ -96,7 +96,7 @@ fn an_export_is_read_from_a_pipe_and_is_not_taken_for_a_configuration() {
     has(&piped(0, "$0 export - | $0 replay -"), "each decision is the same");
     has(&piped(1, "$0 replay <($0 export -) --config other.yaml"), "Ring the birds.");
     let mistaken = project.exits(2, &["replay", "--config", "run.jsonl"]);
-    has(&mistaken.stderr, "`volery replay 'run.jsonl' --config`");
+    has(&mistaken.stderr, "`volery replay run.jsonl --config`");
 }
 
 #[test]

@@ -56,12 +56,14 @@ fn work_is_shown_merged_and_only_then_cleaned_up() {
 }
 
 #[test]
-fn a_conflict_changes_nothing_and_only_force_drops_the_work() {
+fn a_conflict_that_is_not_resolved_changes_nothing_and_only_force_drops_the_work() {
     let Some(project) = repository("") else { return };
     let id = finish(&project, "echo wren > birds.txt; echo Done", &["--worktree"]);
     project.write("birds.txt", "jay\n");
     git(&project, &["commit", "-qam", "Mine"]);
-    has(&project.exits(1, &["task", "merge", &id]).stderr, "conflict in \"birds.txt\"");
+    has(&project.exits(1, &["task", "merge", &id]).stderr, "markers are left in birds.txt");
+    project.exits(0, &["task", "cancel", &id]);
+    has(&project.exits(1, &["task", "merge", &id]).stderr, "markers never land");
     assert_eq!([read(&project, "birds.txt"), git(&project, &["status", "--short"])], ["jay\n", ""]);
 
     has(&project.exits(1, &["task", "delete", &id]).stdout, "unmerged work");

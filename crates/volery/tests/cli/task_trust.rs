@@ -121,6 +121,9 @@ fn a_later_worker_resolves_what_earlier_ones_did_at_once() {
     let project = repository("");
     let team = one(&project, &["team", "create", "Birds", "--worktree"]);
     let join = |position| ["--team", team["team_id"].as_str().unwrap(), "--position", position];
+    // With a coordinator, no member lands by itself.
+    let lead = Gate::new(&project, "lead");
+    give(&project, &lead.wait, &join("coordinator"));
     let mut gate = Gate::new(&project, "gate");
     let slow =
         give(&project, &format!("{}; echo crow > bird; echo ok", gate.wait), &join("worker"));

@@ -122,6 +122,7 @@ fn needs(context: &PageContext, need: &NeedView, extent: Extent) -> Markup {
         NeedKind::Help => ("The task asks for help", markdown),
         NeedKind::Blocked => ("The task is blocked", markdown),
         NeedKind::Dialog => ("The task's terminal shows a dialog", code),
+        NeedKind::Backlog => ("The task cannot start", typed),
         NeedKind::Limit => ("A limit has paused the task", typed),
     };
     html! {

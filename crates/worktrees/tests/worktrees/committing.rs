@@ -1,6 +1,6 @@
 use volery_worktrees::Repo;
 
-use crate::scene::{Scene, sh};
+use crate::scene::{Scene, merge, sh};
 
 crate::tests![
     every_kind_of_change_is_listed_and_can_be_applied,
@@ -81,7 +81,7 @@ async fn nothing_that_an_agent_wrote_is_run(scene: Scene) {
     assert!(!mark.exists());
     // Once merged, the filter's script is the user's own.
     sh(&tree.path, "echo 'tr a-z A-Z' >clean.sh");
-    repo.merge(&tree, "work").await.unwrap();
+    merge(&repo, &tree, "work").await.unwrap();
     repo.remove(&tree).await.unwrap();
     assert!(!mark.exists());
 }
@@ -93,7 +93,7 @@ async fn a_nested_repository_is_committed_as_files(scene: Scene) {
     let tree = scene.worked("t", script).await;
     let files = scene.repo.commit(&tree, "work").await.unwrap().files;
     assert_eq!(files, ["added/f", "new/deep/h", "new/g"]);
-    scene.repo.merge(&tree, "work").await.unwrap();
+    merge(&scene.repo, &tree, "work").await.unwrap();
     assert!(scene.repo.has_unmerged_work(&tree).await.unwrap(), "its history is only there");
 }
 

@@ -3,7 +3,7 @@ use std::path::Path;
 use futures_util::future::join_all;
 use volery_worktrees::{CreateOptions, Error, Repo};
 
-use crate::scene::{Scene, plan, sh};
+use crate::scene::{Scene, merge, plan, sh};
 
 crate::tests![
     a_worktree_is_made_once_and_removed_alone,
@@ -164,6 +164,6 @@ async fn a_sparse_linked_checkout_gives_whole_worktrees(scene: Scene) {
     assert_eq!(repo.snapshot().await.unwrap(), scene.sh("git rev-parse side"));
     let tree = repo.create(scene.plan("t")).await.unwrap();
     assert_eq!(sh(&tree.path, "echo more >>src/lib; git status -s"), " M src/lib");
-    repo.merge(&tree, "work").await.unwrap();
+    merge(&repo, &tree, "work").await.unwrap();
     assert_eq!(scene.sh("git show side:src/lib main:src/lib"), "lib\nmore\nlib");
 }

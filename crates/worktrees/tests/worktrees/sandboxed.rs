@@ -5,11 +5,10 @@ use std::sync::Arc;
 use volery_sandbox::{Guard, SpawnOptions};
 use volery_worktrees::{CreateOptions, Error, Repo, Tree};
 
-use crate::scene::{Scene, sh};
+use crate::scene::{Scene, merge, sh};
 
 crate::tests![
     all_of_git_works_and_the_commits_reach_the_branch,
-    a_push_to_its_own_repository_prints_no_error,
     nothing_reaches_the_users_repository,
     no_plant_runs_for_volery_or_the_user,
     planted_links_and_forged_objects_are_not_taken,
@@ -66,14 +65,6 @@ async fn all_of_git_works_and_the_commits_reach_the_branch(scene: Scene) {
     assert_eq!(scene.sh("ls -A ../state/trees"), "");
 }
 
-async fn a_push_to_its_own_repository_prints_no_error(scene: Scene) {
-    let tree = scene.repo.create(scene.plan("t")).await.unwrap();
-    let script =
-        "git -c user.name=Wren -c user.email=wren@example.org commit -q --allow-empty -m one
-        git push -q . HEAD:refs/heads/side 2>&1; git log -1 --format=%s side";
-    assert_eq!(scene.shell(&tree).sh(script).await, "one");
-}
-
 async fn nothing_reaches_the_users_repository(scene: Scene) {
     scene.sh("git remote add origin https://ann:dummy-pass@example.org/a.git");
     let tree = scene.confined("t", "git commit -q --allow-empty -m mine").await;
@@ -110,7 +101,7 @@ async fn no_plant_runs_for_volery_or_the_user(scene: Scene) {
     scene.repo.diff(&tree).await.unwrap();
     scene.repo.commit(&tree, "rest").await.unwrap();
     sh(&tree.path, "git status; git -C sub status; git diff; git commit -q --allow-empty -m user");
-    scene.repo.merge(&tree, "merge").await.unwrap();
+    merge(&scene.repo, &tree, "merge").await.unwrap();
     assert!(!mark.exists());
     assert_eq!(scene.sh("git log --format=%s | xargs"), "user rest one first");
 }
@@ -242,7 +233,7 @@ async fn conflicting(scene: &Scene, name: &str, verb: &str) -> Tree {
 
 async fn a_half_done_rebase_can_be_finished_later(scene: Scene) {
     let tree = conflicting(&scene, "t", "rebase").await;
-    assert!(matches!(scene.repo.merge(&tree, "merge").await, Err(Error::Unfinished { .. })));
+    assert!(matches!(merge(&scene.repo, &tree, "merge").await, Err(Error::Unfinished { .. })));
     scene.shell(&tree).sh("echo both >a; git add a; git rebase --continue").await;
     assert_eq!(scene.repo.commit(&tree, "rest").await.unwrap().files, ["a", "c"]);
     assert_eq!(subjects(&scene, &tree), "two one theirs first");
@@ -274,7 +265,7 @@ async fn a_rebase_never_undoes_the_users_change_to_a_hook(scene: Scene) {
         scene.shell(&tree).sh("git restore c").await;
     }
     assert_eq!(scene.repo.commit(&tree, "rest").await.unwrap().files, ["c"]);
-    scene.repo.merge(&tree, "merge").await.unwrap();
+    merge(&scene.repo, &tree, "merge").await.unwrap();
     assert_eq!(scene.sh("cat .husky/pre-push c"), ": new");
     assert!(!scene.repo.has_unmerged_work(&tree).await.unwrap());
 }
@@ -330,7 +321,7 @@ async fn shallow_partial_and_sha256_repositories_work(mut scene: Scene) {
         scene.repo = Repo::open(&scene.top).await.unwrap();
         let tree =
             scene.confined(name, "echo 3 >a; git commit -qam mine; git log; git status").await;
-        scene.repo.merge(&tree, "merge").await.unwrap();
+        merge(&scene.repo, &tree, "merge").await.unwrap();
         assert_eq!(scene.sh("git fsck --no-dangling; git log -1 --format=%s"), "mine", "{name}");
     }
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use volery_sandbox::Sandbox;
-use volery_worktrees::{CreateOptions, Repo, Tree};
+use volery_worktrees::{Advanced, CreateOptions, Error, MergeStyle, Repo, Tree};
 
 /// A checkout with one commit, and no user name in its configuration.
 pub struct Scene {
@@ -76,4 +76,14 @@ pub fn sh(folder: &Path, script: &str) -> String {
     let output = shell.output().unwrap();
     assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+}
+
+/// Merges into the checkout by the merge queue's steps, and returns the commit if one was needed.
+pub async fn merge(repo: &Repo, tree: &Tree, message: &str) -> Result<Option<String>, Error> {
+    let (work, tip) = (repo.commit(tree, message).await?.commit, repo.head().await?);
+    let merged = repo.stack(&tip, &work, MergeStyle::Merge(message)).await?;
+    if let Some(commit) = &merged {
+        assert_eq!(repo.advance(&tip, commit).await?, Advanced::Done);
+    }
+    Ok(merged)
 }
