@@ -11,6 +11,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::sync::OnceCell;
 
 use crate::Error;
 
@@ -237,9 +238,14 @@ impl Drop for TerminateOnDrop {
 
 /// `merge-tree --write-tree` came with 2.38.
 pub(crate) async fn check_version() -> Result<(), Error> {
-    let version = Git::discovering(Path::new("/")).args(["version"]).line().await?;
-    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|it| it.parse().ok()).collect();
-    if numbers < vec![2, 38] { Err(Error::NoGit(format!("this is {version}"))) } else { Ok(()) }
+    static IS_NEW_ENOUGH: OnceCell<()> = OnceCell::const_new();
+    let check = async || {
+        let version = Git::discovering(Path::new("/")).args(["version"]).line().await?;
+        let numbers: Vec<u32> =
+            version.split([' ', '.']).filter_map(|it| it.parse().ok()).collect();
+        if numbers < vec![2, 38] { Err(Error::NoGit(format!("this is {version}"))) } else { Ok(()) }
+    };
+    IS_NEW_ENOUGH.get_or_try_init(check).await.copied()
 }
 
 fn text(bytes: &[u8]) -> String {

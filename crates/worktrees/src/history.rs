@@ -49,7 +49,7 @@ impl Repo {
         self.git(["commit-tree", content]).args(parents).input(message.into()).line().await
     }
 
-    /// Merges two commits, or returns the one that contains the other.
+    /// Merges two commits, given by their ids, or returns the one that contains the other.
     pub(crate) async fn join(
         &self,
         ours: &str,
@@ -57,11 +57,10 @@ impl Repo {
         message: &str,
         keeps_conflicts: bool,
     ) -> Result<String, Error> {
-        if self.contains(ours, theirs).await? {
-            return Ok(ours.into());
-        }
-        if self.contains(theirs, ours).await? {
-            return Ok(theirs.into());
+        match self.git(["merge-base", ours, theirs]).line_if_any().await? {
+            Some(shared) if shared == theirs => return Ok(ours.into()),
+            Some(shared) if shared == ours => return Ok(theirs.into()),
+            _ => {}
         }
         match self.merged_content(ours, theirs).await? {
             (_, Some(files)) if !keeps_conflicts => Err(Error::Conflict { files }),

@@ -111,9 +111,11 @@ impl Repo {
                 Err(other) => Err(other),
             }
         };
-        let top = locate("--show-toplevel").await?;
-        let common_dir = locate("--git-common-dir").await?;
-        let own_dir = locate("--git-dir").await?;
+        let (top, common_dir, own_dir) = tokio::try_join!(
+            locate("--show-toplevel"),
+            locate("--git-common-dir"),
+            locate("--git-dir")
+        )?;
         let settings = Arc::new(GitOverrides::read(&top).await?);
         Ok(Self { top, common_dir, own_dir, settings, branch: None })
     }

@@ -148,19 +148,50 @@ impl Repo {
             .collect())
     }
 
+    /// Whether nothing has happened in the worktree since it was committed as `commit`. That is
+    /// cheaper to learn than what has happened. In doubt, the answer is no.
+    pub async fn is_still_at(&self, tree: &Tree, commit: &str) -> Result<bool, Error> {
+        let (Some(record), Some(registration)) =
+            (SetupRecord::read(&tree.path).await?, self.registration(&tree.path).await?)
+        else {
+            return Ok(false);
+        };
+        let private = off_thread(&tree.path, |top| Ok(PrivateDir::of(top).state())).await?;
+        if !is_folder(&tree.path)
+            || private.is_some_and(|it| !it.is_untouched() || it.last.commit != commit)
+        {
+            return Ok(false);
+        }
+        let inside = || self.git_in(&tree.path).index(&registration.join("index"));
+        let changed = ["diff-index", "--name-only", "--ignore-submodules=dirty", commit, "--"];
+        let others = [
+            "ls-files",
+            "-z",
+            "--others",
+            "--exclude-standard",
+            "--directory",
+            "--no-empty-directory",
+        ];
+        let (tips, changed, others) = tokio::join!(
+            self.git(["rev-parse", &tree.reference(), &head_of(&registration)]).line(),
+            inside().args(changed).bytes(),
+            inside().args(others).bytes(),
+        );
+        let from_setup = record.from_setup.iter().map(|file| path(file)).collect();
+        Ok(tips.is_ok_and(|tips| tips.lines().all(|tip| tip == commit))
+            && changed.is_ok_and(|files| files.is_empty())
+            && fields(&others?).all(|file| is_within(file, &from_setup)))
+    }
+
     /// Removes a worktree whose work up to `commit` is safe elsewhere, unless it holds more. Returns
     /// whether it did.
     pub async fn remove_if_spent(&self, tree: &Tree, commit: &str) -> Result<bool, Error> {
-        let work = match self.inspect(tree).await {
-            Err(Error::Missing(_)) => return Ok(true),
-            other => other?.0,
-        };
-        let is_spent = work.commits[0] == commit
-            && work.hold.is_none()
-            && self.content_of(commit).await? == work.content
-            && !self.has_nested_work(tree, &work.content).await?
+        let is_committed = self.is_still_at(tree, commit).await?
+            || self.capture(tree, "Unmerged work").await? == commit;
+        let is_spent = is_committed
+            && !self.has_nested_work(tree, commit).await?
             && self.side_work(tree).await?.is_empty()
-            && self.ignored_beside(tree, &work.content).await?.is_empty();
+            && self.ignored_beside(tree, commit).await?.is_empty();
         if is_spent {
             self.remove(tree).await?;
         }

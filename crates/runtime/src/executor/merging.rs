@@ -223,10 +223,14 @@ impl QueuedWork {
         tip: &str,
         top: &str,
     ) -> Result<Result<MergeOutcome, String>, GitError> {
+        let tree = git_tree(&self.tree);
         let work = match (&self.tree.changes, &self.landing.target) {
             (Some(changes), MergeTarget::Branch(_)) => changes.commit.clone(),
+            (Some(changes), _) if repo.is_still_at(&tree, &changes.commit).await? => {
+                changes.commit.clone()
+            }
             // The user may have edited the worktree before asking for the merge.
-            _ => repo.commit(&git_tree(&self.tree), &self.message).await?.commit,
+            _ => repo.commit(&tree, &self.message).await?.commit,
         };
         let stacked = match &self.squash {
             Some((message, since)) => {

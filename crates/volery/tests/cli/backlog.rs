@@ -7,26 +7,26 @@ use crate::harness::*;
 use crate::task_branches::git;
 use crate::workers::*;
 
-const RUN: [&str; 6] = ["backlog", "run", "backlog.yaml", "--into", "night", "--unattended"];
+pub const RUN: [&str; 6] = ["backlog", "run", "backlog.yaml", "--into", "night", "--unattended"];
 
-fn write(project: &Project, backlog: Value) {
+pub fn write(project: &Project, backlog: Value) {
     project.write("backlog.yaml", &serde_json::to_string_pretty(&backlog).unwrap());
 }
 
-fn doing(subject: &str, command: &str) -> String {
+pub fn doing(subject: &str, command: &str) -> String {
     format!("{subject}.{}", order("DO", command))
 }
 
-fn item<'a>(account: &'a Value, name: &str) -> &'a Value {
+pub fn item<'a>(account: &'a Value, name: &str) -> &'a Value {
     account["tasks"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()
 }
 
-fn on_night(project: &Project, file: &str) -> String {
+pub fn on_night(project: &Project, file: &str) -> String {
     git(project, &["show", &format!("night:{file}")])
 }
 
 /// Every commit that the branch has ever stood at passed a run of the checks.
-fn assert_only_checked_moves(project: &Project) {
+pub fn assert_only_checked_moves(project: &Project) {
     let passes =
         events(project, "merge.checked").into_iter().filter(|it| it["checks"]["passed"] == true);
     let passed: Vec<_> = passes.map(|it| it["commit"].as_str().unwrap().to_owned()).collect();

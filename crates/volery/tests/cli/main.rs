@@ -13,6 +13,7 @@ mod api_tasks;
 mod approvals;
 mod background;
 mod backlog;
+mod backlog_night;
 mod backup;
 mod bounds;
 mod browser;

@@ -5,6 +5,7 @@ mod audit;
 mod chance;
 mod disk;
 mod host;
+mod landing;
 mod month;
 mod task_audit;
 mod tasks;
