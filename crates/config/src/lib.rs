@@ -56,6 +56,7 @@ pub use render::{json_without_secrets, render, render_without_secrets};
 pub use root::{CONFIG_FOLDERS, PROJECT_FILES};
 pub use schema::schema;
 pub use secrets::{HIDDEN, lines_hold_secret};
+pub use syntax::written_values;
 
 /// Looks up an environment variable.
 pub type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

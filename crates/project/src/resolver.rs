@@ -9,8 +9,8 @@ use volery_config::secrets;
 use volery_models::{Endpoint, Model, Pricing, ProviderAccess, Seller};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
-    AgentSpec, Backend, Deferred, Models, PlatformSpec, Preset, Provider, Spec, Timeout, Tuning,
-    Vendor,
+    AgentSpec, Backend, Deferred, Models, PlatformSpec, Preset, Provider, SiteEntry, Spec, Timeout,
+    Tuning, Vendor,
 };
 
 use crate::NotReady;
@@ -192,6 +192,24 @@ impl Resolver {
             self.secrets.extend(secrets_in(name, &format!("http://{address}")));
         }
         Ok(filled)
+    }
+
+    pub fn site_headers(&mut self, entry: &SiteEntry) -> Result<Vec<(String, String)>, NotReady> {
+        let headers = self.expand(entry.headers());
+        let host = &entry.host().0;
+        headers.map_err(|why| why.about(format_args!("the headers of {host} in `backend.network`")))
+    }
+
+    pub fn http_tool_headers(&mut self, spec: &Spec) -> Result<Vec<(String, String)>, NotReady> {
+        let headers = self.expand(spec.tools.http.iter().flat_map(|http| &http.headers));
+        headers.map_err(|why| why.about("the headers of the HTTP tools"))
+    }
+
+    /// No agent can start without these, whatever its engine.
+    pub fn check_headers(&mut self, spec: &Spec) -> Result<(), NotReady> {
+        let mut listed = spec.backend.network.listed();
+        listed.try_for_each(|(_, entry)| self.site_headers(entry).map(drop))?;
+        self.http_tool_headers(spec).map(drop)
     }
 
     /// Fills in placeholders. An entry that is only an unset one is left out.

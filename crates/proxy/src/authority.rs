@@ -1,9 +1,11 @@
 //! The project's own certificate authority, with which the proxy ends TLS.
 //!
 //! Only sandboxes trust it. It is kept on disk, since a coding CLI in a pane outlives this process and
-//! reads its certificates once.
+//! reads its certificates once. A process signs nothing until it must, as its first signature takes
+//! some 25 ms to seed the random numbers.
 
 use std::collections::HashMap;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -20,9 +22,12 @@ use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use crate::destination::Destination;
 
 const MOST_REMEMBERED_SITES: usize = 256;
+const LAST_KEY_LINE: &str = "-----END PRIVATE KEY-----";
+const LAST_CERTIFICATE_LINE: &str = "-----END CERTIFICATE-----\n";
 
 pub(crate) struct Authority {
-    issuer: Issuer<'static, KeyPair>,
+    /// As PEM.
+    key: String,
     /// The file with this authority's certificate and those that the user trusts.
     pub certificates: PathBuf,
     acceptors: Mutex<HashMap<String, TlsAcceptor>>,
@@ -31,22 +36,22 @@ pub(crate) struct Authority {
 impl Authority {
     /// Makes the authority if `folder` has none.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        let (key_file, certificates) = (folder.join("key.pem"), folder.join("certificates.pem"));
-        let kept = std::fs::read_to_string(&key_file).ok();
-        let key = match kept.and_then(|text| KeyPair::from_pem(&text).ok()) {
-            Some(key) => key,
-            None => {
-                let key = KeyPair::generate().map_err(io::Error::other)?;
-                replace(&key_file, key.serialize_pem().as_bytes())?;
-                key
-            }
-        };
-        let mut params = named("Volery's proxy", CertificateParams::default());
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let own = params.self_signed(&key).map_err(io::Error::other)?.pem();
-        replace(&certificates, &[own.into_bytes(), volery_http::trusted_certificates()].concat())?;
-        Ok(Self { issuer: Issuer::new(params, key), certificates, acceptors: Mutex::default() })
+        // The certificate and its key are in one file, so that they always belong together.
+        let file = folder.join("authority.pem");
+        let mut kept = fs::read_to_string(&file).unwrap_or_default();
+        if !kept.trim_end().ends_with(LAST_KEY_LINE) || !kept.contains(LAST_CERTIFICATE_LINE) {
+            kept = generate().map_err(io::Error::other)?;
+            replace(&file, kept.as_bytes())?;
+        }
+        let (own, key) =
+            kept.split_once(LAST_CERTIFICATE_LINE).ok_or(io::ErrorKind::InvalidData)?;
+        let users = volery_http::trusted_certificates();
+        let all = [own.as_bytes(), LAST_CERTIFICATE_LINE.as_bytes(), &users].concat();
+        let certificates = folder.join("certificates.pem");
+        if fs::read(&certificates).ok().as_ref() != Some(&all) {
+            replace(&certificates, &all)?;
+        }
+        Ok(Self { key: key.into(), certificates, acceptors: Mutex::default() })
     }
 
     /// Answers a client as this server would.
@@ -76,7 +81,8 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
-        let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
+        let issuer = Issuer::new(authority_params(), KeyPair::from_pem(&self.key)?);
+        let chain = vec![params.signed_by(&key, &issuer)?.der().clone()];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
@@ -84,6 +90,19 @@ impl Authority {
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Arc::new(config).into())
     }
+}
+
+/// A new authority's certificate, and then its key.
+fn generate() -> Result<String, rcgen::Error> {
+    let key = KeyPair::generate()?;
+    Ok(authority_params().self_signed(&key)?.pem() + &key.serialize_pem())
+}
+
+fn authority_params() -> CertificateParams {
+    let mut params = named("Volery's proxy", CertificateParams::default());
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    params
 }
 
 fn named(name: &str, mut params: CertificateParams) -> CertificateParams {

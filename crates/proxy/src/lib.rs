@@ -19,6 +19,7 @@ mod serve;
 
 pub use agent::AgentProxy;
 pub use destination::Destination;
+pub use download::{NotDownload, check_download};
 pub use handler::{Handler, ProxyError, Request, Response, Upstream};
 pub use project::ProjectProxy;
 pub use routing::TOOL_SERVER_PORT;

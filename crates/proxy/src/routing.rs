@@ -76,7 +76,11 @@ impl Router {
         }
         if access == SiteAccess::Download {
             let cached = Cached { cache: project.cache.clone(), next: handler };
-            handler = Arc::new(DownloadOnly(Arc::new(cached)));
+            handler = Arc::new(DownloadOnly {
+                secrets: rules.secrets.clone(),
+                replaced: headers.iter().flat_map(|(it, _)| it.keys()).cloned().collect(),
+                next: Arc::new(cached),
+            });
         }
         let tunnel = (access == SiteAccess::Allow && headers.is_none()).then_some(addresses);
         Ok(ConnectionRoute { server, access, tunnel, handler })

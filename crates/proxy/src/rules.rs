@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use volery_http::Addresses;
+use volery_secrets::Secrets;
 use volery_spec::{SiteAccess, SitePattern};
 
 use crate::destination::Destination;
@@ -19,6 +20,8 @@ pub struct NetworkRules {
     /// Those that allow more come first.
     pub listed: Vec<ListedSite>,
     pub unlisted: Unlisted,
+    /// No download may hold one of these.
+    pub secrets: Arc<Secrets>,
 }
 
 /// An entry of `backend.network`. It has no `Debug`, as `headers` holds secrets.
@@ -50,6 +53,8 @@ pub enum Asker {
     Quiet,
     /// No connection. Its command has ended, and the agent is to hear the person's answer.
     Afterwards,
+    /// No connection. A web tool, whose call has passed the gate, wants to know what the site takes.
+    WebTool,
 }
 
 /// The project's side of a proxy. It knows a host by its [`Destination::site`].

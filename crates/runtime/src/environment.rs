@@ -64,7 +64,7 @@ pub(crate) fn without_keys(spec: &Spec, own: Option<&Vendor>) -> BTreeMap<String
 
 /// How to make a worktree, with the setup commands and their environment.
 /// `project` is the folder that `workspace: project` means.
-pub fn worktree_plan(
+pub(crate) fn worktree_plan(
     spec: &Spec,
     project: &Path,
     (path, branch): (PathBuf, String),

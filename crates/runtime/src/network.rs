@@ -8,6 +8,7 @@ use volery_project::resolver::Resolver;
 use volery_project::{NotReady, ProjectDir};
 use volery_proxy::{AgentProxy, Asker, ListedSite, NetworkRules, ProjectProxy, SiteGate, Unlisted};
 use volery_spec::{AgentId, Network, NetworkSetting, SiteAccess, SiteEntry, Spec};
+use volery_tools::Secrets;
 
 use crate::sink::Sink;
 
@@ -52,18 +53,22 @@ impl Proxies {
         self.with_gate(rules, self.gate(agent, remembers))
     }
 
-    fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<AgentGate> {
+    pub fn gate(&self, agent: &AgentId, remembers: bool) -> Arc<dyn SiteGate> {
         Arc::new(AgentGate { agent: agent.clone(), remembers, messages: self.messages.clone() })
     }
 }
 
-pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules, NotReady> {
+pub(crate) fn rules(
+    spec: &Spec,
+    resolver: &mut Resolver,
+    secrets: Arc<Secrets>,
+) -> Result<NetworkRules, NotReady> {
     let mut listed = |(access, entry): (SiteAccess, &SiteEntry)| {
         let host = entry.host().clone();
         let failed = |why: NotReady| {
             why.about(format_args!("the headers of {} in `backend.network`", host.0))
         };
-        let pairs = resolver.expand(entry.headers()).map_err(failed)?;
+        let pairs = resolver.site_headers(entry)?;
         let headers = volery_http::with_headers(Default::default(), &pairs);
         Ok(ListedSite { headers: headers.map_err(|why| failed(NotReady::new(why)))?, host, access })
     };
@@ -76,6 +81,7 @@ pub(crate) fn rules(spec: &Spec, resolver: &mut Resolver) -> Result<NetworkRules
             NetworkSetting::Switch(Network::On) => Unlisted::Open,
             NetworkSetting::Lists(_) => Unlisted::Gated,
         },
+        secrets,
     })
 }
 

@@ -35,9 +35,12 @@ pub fn is_secret_file(path: &Path) -> bool {
 }
 
 impl Secrets {
-    /// Masks the file's secrets from now on.
-    pub fn learn_file(&self, path: &Path) {
-        self.learn(without_public(secrets_of(path), path));
+    /// Masks the file's secrets from now on. Returns whether it has any.
+    pub fn learn_file(&self, path: &Path) -> bool {
+        let found = without_public(secrets_of(path), path);
+        let has_any = !found.is_empty();
+        self.learn(found);
+        has_any
     }
 }
 

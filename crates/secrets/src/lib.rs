@@ -10,7 +10,9 @@
 //! | `files` | The file that holds it, such as `.env` |
 //!
 //! [`Secrets`] masks the values that these find, and `scan` keeps it up to date with a folder.
+//! `encodings` finds them in a request that is about to leave.
 
+mod encodings;
 mod files;
 mod forms;
 mod literals;

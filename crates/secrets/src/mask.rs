@@ -198,6 +198,13 @@ impl Secrets {
         }
         Some(masked + text.get(done..part.end).unwrap_or_default())
     }
+
+    /// Unlike masking, this does not take an unknown value for a secret because of its label.
+    pub(crate) fn has_known_value(&self, bytes: &[u8]) -> bool {
+        let finder = self.known.lock().finder();
+        let mut found = finder.automaton.iter().flat_map(|it| it.find_overlapping_iter(bytes));
+        found.any(|it| finder.label_bytes.get(it.pattern().as_usize()) != Some(&it.len()))
+    }
 }
 
 impl KnownSecrets {

@@ -34,6 +34,15 @@ impl Secrets {
         scan.near.keys().filter(|path| crate::is_secret_file(path)).cloned().collect()
     }
 
+    /// The files at or below `root` in which scans have found a secret, the shallowest first.
+    pub fn files_with_secrets(&self, root: &Path) -> Vec<PathBuf> {
+        let scan = self.scans.of(root);
+        let scan = scan.lock();
+        let mut files = Vec::from_iter(scan.with_secrets.iter().cloned());
+        files.sort_by_key(|path| path.iter().count());
+        files
+    }
+
     /// Like `scan` the first time. Later it looks only at the root and at the files that it already
     /// knows.
     pub fn scan_quickly(&self, root: &Path) {
@@ -76,8 +85,11 @@ impl Scan {
         for (path, is_folder, settled) in
             descend(due, |level| level.len() / PATHS_WORTH_A_THREAD, look)
         {
-            if !is_folder && (path != root || crate::is_secret_file(root)) {
-                secrets.learn_file(&path);
+            if !is_folder
+                && (path != root || crate::is_secret_file(root))
+                && secrets.learn_file(&path)
+            {
+                self.with_secrets.insert(path.clone());
             }
             if is_folder && path != root { &mut self.folders } else { &mut self.near }
                 .insert(path, settled);

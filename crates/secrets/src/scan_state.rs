@@ -1,6 +1,6 @@
 //! What earlier scans have seen, so that the next one reads only what has changed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +17,8 @@ pub(crate) struct Scan {
     /// The secret files, and the root.
     pub near: HashMap<PathBuf, Option<ChangeStamp>>,
     pub folders: HashMap<PathBuf, Option<ChangeStamp>>,
+    /// The files in which a secret was ever found.
+    pub with_secrets: BTreeSet<PathBuf>,
 }
 
 impl Scans {

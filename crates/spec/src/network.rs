@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Deferred;
 
 /// Each names a file of certificate authorities, for some program.
-pub const CERTIFICATE_VARIABLES: [&str; 10] = [
+pub const CERTIFICATE_VARIABLES: [&str; 11] = [
     "SSL_CERT_FILE",
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
@@ -18,6 +18,7 @@ pub const CERTIFICATE_VARIABLES: [&str; 10] = [
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
+    "npm_config_cafile",
 ];
 
 /// `on` shares your machine's network. `off` does not.

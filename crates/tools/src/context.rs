@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use url::Url;
-use volery_proxy::{AgentProxy, Destination, NetworkRules};
+use volery_proxy::{AgentProxy, Destination, NetworkRules, SiteGate};
 use volery_sandbox::{
     Denied, FileView, Guard, Guarded, Layout, Sandbox, SandboxBackend, SandboxCommand, Temp,
     Visible,
@@ -55,6 +55,8 @@ pub struct ToolContext {
     pub network: Network,
     /// The web tools keep to these too.
     pub network_rules: Arc<NetworkRules>,
+    /// Tells the web tools of the sites that the project remembers.
+    pub site_gate: Option<Arc<dyn SiteGate>>,
     /// The way out for its commands, if `network` is off and they have one.
     pub proxy: Option<Arc<AgentProxy>>,
     /// Non-public hosts that the web tools may reach, as `host` or `host:port`.
@@ -74,14 +76,16 @@ impl ToolContext {
         let prepare = |context: &Self| {
             context.create_folders()?;
             let link = context.proxy.as_deref().map(AgentProxy::link).transpose();
-            Ok((context.view(), link.map_err(|error| format!("the proxy did not start: {error}"))?))
+            let link = link.map_err(|error| format!("the proxy did not start: {error}"))?;
+            Ok((context.view(), link, context.secret_files()))
         };
-        let (view, proxy) = self.off_thread(prepare).await?;
+        let (view, proxy, secret_files) = self.off_thread(prepare).await?;
         // `home` and `temp` are not guarded: test suites make repositories with hooks there, and no
         // person runs Git in them.
         let mounts = self.mounts.iter().filter(|mount| !mount.readonly).map(|mount| &mount.source);
         let top = self.git.top_above(&self.workspace).unwrap_or(&self.workspace);
         let folders = mounts.chain([top, &self.own_artifacts]).cloned().collect();
+
         let command = SandboxCommand {
             script: String::new(),
             cwd: self.start().into(),
@@ -89,7 +93,7 @@ impl ToolContext {
             env: self.env.clone(),
             view,
             denied: Denied::of(&self.spec.permissions, &self.workspace),
-            guarded: Some(Guarded { guard: self.guard.clone(), folders }),
+            guarded: Some(Guarded { guard: self.guard.clone(), folders, secret_files }),
             network: self.network,
             proxy,
         };
@@ -97,7 +101,9 @@ impl ToolContext {
         let command = granted.map_err(|error| format!("Git could not be set up: {error}"))?;
         // Git's settings have a substitute if they hold credentials. Landlock shows the original.
         let settings = command.view.substitutes.iter().filter(|it| it.path.ends_with("config"));
-        settings.for_each(|it| self.secrets.learn_file(&it.path));
+        for setting in settings {
+            self.secrets.learn_file(&setting.path);
+        }
         Ok(command)
     }
 

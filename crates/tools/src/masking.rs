@@ -41,6 +41,13 @@ impl ToolContext {
         self.mounts.iter().map(|mount| &mount.source).chain([&self.workspace]).chain(checkout)
     }
 
+    /// The files that are known to hold secrets, in the workspace and then in the mounts.
+    pub(crate) fn secret_files(&self) -> Vec<PathBuf> {
+        let mounts = self.mounts.iter().map(|mount| &mount.source);
+        let folders = [&self.workspace].into_iter().chain(mounts);
+        folders.flat_map(|folder| self.secrets.files_with_secrets(folder)).collect()
+    }
+
     /// Call it before a tool runs, since the tool may move or delete a secret file.
     pub(crate) fn learn_secrets_quickly(&self) {
         self.folders_with_secrets().for_each(|folder| self.secrets.scan_quickly(folder));

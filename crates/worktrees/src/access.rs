@@ -163,7 +163,6 @@ impl GitAccess {
         if isolation == Isolation::None {
             return Ok(());
         }
-        // Git LFS installs its hooks whenever it runs, and the guard would undo that each time.
         let (config, stamp) =
             (config.for_private_dir(isolation.has_mounts()), repo.refs_stamp(tree));
         let private = repo.refresh_private_dir(tree, config).await?;

@@ -70,10 +70,15 @@ impl UserConfig {
     }
 
     /// The configuration that a private Git directory starts with.
-    pub fn for_private_dir(&self, has_hooks: bool) -> String {
+    pub fn for_private_dir(&self, has_mounts: bool) -> String {
         let taken = self.of_repository().filter(|it| it.is_in(OF_REPOSITORY));
         let mut text = written("core.repositoryformatversion", "1");
-        text.extend((!has_hooks).then(|| written("core.hookspath", "/dev/null")));
+        if !has_mounts {
+            // Git LFS installs its hooks whenever it runs, and the guard would undo that each time.
+            text += &written("core.hookspath", "/dev/null");
+            // Git can see that the user's repository has refs, and would complain that it cannot read them.
+            text += &written("core.alternaterefscommand", "true");
+        }
         text + &taken.filter_map(ConfigEntry::public).collect::<String>()
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use volery_config::Loaded;
-use volery_project::resolver::app_secret;
+use volery_project::resolver::{Resolver, app_secret};
 use volery_project::trust::{self, Trust, Work};
 use volery_project::{Error, PlatformFault, ProjectDir};
 use volery_runtime::Client;
@@ -94,12 +94,17 @@ pub(super) fn keys(spec: &Spec) -> Vec<Finding> {
         ),
         false => Finding::ok("keys", "vendors", set.join(", ")),
     };
-    let model = |(model, fault): (String, Option<String>)| match fault {
-        None => Finding::ok("keys", &model, "has its key and URL"),
-        Some(why) => Finding::ok("keys", &model, why)
+    let finding = |(subject, fault): (String, Option<String>)| match fault {
+        None => Finding::ok("keys", &subject, "has its key and URL"),
+        Some(why) => Finding::ok("keys", &subject, why)
             .with_remedy(State::Fault, "export it in the shell that starts Volery"),
     };
-    [vendors].into_iter().chain(model_faults(spec).into_iter().map(model)).collect()
+    let headers = Resolver::default().check_headers(spec).err();
+    let headers = headers.map(|why| ("headers".to_owned(), Some(why.to_string())));
+    [vendors]
+        .into_iter()
+        .chain(model_faults(spec).into_iter().chain(headers).map(finding))
+        .collect()
 }
 
 /// Checks only that the credentials are set. If the platform rejected them, the journal says so.

@@ -1,13 +1,11 @@
 //! The fork's own branches and worktrees, which start from the work in the original's.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use volery_core::{Task, Worktree};
-use volery_project::resolver::Resolver;
+use volery_core::{Project, Task, Worktree};
 use volery_project::{Error, ProjectDir, git_tree};
-use volery_runtime::worktree_plan;
-use volery_spec::{AgentId, Spec};
+use volery_runtime::make_fork_worktrees;
+use volery_spec::AgentId;
 use volery_worktrees::{Error as GitError, Repo, Tree};
 
 use crate::replay::Replayer;
@@ -55,15 +53,11 @@ impl Branches {
     }
 
     pub fn worktrees(&self) -> BTreeMap<AgentId, Worktree> {
-        let own = |ForkedBranch { owner, theirs, ours, .. }: &ForkedBranch| {
-            let Tree { path, branch, .. } = ours.clone();
-            (owner.clone(), Worktree { path, branch, ..theirs.clone() })
-        };
-        self.all.iter().map(own).collect()
+        self.all.iter().map(ForkedBranch::worktree).collect()
     }
 
-    /// `project` is the folder that `workspace: project` means.
-    pub async fn make(&mut self, spec: &Spec, project: &Path) -> Result<(), Error> {
+    pub async fn make(&mut self, dir: &ProjectDir, project: &Project) -> Result<(), Error> {
+        let mut live = Vec::new();
         for branch in &self.all {
             let repo = match branch.start().await {
                 Ok(repo) => repo,
@@ -72,14 +66,9 @@ impl Branches {
                 Err(error) => return Err(failed(error)),
             };
             self.created.push((repo.clone(), branch.ours.clone()));
-            if !branch.is_finished {
-                let Tree { path, branch, base } = branch.ours.clone();
-                let spec = Resolver::default().restored(spec)?;
-                let plan = worktree_plan(&spec, project, (path, branch), vec![base]);
-                repo.create(plan).await.map_err(failed)?;
-            }
+            live.extend((!branch.is_finished).then(|| branch.worktree()));
         }
-        Ok(())
+        make_fork_worktrees(dir, project, &live).await
     }
 
     /// Removes what `make` created. Errors are ignored, since the fork's own failure is the one to
@@ -92,6 +81,11 @@ impl Branches {
 }
 
 impl ForkedBranch {
+    fn worktree(&self) -> (AgentId, Worktree) {
+        let Tree { path, branch, .. } = self.ours.clone();
+        (self.owner.clone(), Worktree { path, branch, ..self.theirs.clone() })
+    }
+
     async fn start(&self) -> Result<Repo, GitError> {
         let repo = Repo::reopen(&self.theirs.checkout).await?;
         let recorded = self.theirs.changes.as_ref().map_or(&self.theirs.base, |it| &it.commit);

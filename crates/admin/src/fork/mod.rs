@@ -121,8 +121,9 @@ async fn make(
         let copy = JournalCopy::of(&view.journal, request.at, &moved, unfinished(draft)?)?;
         Ok((copy, view.project()?.is_config_suspect()))
     })?;
-    // The worktrees' setup commands run outside the sandbox, so they need trust.
-    volery_project::trust::check_pinned(parent, &*View::open(parent)?.spec()?, "worktree.")?;
+    // `worktree.setup` runs outside the sandbox, and `backend.setup` with all the rights of an agent.
+    let in_use = if copy.project.spec().backend.setup.is_empty() { "worktree." } else { "" };
+    volery_project::trust::check_pinned(parent, &*View::open(parent)?.spec()?, in_use)?;
     let origin = Origin { fork_of: Some(parent.name().into()), ..parent.origin()? };
     draft.set_origin(&origin)?;
     if request.platforms {
@@ -144,7 +145,7 @@ async fn make(
         locations: Locations { worktrees: branches.worktrees(), panes, ..Locations::default() },
     };
     let finish = async {
-        branches.make(copy.project.spec(), &folder).await?;
+        branches.make(dir, &copy.project).await?;
         let mut journal = unfinished(dir)?;
         copy.detach(fork.clone(), &mut journal)?;
         copies::refresh(dir, &copy.project, &journal)?;

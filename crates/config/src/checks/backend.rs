@@ -1,7 +1,7 @@
 //! Checks that the back end's hosts and container settings make sense.
 
 use url::Url;
-use volery_spec::{Docker, Network, NetworkSetting, SiteLists, is_this_machine};
+use volery_spec::{Docker, Network, NetworkSetting, SiteEntry, SiteLists, is_this_machine};
 
 use super::Checker;
 use crate::report::quote;
@@ -14,6 +14,9 @@ impl Checker<'_> {
         };
         for (key, entries) in [("download", download), ("allow", allow)] {
             for (entry, at) in self.top.path("backend.network").get(key).zip(entries) {
+                if let SiteEntry::WithHeaders(it) = entry {
+                    self.headers(&it.headers, at.get("headers"));
+                }
                 let host = entry.host();
                 let url = Url::parse(&format!("https://{}", host.0));
                 if !host.is_valid() {

@@ -11,5 +11,5 @@ mod tree;
 pub use frontmatter::{Frontmatter, tidy};
 pub use imports::{Importer, import_target};
 pub use parse::parse;
-pub use texts::scalar_texts;
+pub use texts::{scalar_texts, written_values};
 pub use tree::{MAX_TEXT_BYTES, Map, MapEntry, Node, NodeKind, Scalar, Style};

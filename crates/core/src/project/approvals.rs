@@ -1,6 +1,6 @@
 //! What waits for a person: tool calls, and configurations that an agent may have written.
 
-use volery_spec::{AgentId, Ruling, SiteAccess, Spec, Tool, Workspace, text};
+use volery_spec::{AgentId, Ruling, Spec, Workspace, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -212,11 +212,10 @@ impl RunningAgent<'_> {
     /// has allowed.
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
         let top = self.project.top_of(&self.agent);
+        // The web tools themselves refuse an upload to a site that is remembered for downloads.
         let is_known = |site: String| {
-            let access = self.project.head.sites.get(&site);
-            let only_fetches = matches!(facts.tool.builtin(), Some(Tool::WebFetch | Tool::Get));
             top.is_some_and(|top| top.known_sites.contains(&site))
-                || access.is_some_and(|access| only_fetches || *access == SiteAccess::Allow)
+                || self.project.head.sites.contains_key(&site)
         };
         match facts.new_site().is_some_and(is_known) {
             true => self.project.spec.judge(&CallFacts { exposure: None, ..facts.clone() }),

@@ -234,6 +234,7 @@ impl RunningAgent<'_> {
                 self.activation.totals.tool_calls += 1;
                 self.expire_sites();
                 self.halt_for_sites();
+                self.count_coder_call(*progress);
                 if let Some(fingerprint) = progress {
                     self.note_result(*fingerprint);
                     self.note_action();

@@ -5,7 +5,7 @@ use volery_spec::AgentId;
 
 use super::Project;
 use super::activation::RunningAgent;
-use crate::{Address, Cause, EventKind, Fingerprint, Limit, LoopGuards, Signal, Warning};
+use crate::{Address, Cause, Effect, EventKind, Fingerprint, Limit, LoopGuards, Signal, Warning};
 
 /// How many distinct calls an agent is remembered to have made.
 const REMEMBERED: usize = 64;
@@ -18,7 +18,7 @@ impl Fingerprint {
 
 impl LoopGuards {
     /// How many times in a row the latest round, or the latest short cycle of rounds, has occurred.
-    fn repeats(&self) -> u32 {
+    pub fn repeats(&self) -> u32 {
         (1..)
             .zip(self.repeat_counts)
             .map(|(length, repeat_counts)| repeat_counts / length + 1)
@@ -27,13 +27,24 @@ impl LoopGuards {
     }
 
     pub(super) fn count_round(&mut self, round: Fingerprint) {
+        self.count_repeats(round);
+        self.rounds = self.rounds.saturating_add(1);
+    }
+
+    fn count_repeats(&mut self, round: Fingerprint) {
         for (repeat_counts, earlier) in self.repeat_counts.iter_mut().zip(self.last_rounds) {
             *repeat_counts = if earlier == round { repeat_counts.saturating_add(1) } else { 0 };
         }
         self.last_rounds.rotate_right(1);
         self.last_rounds[0] = round;
         self.warned_of_repeats &= self.repeats() > 1;
-        self.rounds = self.rounds.saturating_add(1);
+    }
+
+    /// Whether it has repeated itself enough for the warning, or after that for the pause.
+    fn repeats_too_often(&self, limit: u32) -> bool {
+        let most =
+            if self.warned_of_repeats { limit.max(3) } else { limit.saturating_sub(1).max(2) };
+        limit != 0 && self.repeats() >= most
     }
 }
 
@@ -74,6 +85,23 @@ impl RunningAgent<'_> {
         }
     }
 
+    /// Counts a CLI's call as a round. The guards act between turns, so a turn that repeats itself is
+    /// ended. A call of Volery's own tools has no fingerprint, and ends the row: it may be a wait.
+    pub fn count_coder_call(&mut self, call: Option<Fingerprint>) {
+        let guards = &mut self.activation.guards;
+        match call {
+            Some(call) => guards.count_repeats(call),
+            None => {
+                (guards.last_rounds, guards.repeat_counts) = Default::default();
+                guards.warned_of_repeats = false;
+            }
+        }
+        if guards.repeats_too_often(self.project.spec.limits.repeated_calls) {
+            let (agent, request) = (self.id.clone(), self.agent.last_request);
+            self.project.decision.effects.push(Effect::Halt { agent, request });
+        }
+    }
+
     /// Warns the model where that is due, or returns the limit that holds the activation.
     pub fn check_guards(&mut self) -> Option<Limit> {
         if self.activation.guards.refusals >= Limit::MOST_REFUSALS {
@@ -93,13 +121,12 @@ impl RunningAgent<'_> {
         let (most_repeats, most_hops) = (limits.repeated_calls, limits.hops_without_progress);
         let LoopGuards { warned_of_repeats, warned_of_hops, .. } = self.activation.guards;
         let (repeats, hops) = (self.activation.guards.repeats(), self.agent.hops);
-        if most_repeats != 0 && repeats >= (most_repeats - 1).max(2) {
-            if warned_of_repeats && repeats >= most_repeats.max(3) {
+        if self.activation.guards.repeats_too_often(most_repeats) {
+            if warned_of_repeats {
                 return Some(Limit::RepeatedCalls);
-            } else if !warned_of_repeats {
-                self.activation.guards.warned_of_repeats = true;
-                self.emit(EventKind::Warned { warning: Warning::RepeatedCalls(repeats) });
             }
+            self.activation.guards.warned_of_repeats = true;
+            self.emit(EventKind::Warned { warning: Warning::RepeatedCalls(repeats) });
         }
         // Every activation in the last quarter of the limit is warned, so that each agent in a
         // cycle gets the warning.

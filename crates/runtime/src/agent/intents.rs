@@ -109,7 +109,10 @@ impl Toolbox {
     /// The job of a call that passed the gate as `cleared`, if it would still touch the same things.
     pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, BadCall> {
         let job = self.job(&cleared.tool, call)?;
-        if self.facts(&cleared.tool, &job) != *cleared {
+        // Release 0.2.0 recorded only what the rules needed.
+        if self.facts_for_rules(&cleared.tool, &job) != *cleared
+            && self.facts(&cleared.tool, &job) != *cleared
+        {
             let why = "What this call would touch has changed since it was made, so it did not \
                        run. Make it again.";
             return Err(BadCall(why.into()));
@@ -122,17 +125,21 @@ impl Toolbox {
         Ok(self.facts(tool, &self.job(tool, call)?))
     }
 
-    fn facts(&self, tool: &ToolName, job: &ToolJob) -> CallFacts {
+    fn facts_for_rules(&self, tool: &ToolName, job: &ToolJob) -> CallFacts {
         let (action, context) = (job.action(), &*self.context);
         let (exposure, targets) = action.and_then(|action| action.exposure(context)).unzip();
         let touches = targets.or_else(|| Some(action?.targets(context))).unwrap_or_default();
         let (workspace, escape) = (self.workspace, self.escape(job));
-        let mut facts = CallFacts { tool: tool.clone(), workspace, escape, touches, exposure };
+        CallFacts { tool: tool.clone(), workspace, escape, touches, exposure }
+    }
+
+    fn facts(&self, tool: &ToolName, job: &ToolJob) -> CallFacts {
+        let mut facts = self.facts_for_rules(tool, job);
         // Reading a command line takes a process, so it is done only where a grant may come of it.
-        if let Some(action) = action.filter(|_| self.keeps_grants && exposure.is_none())
+        if let Some(action) = job.action().filter(|_| self.keeps_grants && facts.exposure.is_none())
             && matches!(self.resources.spec.judge(&facts), Ruling::Ask { .. })
         {
-            facts.touches = action.targets_for_grants(context);
+            facts.touches = action.targets_for_grants(&self.context);
         }
         facts
     }

@@ -108,8 +108,10 @@ impl Resources {
                 (key.clone(), AgentResources::new(&spec, key, entry, &mut resolver))
             })
             .collect();
-        let http_headers = resolver.expand(spec.tools.http.iter().flat_map(|http| &http.headers));
-        let network_rules = network::rules(&spec, &mut resolver).map(Arc::new);
+        let http_headers = resolver.http_tool_headers(&spec);
+        // A key that has been replaced may still work, and the secret files are the same.
+        let secrets = previous.map(|previous| previous.secrets.clone()).unwrap_or_default();
+        let network_rules = network::rules(&spec, &mut resolver, secrets.clone()).map(Arc::new);
         let server = |(name, settings): (&String, &volery_spec::McpServer)| {
             let mut expand = |pairs| {
                 resolver
@@ -184,8 +186,6 @@ impl Resources {
             .chain(CONFIG_FOLDERS.map(|folder| origin.root.join(folder).join("server")))
             .chain(serving.ok().and_then(|serving| serving.static_dir))
             .collect();
-        // A key that has been replaced may still work, and the secret files are the same.
-        let secrets = previous.map(|previous| previous.secrets.clone()).unwrap_or_default();
         secrets.add(resolver.secrets.clone());
         Ok(Self {
             pinned,
@@ -206,8 +206,7 @@ impl Resources {
             guard: previous.map_or_else(|| Guard::new(dir.path().into()), |it| it.guard.clone()),
             processes: previous.map(|it| it.processes.clone()).unwrap_or_default(),
             owner,
-            http_headers: http_headers
-                .map_err(|error| error.about("the headers of the HTTP tools")),
+            http_headers,
             network_rules,
             proxies,
             by_agent,
@@ -227,7 +226,7 @@ impl Resources {
             pinned: Arc::new(spec.clone()),
             restoring: Ok(()),
             by_agent: spec.agents.iter().map(agent_resources).collect(),
-            network_rules: network::rules(&spec, &mut resolver).map(Arc::new),
+            network_rules: network::rules(&spec, &mut resolver, Arc::default()).map(Arc::new),
             proxies: Proxies::new(dir, Sink::new(tokio::sync::mpsc::unbounded_channel().0)),
             project: spec.project_root.clone().unwrap_or(root.clone()),
             root,
@@ -408,6 +407,7 @@ impl Resources {
             network: self.spec.backend.network.direct(),
             proxy: is_proxied.then(proxy),
             network_rules,
+            site_gate: Some(self.proxies.gate(id, false)),
             allow_hosts: self.spec.tools.allow_hosts.clone(),
             http_headers: self.http_headers.clone()?,
             secrets: self.secrets.clone(),

@@ -184,6 +184,9 @@ impl Launcher<'_> {
             };
             parts.push(format!("You had asked to call {name} with {arguments}. {answer}"));
         }
+        if self.activation.guards.warned_of_repeats {
+            parts.push(wording::warning(Warning::RepeatedCalls(self.activation.guards.repeats())));
+        }
         if self.activation.guards.warned_of_hops {
             parts.push(wording::warning(Warning::Hops(self.agent.hops)));
         }

@@ -38,6 +38,7 @@ use volery_spec::AgentId;
 
 use self::check_pool::CheckPool;
 pub(crate) use self::finished::Finished;
+pub(crate) use self::preparation::WorktreePlan;
 use self::sandbox_cleanup::SandboxCleanup;
 use self::sites::SiteQuestions;
 use crate::agent::{AgentSession, AgentSessions, Resources};

@@ -15,7 +15,7 @@ use crate::environment::worktree_plan;
 const SUBJECT_CHARS: usize = 72;
 
 /// A worktree that is yet to be made or found.
-pub(super) struct WorktreePlan {
+pub(crate) struct WorktreePlan {
     cwd: PathBuf,
     plan: CreateOptions,
     setup: Option<Setup>,

@@ -56,7 +56,7 @@ impl SiteQuestions {
         for question in std::mem::take(&mut self.waiting) {
             let Question { agent, site, asker, reply } = &question;
             let answer = match committer.project().site_standing(agent, site) {
-                SiteStanding::Asked if *asker != Asker::Quiet => {
+                SiteStanding::Asked if matches!(asker, Asker::Command | Asker::Afterwards) => {
                     // A program that keeps giving up and trying again leaves only one question.
                     let is_same = |it: &Question| (&it.agent, &it.site) == (agent, site);
                     if !reply.is_closed() || !self.waiting.iter().any(is_same) {
@@ -68,7 +68,8 @@ impl SiteQuestions {
                 SiteStanding::Refused(why) => Err(why),
                 SiteStanding::Open(access) => Ok(access),
             };
-            if answer.is_ok() && *asker != Asker::Afterwards && !reply.is_closed() {
+            let connects = matches!(asker, Asker::Command | Asker::Quiet);
+            if answer.is_ok() && connects && !reply.is_closed() {
                 let (agent, site) = (agent.clone(), site.clone());
                 let _ = committer.decide(Input::Site(SiteOp::Use { agent, site }));
             }

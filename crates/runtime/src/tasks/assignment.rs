@@ -128,6 +128,10 @@ impl<'a> Submitter<'a> {
         }) {
             return Err(Refusal::Invalid("that is not the name of a model".into()));
         }
+        let mut resolver = volery_project::resolver::Resolver::default();
+        resolver.check_headers(self.spec)?;
+        let env = resolver.expand(role.iter().flat_map(|role| &role.env));
+        env.map_err(|why| why.about("the env of its role"))?;
         match (kind.is_built_in(), model) {
             (false, _) => volery_project::program_for(self.spec, kind, &self.root)
                 .map(drop)
@@ -139,7 +143,6 @@ impl<'a> Submitter<'a> {
                 if let Some(fault) = volery_project::prices::missing_price(self.spec, model, role) {
                     return Err(Refusal::Invalid(fault));
                 }
-                let mut resolver = volery_project::resolver::Resolver::default();
                 let tuning = role.cloned().unwrap_or_default();
                 let names = self.spec.backend.runner.models.candidates(model);
                 let checked = names

@@ -1,5 +1,6 @@
 //! Undoes, after a command, what no sandbox can prevent: a new file from which the user's Git would
-//! take a program, a change to a protected path that has no mount, a denied path that is made.
+//! take a program, a change to a protected path that has no mount, a denied path that is made, a
+//! mask that is written over a secret.
 //!
 //! Calls that overlap in one folder share the record that the first one took. A record of its own
 //! would let a later call take an earlier one's change for the user's.
@@ -8,6 +9,7 @@ mod git;
 mod git_config;
 mod quarantine;
 mod record;
+mod secret_files;
 mod swap;
 mod undo;
 
@@ -23,11 +25,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use volery_fs::make_private;
+use volery_secrets::MASK;
 use volery_spec::text::one_line;
 
 use self::git::{GitRole, Trace};
 use self::quarantine::Quarantine;
 use self::record::FolderRecord;
+use self::secret_files::SecretFile;
 use self::swap::PointerSwap;
 use self::undo::UndoResult;
 use crate::denied::Denied;
@@ -58,6 +62,8 @@ struct GuardState {
 pub struct Guarded {
     pub guard: Guard,
     pub folders: Vec<PathBuf>,
+    /// The files in them that hold secrets, the most important first.
+    pub secret_files: Vec<PathBuf>,
 }
 
 /// The state of one guarded folder while commands run in it.
@@ -134,11 +140,12 @@ impl Guard {
         outcomes: Vec<(PathBuf, UndoResult)>,
         quarantine: &Quarantine,
     ) -> Option<String> {
-        let (mut undone, mut left, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        let [mut undone, mut unmasked, mut left, mut failed]: [Vec<String>; 4] = Default::default();
         for (path, outcome) in outcomes {
             let name = one_line(&path.to_string_lossy(), 300).replace(char::is_control, "\u{FFFD}");
             match outcome {
                 UndoResult::Undone => undone.push(name),
+                UndoResult::Unmasked => unmasked.push(name),
                 UndoResult::Left => left.push(name),
                 UndoResult::Failed(error) => failed.push(format!("{name} ({error})")),
             }
@@ -155,6 +162,13 @@ impl Guard {
                     "Volery undid a change to {}, made while a command ran. Commands may not \
                      change denied or protected paths, such as Git's hooks and settings.",
                     listed(&undone)
+                )
+            }),
+            (!unmasked.is_empty()).then(|| {
+                format!(
+                    "A command wrote `{MASK}` over a secret in {}, and Volery put the secret back. \
+                     Check that the file has the other changes that you expect.",
+                    listed(&unmasked)
                 )
             }),
             (quarantine.count > 0).then(|| {
@@ -261,7 +275,7 @@ pub(crate) fn prepare(
             path.display()
         )));
     }
-    let Some(Guarded { guard, .. }) = guarded else { return Ok((layout, None)) };
+    let Some(Guarded { guard, secret_files, .. }) = guarded else { return Ok((layout, None)) };
 
     guard.0.open_calls.send_modify(|count| *count += 1);
     let call = GuardedCall { guard: guard.clone(), watches: Mutex::new(Some(Vec::new())) };
@@ -280,6 +294,9 @@ pub(crate) fn prepare(
                 isolation != Isolation::Landlock && path.exists() && !path.is_symlink()
             };
             let aliases = layout.aliases.iter().filter(|alias| alias.real == root);
+            let secret_files = secret_files.iter().flat_map(fs::canonicalize);
+            let secret_files = secret_files.filter(|it| is_below(&it) && layout.is_writable(it));
+            let secret_files = secret_files.take(secret_files::MOST_FILES);
             let mut record = FolderRecord {
                 survey: denied.survey(&root, &given),
                 aliases: aliases.map(|alias| alias.name.clone()).collect(),
@@ -287,6 +304,7 @@ pub(crate) fn prepare(
                 mounted: own.clone().map(|it| &it.0).filter(has_mount).map(Into::into).collect(),
                 protected: own.map(|(path, role)| (path.into(), *role)).collect(),
                 files: Vec::new(),
+                secret_files: secret_files.filter_map(SecretFile::read).collect(),
                 tolerated: Vec::new(),
                 git_dir: None,
                 guarded_beside: beside.clone(),

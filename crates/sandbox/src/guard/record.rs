@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use volery_fs::unlock;
 
 use super::git::{self, GitRole, Trace};
+use super::secret_files::SecretFile;
 use super::swap::PointerSwap;
 use crate::drafts::DraftFile;
 use crate::git_files;
@@ -38,6 +39,9 @@ pub(super) struct FolderRecord {
     /// The protected paths that a mount keeps read-only, so that a change there is the user's.
     pub mounted: Vec<OsString>,
     pub files: Vec<(OsString, FileStamp)>,
+    /// Their text is in the record itself, so that no copy of a secret outlasts the command.
+    #[serde(default)]
+    pub secret_files: Vec<SecretFile>,
     /// Paths that a command may not make, but that existed before it ran.
     pub tolerated: Vec<OsString>,
     /// The inode of the root's `.git`.

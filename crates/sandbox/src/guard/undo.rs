@@ -23,6 +23,8 @@ const STRATEGIES: [&str; 6] = ["octopus", "ort", "ours", "recursive", "resolve",
 /// What became of a path that was changed.
 pub(super) enum UndoResult {
     Undone,
+    /// It has the secret again that a mask had replaced.
+    Unmasked,
     /// It changed after the command had ended, so the change may be the user's.
     Left,
     Failed(io::Error),
@@ -53,6 +55,16 @@ pub(super) fn undo(
         let outcome = moved.map_or_else(UndoResult::Failed, |()| UndoResult::Undone);
         outcomes.push((record.survey.root.join(".git"), outcome));
         finds = record.survey.run();
+    }
+    for file in &mut record.secret_files {
+        let Some(text) = file.check() else { continue };
+        let outcome = match is_changed_after(&file.path, record.deadline) {
+            true => UndoResult::Left,
+            false => file
+                .replace(&text, quarantine)
+                .map_or_else(UndoResult::Failed, |()| UndoResult::Unmasked),
+        };
+        outcomes.push((file.path.clone(), outcome));
     }
     let record = &*record;
     let before = record.files.iter().map(|(path, stamp)| (Path::new(path), stamp)).collect();

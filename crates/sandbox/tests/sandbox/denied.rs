@@ -29,7 +29,11 @@ fn denying(
     command.view.temp = Some(Temp { path: temp, is_tmp: false });
     SandboxCommand {
         denied: Denied { workspaces: folders.clone(), unreadable, unwritable },
-        guarded: Some(Guarded { guard: Guard::new(scene.root.join("state")), folders }),
+        guarded: Some(Guarded {
+            guard: Guard::new(scene.root.join("state")),
+            folders,
+            secret_files: Vec::new(),
+        }),
         ..command
     }
 }

@@ -50,7 +50,7 @@ fn guarded(scene: &Scene, script: &str) -> (SandboxCommand, Guard) {
     (
         SandboxCommand {
             home,
-            guarded: Some(Guarded { guard: guard.clone(), folders }),
+            guarded: Some(Guarded { guard: guard.clone(), folders, secret_files: Vec::new() }),
             ..command
         },
         guard,

@@ -7,7 +7,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Request, Response, StatusCode};
 use url::Url;
 use volery_http::{Addresses, Outbound, OutboundError};
-use volery_proxy::Destination;
+use volery_proxy::{Asker, Destination, check_download};
 use volery_spec::text::root_cause;
 use volery_spec::{CallFacts, Exposure, HttpMethod, Ruling, SiteAccess, Tool, Workspace};
 
@@ -103,24 +103,37 @@ impl<'a> HttpExchange<'a> {
         }
     }
 
+    /// Holds a request to a download site to the proxy's rule, whether the site is listed or remembered.
+    async fn admit(&self, server: &Destination, method: &Method) -> Result<Addresses, String> {
+        let ToolContext { network_rules, site_gate, secrets, .. } = self.context;
+        let (access, addresses) = match (network_rules.listing(server), site_gate) {
+            (Some((access, addresses)), _) => (Some(access), addresses),
+            (None, Some(gate)) => {
+                (gate.decide(server.site(), Asker::WebTool).await.ok(), Addresses::Public)
+            }
+            (None, None) => (None, Addresses::Public),
+        };
+        if access == Some(SiteAccess::Download) {
+            let checked = check_download(method, self.url.as_str(), secrets);
+            checked.map_err(|why| format!("refused, as {why}"))?;
+        }
+        Ok(addresses)
+    }
+
     async fn request(&self, was_secure: bool) -> Result<Response, String> {
         let url = &self.url;
         let is_base = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
         let (rules, server) = (&self.context.network_rules, Destination::of(url));
-        let listing = server.as_ref().and_then(|server| rules.listing(server));
-        let addresses = match listing {
-            _ if is_base || is_listed(url, &self.context.allow_hosts) => Addresses::Any,
-            Some((SiteAccess::Download, _)) if self.method != HttpMethod::Get => {
-                return Err("refused, as it is open only for downloads".into());
-            }
-            Some((_, addresses)) => addresses,
-            None => Addresses::Public,
-        };
         let method = match self.method {
             HttpMethod::Get => Method::GET,
             HttpMethod::Post => Method::POST,
             HttpMethod::Put => Method::PUT,
             HttpMethod::Delete => Method::DELETE,
+        };
+        let addresses = match &server {
+            _ if is_base || is_listed(url, &self.context.allow_hosts) => Addresses::Any,
+            Some(server) => self.admit(server, &method).await?,
+            None => Addresses::Public,
         };
         let mut request = Request::new(method, url.clone());
         let mut headers = (self.headers)(url, was_secure);

@@ -113,6 +113,7 @@ pub fn context(root: &Path, sandbox: Sandbox) -> ToolContext {
         env: Vec::new(),
         network: Network::Off,
         network_rules: Arc::default(),
+        site_gate: None,
         proxy: None,
         processes: Arc::default(),
         allow_hosts: Vec::new(),

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use volery_config::{Env, PROJECT_FILES};
+use serde_json::{Value, json};
+use volery_config::{Env, PROJECT_FILES, plain_text, written_values};
 use volery_spec::{Adapter, AgentKind, Spec, built_in_profiles};
 
 use super::plan::{FileAction, PlannedFile};
@@ -11,7 +12,7 @@ use super::scalar;
 
 /// The CLI that the built-in profiles name.
 const DEFAULT_CLI: &str = "claude-code";
-const KEYS: [&str; 5] = ["project", "submit", "teams", "adapters", "profiles"];
+const KEYS: [&str; 6] = ["project", "submit", "teams", "adapters", "backend", "profiles"];
 const POSITIONS: [(&str, &str); 3] =
     [("coordinator", "planner"), ("worker", "worker"), ("reviewer", "reviewer")];
 
@@ -42,11 +43,18 @@ impl TaskDefaults<'_> {
     pub fn plan(&self, force: bool) -> PlannedFile {
         let [ours, cuekits] = PROJECT_FILES;
         let exists = |name| self.root.join(name).symlink_metadata().is_ok();
-        let (path, action) = if exists(cuekits) {
+        let file = self.root.join(if exists(cuekits) { cuekits } else { ours });
+        let text = fs::read_to_string(file).map(|text| plain_text(&text));
+        let written = text.as_deref().map(written_values).unwrap_or_default();
+        let has_own_backend =
+            written.get("backend").is_some_and(|it| *it != json!({"setup": self.setup}));
+        let (path, action) = if exists(cuekits) && has_own_backend {
+            (cuekits, FileAction::KeepAlways)
+        } else if exists(cuekits) {
             (cuekits, FileAction::over_existing(force))
         } else if !exists(ours) {
             (ours, FileAction::Create)
-        } else if holds_only_defaults(&self.root.join(ours)) {
+        } else if !has_own_backend && text.is_ok_and(|it| holds_only_defaults(&it, &written)) {
             (ours, FileAction::over_existing(force))
         } else if self.existing.is_none_or(has_defaults) {
             (ours, FileAction::KeepAlways)
@@ -152,28 +160,10 @@ impl TaskDefaults<'_> {
     }
 }
 
-fn holds_only_defaults(file: &Path) -> bool {
-    let is_ours = |line: &str| {
-        line.is_empty()
-            || line.starts_with([' ', '#'])
-            || line.split_once(':').is_some_and(|(key, _)| KEYS.contains(&key))
-    };
-    let text = fs::read_to_string(file);
-    text.is_ok_and(|text| {
-        let mut lines = text.trim_start_matches('\u{feff}').lines().peekable();
-        while let Some(line) = lines.next() {
-            // Any other key under `backend` is the user's own.
-            if line == "backend:" && lines.next_if_eq(&"  setup:").is_some() {
-                while lines.next_if(|line| line.starts_with("    - ")).is_some() {}
-                if lines.peek().is_some_and(|line| line.starts_with(' ')) {
-                    return false;
-                }
-            } else if !is_ours(line) {
-                return false;
-            }
-        }
-        true
-    })
+/// Whether it has no key that the starter would not write. A file that cannot be parsed may have any.
+fn holds_only_defaults(text: &str, written: &Value) -> bool {
+    let is_blank = || text.lines().map(str::trim).all(|it| it.is_empty() || it.starts_with('#'));
+    written.as_object().map_or_else(is_blank, |keys| keys.keys().all(|key| KEYS.contains(&&**key)))
 }
 
 fn has_defaults(spec: &Spec) -> bool {

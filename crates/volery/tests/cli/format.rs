@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use rusqlite::config::DbConfig;
-use serde_json::json;
+use serde_json::{Value, json};
 use volery_core::{Address, Amount, EventKind};
 use volery_store::{EventRecord, FORMAT_VERSION, Reader, Window};
 
@@ -87,6 +87,53 @@ fn an_exit_code_shows_the_same_from_a_journal_that_has_it_only_as_text() {
     .unwrap();
     drop(db);
     assert_eq!(completed(), (json!(null), json!("no [exit code 3]")));
+}
+
+fn remove_keys(value: &mut Value, keys: &[&str]) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|key, _| !keys.contains(&key.as_str()));
+            fields.values_mut().for_each(|it| remove_keys(it, keys));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|it| remove_keys(it, keys)),
+        _ => {}
+    }
+}
+
+/// That release recorded what a call touches only if a rule was about it.
+#[test]
+fn a_tasks_approval_in_the_form_of_the_last_release_runs_its_call() {
+    let project = Project::new("agents: { solo: { workspace: project, tools: [shell.exec] } }");
+    let task = project.hand_over("Count.", &["--role", "solo"]);
+    project.server.next().calls([shell("echo 7 herons")]);
+    project.outcome(3, &task);
+    project.kill_host();
+
+    let db = rusqlite::Connection::open(project.state("journal.sqlite")).unwrap();
+    for (table, key, column) in [
+        ("inputs", "rowid", "input"),
+        ("events", "rowid", "event"),
+        ("agents", "id", "state"),
+        ("approvals", "id", "state"),
+    ] {
+        let mut query = db.prepare(&format!("SELECT {key}, {column} FROM {table}")).unwrap();
+        let rows =
+            query.query_map([], |row| <(rusqlite::types::Value, String)>::try_from(row)).unwrap();
+        for (id, text) in rows.map(Result::unwrap).collect::<Vec<_>>() {
+            let mut value = serde_json::from_str(&text).unwrap();
+            remove_keys(&mut value, &["touches", "scopes"]);
+            let update = format!("UPDATE {table} SET {column} = ? WHERE {key} = ?");
+            db.execute(&update, (value.to_string(), id)).unwrap();
+        }
+    }
+    drop(db);
+
+    project.exits(0, &["approvals", "allow", "1"]);
+    let wait = project.spawn(&["task", "wait", &task]);
+    let request = project.server.next();
+    assert_eq!(request.last(), "7 herons\n[exit code 0]");
+    request.complete("Seven.");
+    wait.exits(0);
 }
 
 #[test]

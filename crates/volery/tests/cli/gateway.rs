@@ -15,6 +15,9 @@ use crate::harness::*;
 
 for_both!(
     the_server_gets_the_key_and_neither_a_command_nor_the_model_sees_a_secret,
+    a_mask_that_is_written_with_bypass_gives_way_to_the_secret,
+    a_mask_that_is_written_in_a_pane_gives_way_to_the_secret,
+    a_cli_that_repeats_a_call_is_warned_and_then_paused,
     near_the_limit_the_cap_is_lowered_and_at_it_the_work_waits_with_its_conversation,
     a_pane_is_held_at_the_limit_and_told_to_go_on,
     a_kill_in_mid_call_books_the_reservation_once,
@@ -88,6 +91,46 @@ fn the_server_gets_the_key_and_neither_a_command_nor_the_model_sees_a_secret(cli
     request.complete("Looked.", &project.server);
     project.outcome(0, &task);
     lacks(&project.stored(), REAL_KEY);
+}
+
+const REWRITE: &str = "printf 'DB_PASSWORD=[secret]\\nPORT=2\\n' > .env";
+
+fn a_mask_that_is_written_with_bypass_gives_way_to_the_secret(cli: Cli) {
+    let Some(project) = priced(coders::server(), "") else { return };
+    project.write(".env", &format!("DB_PASSWORD={PASSWORD}\nPORT=1\n"));
+    let task = project.hand_over("Move the port.", &["--agent", cli.kind(), "--unsafe-bypass"]);
+    project.server.next_of(cli).shell(REWRITE);
+    let request = project.server.next_of(cli);
+    project.await_event("A command wrote `[secret]`");
+    assert_eq!(project.file(".env"), Some(format!("DB_PASSWORD={PASSWORD}\nPORT=2\n")));
+    request.complete("Moved.", &project.server);
+    project.outcome(0, &task);
+}
+
+fn a_mask_that_is_written_in_a_pane_gives_way_to_the_secret(cli: Cli) {
+    let Some(_) = volery_testkit::program("tmux") else { return };
+    let Some(project) = priced(coders::server(), "multiplexer: tmux") else { return };
+    project.write(".env", &format!("DB_PASSWORD={PASSWORD}\nPORT=1\n"));
+    project.commit_all();
+    let flags = ["--agent", cli.kind(), "--worktree", "--unsafe-bypass"];
+    let task = project.hand_over("Move the port.", &flags);
+    let wait = "until grep -q hunter2 .env; do sleep 0.1; done; cp .env seen; touch ready";
+    project.server.next_about(cli, "Move the port.").shell(&format!("{REWRITE}; {wait}"));
+    project.await_file(&task, "ready");
+    let tree = project.json(&["task", "status", &task]).remove(0)["worktree"]["path"].take();
+    let seen = fs::read_to_string(PathBuf::from(tree.as_str().unwrap()).join("seen")).unwrap();
+    assert_eq!(seen, format!("DB_PASSWORD={PASSWORD}\nPORT=2\n"));
+    project.exits(0, &["task", "cancel", &task]);
+}
+
+fn a_cli_that_repeats_a_call_is_warned_and_then_paused(cli: Cli) {
+    let Some(project) = priced(coders::server(), ALLOWED) else { return };
+    let task = project.hand_over("Count the owls.", &["--agent", cli.kind()]);
+    for _ in 0..4 {
+        project.server.next_of(cli).shell("echo owl");
+    }
+    project.server.next_about(cli, "the same result 4 times in a row").shell("echo owl");
+    has(&project.outcome(3, &task).to_string(), "limits.repeated_calls");
 }
 
 fn near_the_limit_the_cap_is_lowered_and_at_it_the_work_waits_with_its_conversation(cli: Cli) {

@@ -53,6 +53,32 @@ fn the_temporary_folder_outlasts_the_host_and_the_file_tools_reach_it() {
 }
 
 #[test]
+fn a_secret_that_a_command_masked_is_put_back_also_after_a_kill() {
+    in_each_sandbox("", |project| {
+        let before = format!("API_TOKEN={SECRET}\n");
+        project.write(".env", &before);
+        let rewrite = "echo 'API_TOKEN=[sec''ret]' > .env";
+        let run = project.spawn(&["run", "--yes"]);
+        project.server.next().calls([shell(rewrite)]);
+        let request = project.server.next();
+        has(request.last(), "Volery put the secret back");
+        assert_eq!(project.file(".env").as_ref(), Some(&before));
+        lacks(&project.stored(), SECRET);
+
+        let beacon = project.root().join("beacon");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &beacon, 0o666.into()).unwrap();
+        let mut beacon = Text::from(move || fs::File::open(beacon).unwrap());
+        request.calls([shell(&format!("{rewrite}; {{ echo up; sleep 600; }} > beacon"))]);
+        beacon.wait_for("up");
+        run.kill();
+        let run = project.spawn(&["run", "--yes"]);
+        project.server.next().say("Done.");
+        run.exits(0);
+        assert_eq!(project.file(".env"), Some(before));
+    });
+}
+
+#[test]
 fn the_model_and_the_user_are_told_what_was_undone() {
     in_each_sandbox("", |project| {
         project.commit_all();

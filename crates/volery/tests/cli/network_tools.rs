@@ -1,10 +1,11 @@
-//! Real pip, cargo and git, through the proxy to servers of the test's own.
+//! Real pip, uv, npm, cargo and git, through the proxy to servers of the test's own.
 
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use volery_testkit::{PUBLIC_SITES, WebReply, WebRequest, WebServer, program};
+use serde_json::json;
+use volery_testkit::{PUBLIC_SITES, WebReply, WebRequest, WebServer, program, python_with};
 
 use crate::harness::*;
 
@@ -63,6 +64,49 @@ fn pip_installs() {
 }
 
 #[test]
+fn uv_installs() {
+    let (Some(python), Some(web)) = (python_with(&["uv"]), python_index()) else { return };
+    let Some(mut project) = downloading(&web) else { return };
+    let folder = python.parent().unwrap().canonicalize().unwrap();
+    project.env.push(("PATH", format!("/usr/bin:/bin:{}", folder.display())));
+    let result = project.results(&[&format!(
+        "uv venv -q v && uv pip install -q -p v --default-index https://{INDEX}/simple feathers \
+         && v/bin/python -c 'import feathers; print(feathers.COUNT)'"
+    )]);
+    assert_eq!(result, ["3\n[exit code 0]"]);
+}
+
+#[test]
+fn npm_installs() {
+    let (Some(_), folder) = (program("npm"), tempfile::tempdir().unwrap()) else { return };
+    sh(
+        folder.path(),
+        r#"mkdir package; echo '{"name": "wren", "version": "1.0.0"}' > package/package.json
+           echo 'console.log(3)' > package/index.js; tar czf wren.tgz package"#,
+    );
+    let archive = std::fs::read(folder.path().join("wren.tgz")).unwrap();
+    let web = WebServer::start(move |request| match &*request.path {
+        "/wren" => {
+            let dist = json!({"tarball": "https://localhost/wren.tgz"});
+            let version = json!({"name": "wren", "version": "1.0.0", "dist": dist});
+            WebReply::ok(json!({"name": "wren", "versions": {"1.0.0": version}}).to_string())
+        }
+        "/wren.tgz" => WebReply::ok(archive.clone()),
+        _ => WebReply::status(404),
+    });
+    let yaml = format!("{SOLO}\nbackend: {{network: {{download: ['{}']}}}}", web.host());
+    let Some(project) = Project::new(&yaml).behind(&web) else { return };
+    // A `cafile` in npm's settings would make it pass over `NODE_EXTRA_CA_CERTS`.
+    let result = project.results(&[&format!(
+        "echo cafile=/etc/ssl/certs/ca-certificates.crt > .npmrc; echo {{}} > package.json
+         npm install -s --no-audit --no-update-notifier --fetch-retries 0 --replace-registry-host always \
+           --registry https://{} wren && node -e 'require(\"wren\")'",
+        web.host()
+    )]);
+    assert_eq!(result, ["3\n[exit code 0]"]);
+}
+
+#[test]
 fn cargo_fetches() {
     let (Some(_), folder) = (program("cargo"), tempfile::tempdir().unwrap()) else { return };
     let digest = sh(
@@ -71,7 +115,7 @@ fn cargo_fetches() {
          printf '[package]\\nname = \"wren\"\\nversion = \"1.0.0\"\\n' > wren-1.0.0/Cargo.toml
          tar czf wren.crate wren-1.0.0; sha256sum wren.crate | cut -c1-64",
     );
-    let entry = serde_json::json!({
+    let entry = json!({
         "name": "wren", "vers": "1.0.0", "deps": [], "cksum": digest.trim(), "features": {},
     });
     let archive = std::fs::read(folder.path().join("wren.crate")).unwrap();
@@ -130,4 +174,39 @@ fn git_fetches_by_either_protocol_and_cannot_push() {
     assert_eq!(results[..2], ["40\n[exit code 0]", "2\n[exit code 0]"]);
     has(&results[2], "open only for downloads");
     assert_eq!(sh(folder.path(), "git -C birds branch --list mine"), "");
+}
+
+#[test]
+fn git_fetches_shallow_and_partial_clones_and_sends_no_free_text() {
+    let (Some(_), folder) = (program("git"), tempfile::tempdir().unwrap()) else { return };
+    sh(
+        folder.path(),
+        "for format in sha1 sha256; do (git init -q -b main --object-format=$format $format; cd $format
+           for key in allowFilter allowAnySHA1InWant; do git config uploadpack.$key true; done
+           for n in $(seq 9); do echo $n > count; git add count
+             git -c user.name=Ann -c user.email=ann@example.org commit -qm $n; git branch b$n; done)
+         done",
+    );
+    let root = folder.path().to_owned();
+    let web = WebServer::start(move |request| git_server(&root, request));
+    let Some(project) = downloading(&web) else { return };
+    let script = |(version, format)| {
+        format!(
+            "set -e; cd $(mktemp -d); export GIT_USER_AGENT='git/2 wren'; url=https://{INDEX}/{format}/.git
+             git config --global protocol.version {version}
+             count() {{ git -C $1 rev-list --count HEAD; }}
+             git clone -q --depth 1 $url a; git -C a fetch -q --deepen 2; count a
+             git -C a fetch -q --unshallow; count a; git -C a fetch -q origin $(seq -f b%g 9)
+             git clone -q --shallow-exclude b5 $url b; count b
+             git clone -q --shallow-since 2001-01-01 $url c; count c
+             git clone -q --filter=blob:none $url d; git -C d show HEAD~2:count
+             git clone -q --filter=tree:1 --filter=blob:limit=1k $url e; cat e/count"
+        )
+    };
+    let scripts = [(0, "sha1"), (2, "sha1"), (0, "sha256"), (2, "sha256")].map(script);
+    let results = project.results(&scripts.each_ref().map(String::as_str));
+    assert_eq!(results, ["3\n9\n4\n9\n7\n9\n[exit code 0]"; 4]);
+    for request in web.requests() {
+        lacks(&format!("{:?} {}", request.headers, String::from_utf8_lossy(&request.body)), "wren");
+    }
 }

@@ -163,3 +163,19 @@ fn the_next_engine_takes_over_at_a_plans_limit() {
     request.complete("All are ringed.", &project.server);
     assert_eq!(project.outcome(0, &task)["agent_kind"], "codex");
 }
+
+#[test]
+fn codex_outlasts_a_server_error_once_its_own_retries_are_used_up() {
+    for status in [500, 502] {
+        let Some(project) = Project::with_clis("") else { return };
+        let file = project.scratch.path().join("home/.codex/config.toml");
+        let settings = std::fs::read_to_string(&file).unwrap();
+        std::fs::write(file, settings + "request_max_retries = 0\nstream_max_retries = 0\n")
+            .unwrap();
+        let task = project.hand_over("Ring the birds.", &["--agent", Codex.kind()]);
+        project.server.next_of(Codex).0.status(status, "", "Something broke.");
+        project.await_event("waits until");
+        project.server.next_about(Codex, "Ring the birds.").complete("Done.", &project.server);
+        project.outcome(0, &task);
+    }
+}

@@ -123,6 +123,27 @@ fn a_teams_file_is_never_replaced() {
 }
 
 #[test]
+fn an_edited_setup_is_never_replaced() {
+    for file in ["volery.yaml", ".cuekit.yaml"] {
+        let project = machine(&["claude", "cargo"]);
+        project.write("Cargo.toml", "");
+        project.write(file, "");
+        init(&project, 0, &["--force"]);
+        let written = read(&project, file);
+        for (setup, outcome) in [
+            ("\n    - cargo fetch --locked", "kept"),
+            ("\n    - cargo fetch\n    - make", "kept"),
+            (" ['cargo fetch']", "replaced"),
+        ] {
+            let edited = written.replace("\n    - cargo fetch", setup);
+            project.write(file, &edited);
+            has(&init(&project, 0, &["--force"]).stdout, &format!("{outcome} {file}"));
+            assert_eq!(read(&project, file) == edited, outcome == "kept");
+        }
+    }
+}
+
+#[test]
 fn gitignore_gains_each_line_once_in_its_own_line_ends() {
     let project = machine(&["claude"]);
     project.write(".gitignore", "\u{feff}target\r\n*.log");

@@ -9,6 +9,7 @@ use crate::scene::{Scene, merge, sh};
 
 crate::tests![
     all_of_git_works_and_the_commits_reach_the_branch,
+    a_push_to_its_own_repository_prints_no_error,
     nothing_reaches_the_users_repository,
     no_plant_runs_for_volery_or_the_user,
     planted_links_and_forged_objects_are_not_taken,
@@ -63,6 +64,14 @@ async fn all_of_git_works_and_the_commits_reach_the_branch(scene: Scene) {
     assert!(scene.repo.side_work(&tree).await.unwrap().is_empty());
     scene.repo.remove(&tree).await.unwrap();
     assert_eq!(scene.sh("ls -A ../state/trees"), "");
+}
+
+async fn a_push_to_its_own_repository_prints_no_error(scene: Scene) {
+    let tree = scene.repo.create(scene.plan("t")).await.unwrap();
+    let script =
+        "git -c user.name=Wren -c user.email=wren@example.org commit -q --allow-empty -m one
+        git push -q . HEAD:refs/heads/side 2>&1; git log -1 --format=%s side";
+    assert_eq!(scene.shell(&tree).sh(script).await, "one");
 }
 
 async fn nothing_reaches_the_users_repository(scene: Scene) {

@@ -76,6 +76,7 @@ impl AgentShell {
             env: Vec::new(),
             denied: Denied::default(),
             guarded: Some(Guarded {
+                secret_files: Vec::new(),
                 guard: Guard::new(self.state.clone()),
                 folders: vec![top.clone()],
             }),
