@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use volery_spec::{AgentId, BackendKind, NetworkSetting, Preset, Spec, SummarizeAt, Toolpack};
+use volery_spec::{
+    AgentId, AgentSpec, BackendKind, NetworkSetting, Preset, Spec, SummarizeAt, Toolpack, Workspace,
+};
 
 use crate::settings::Cursor;
 use crate::{Env, root, shipped_packs};
@@ -32,8 +34,12 @@ pub fn fill(spec: &mut Spec, top: Cursor, root: &Path, env: Env) {
         spec.backend.kind = BackendKind::DockerChat;
     }
     if spec.backend.kind.takes_container_settings() && !top.path("backend.network").is_written() {
+        // A team in Suzumio's style expects a network, and has none of the user's files to send.
+        let is_private = |agent: &AgentSpec| agent.workspace == Workspace::Private;
+        let is_apart = !spec.agents.is_empty() && spec.agents.values().all(is_private);
         spec.backend.network = match spec.backend.docker.network.as_deref() {
             Some("none") => NetworkSetting::OFF,
+            None if !is_apart => NetworkSetting::default(),
             _ => NetworkSetting::ON,
         };
     }

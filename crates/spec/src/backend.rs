@@ -18,7 +18,7 @@ pub struct Backend {
     /// Which sandbox `local` uses. `auto` is bubblewrap where it works, else Landlock.
     pub sandbox: LocalSandbox,
     /// What sandboxed commands can reach: nothing, everything, or listed hosts and those that you
-    /// approve. See docs/guides/network.md. Unwritten: empty lists; in containers, `on`.
+    /// approve. See docs/guides/network.md. Unwritten: empty lists, but see docs/guides/docker.md#network.
     pub network: NetworkSetting,
     /// Shell commands that prepare each new workspace, in the sandbox. They may download from any
     /// public host. See docs/guides/worktrees.md#setup.

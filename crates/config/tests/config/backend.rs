@@ -5,13 +5,17 @@ use volery_spec::Network;
 use crate::project::{Project, brief};
 
 #[test]
-fn a_container_has_a_network_unless_told_otherwise() {
-    let network = |rest| {
-        Project::new(&format!("backend: {{image: a, {rest}}}")).spec().backend.network.direct()
+fn a_container_has_a_network_by_default_only_where_no_agent_has_the_users_files() {
+    let network = |agents, rest| {
+        let yaml = format!("agents: {{{agents}}}\nbackend: {{image: a, {rest}}}");
+        Project::new(&yaml).spec().backend.network.direct()
     };
-    assert_eq!(network("docker: {network: host}"), Network::On);
+    let [private, in_worktree] =
+        ["a: {model: openai/gpt-5}", "a: {model: openai/gpt-5, workspace: worktree}"];
+    assert_eq!([network(private, ""), network("", "docker: {network: host}")], [Network::On; 2]);
+    assert_eq!([network(in_worktree, ""), network("", "")], [Network::Off; 2]);
     for rest in ["network: off", "docker: {network: none}", "kind: local"] {
-        assert_eq!(network(rest), Network::Off, "{rest}");
+        assert_eq!(network(private, rest), Network::Off, "{rest}");
     }
 }
 

@@ -36,7 +36,6 @@ fn simulate(seed: u64) -> BTreeSet<&'static str> {
 }
 
 #[test]
-#[expect(clippy::print_stdout, reason = "a failure must name its seed")]
 fn a_branch_moves_only_to_checked_commits_and_all_that_can_land_does_once() {
     let seeds = std::env::var("VOLERY_SIMULATION_SEEDS").map_or(6, |it| it.parse().unwrap());
     let seen: BTreeSet<_> =
