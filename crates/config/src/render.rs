@@ -106,7 +106,7 @@ fn has_entries(value: &Value) -> bool {
         || value.as_array().is_some_and(|items| !items.is_empty())
 }
 
-fn write_text(out: &mut String, text: &str, margin: &str) {
+pub(crate) fn write_text(out: &mut String, text: &str, margin: &str) {
     if !fits_block(text) {
         let tag = if import_target(text).is_some() { "!!str " } else { "" };
         *out += &format!("{tag}{}\n", one_line(text));
@@ -133,7 +133,7 @@ fn is_visible(c: char) -> bool {
     printable_char(c) == c && !matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
-fn one_line(text: &str) -> Cow<'_, str> {
+pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
     if is_plain(text) {
         return text.into();
     }

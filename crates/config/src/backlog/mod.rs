@@ -10,6 +10,7 @@ mod names;
 mod options;
 mod order;
 mod output_schema;
+mod plan;
 mod tasks;
 
 use std::path::Path;
@@ -19,6 +20,7 @@ use serde_json::Value;
 use volery_spec::{Backlog, BacklogItem, Spec};
 
 use self::options::{Layer, OptionsReader};
+pub use self::plan::BacklogPlan;
 use crate::assemble::assemble;
 use crate::conform::conform_verbatim;
 use crate::report::{FileId, Location, Reporter, quote};
@@ -26,17 +28,33 @@ use crate::root::{in_real_folder, real};
 use crate::settings::{Cursor, Setting};
 use crate::shape::Shape;
 use crate::syntax::{Frontmatter, Importer, Map, Node};
-use crate::{DiagnosticLevel, Diagnostics, checks};
+use crate::{DiagnosticLevel, Diagnostics, FileDraft, checks};
 
 const MAX_TASKS: usize = 10_000;
 
 /// Reads the backlog at `path`. The engines and roles that it names must be those of `spec`.
 pub fn load(path: &Path, spec: &Spec) -> Result<Backlog, Diagnostics> {
+    load_from(path, None, spec)
+}
+
+/// As `load`, for text that is not yet saved at `path`.
+pub fn load_draft(path: &Path, text: &str, spec: &Spec) -> Result<Backlog, Diagnostics> {
+    load_from(path, Some(text), spec)
+}
+
+fn load_from(path: &Path, text: Option<&str>, spec: &Spec) -> Result<Backlog, Diagnostics> {
     let cwd = real(Path::new("."));
-    let mut report = Reporter::new(&cwd);
-    let file = Importer::verbatim(&mut report).add_file(&in_real_folder(&cwd.join(path)));
+    let path = in_real_folder(&cwd.join(path));
+    let draft = text.map(|text| FileDraft { path: path.clone(), text: Some(text.into()) });
+    let mut report = Reporter::new(&cwd).with_draft(draft.as_ref());
+    let file = Importer::verbatim(&mut report).add_file(&path);
     let backlog = file.and_then(|file| read(file, spec, &mut report));
     backlog.filter(|_| !report.has_errors()).ok_or_else(|| report.finish(DiagnosticLevel::Error))
+}
+
+/// Whether the file is read as a Markdown checklist, and not as YAML.
+pub fn is_checklist(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
 }
 
 /// A task as either format gives it.
@@ -54,8 +72,7 @@ struct WrittenTask<'a> {
 /// Returns `None` only after an error.
 fn read(file: FileId, spec: &Spec, report: &mut Reporter) -> Option<Backlog> {
     let text = Rc::clone(&report.file(file).text);
-    let extension = report.file(file).path.extension();
-    let is_checklist = extension.is_some_and(|it| it.eq_ignore_ascii_case("md"));
+    let is_checklist = is_checklist(&report.file(file).path);
     let (document, body) = match is_checklist {
         true => frontmatter(file, &text, report),
         false => (Importer::verbatim(report).data(file, 0), 0),

@@ -1,7 +1,8 @@
 //! `volery backlog`: takes a list of work to a branch that is ready for review.
 
-mod account;
-mod follow;
+pub mod account;
+pub mod follow;
+mod plan;
 
 use std::path::PathBuf;
 
@@ -19,6 +20,8 @@ const BACKLOG: &str = "The backlog's file, its branch or its id [default: the ne
 
 #[derive(Debug, Subcommand)]
 pub enum BacklogVerb {
+    /// Have an agent read the repository and draft a backlog, for you to edit
+    Plan(plan::PlanFlags),
     /// Start or resume a backlog, wait for it, and print an account
     Run(RunFlags),
     /// Print the account of a backlog as it stands
@@ -73,6 +76,7 @@ pub async fn command(context: &Context, verb: BacklogVerb) -> Result<Exit, Failu
     let output = context.output;
     let target = TargetProject::of(context, None)?;
     match verb {
+        BacklogVerb::Plan(flags) => return plan::plan(output, &target, flags).await,
         BacklogVerb::Run(flags) => return run(output, &target, flags).await,
         BacklogVerb::Status { backlog, format } => {
             let service = target.service()?;

@@ -3,7 +3,7 @@
 
 mod args;
 mod catalog;
-mod input;
+pub mod input;
 mod merge;
 mod results;
 pub mod show;
@@ -11,7 +11,7 @@ mod target;
 mod task;
 mod team;
 mod team_args;
-mod watch;
+pub mod watch;
 
 pub use self::args::TaskVerb;
 pub use self::catalog::{StrategyVerb, strategy};

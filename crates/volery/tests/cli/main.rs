@@ -14,6 +14,7 @@ mod approvals;
 mod background;
 mod backlog;
 mod backlog_night;
+mod backlog_plan;
 mod backup;
 mod bounds;
 mod browser;
