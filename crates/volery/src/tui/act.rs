@@ -67,6 +67,16 @@ pub async fn act(context: &Context, command: UiCommand) -> Result<String, Failur
             let args = SteerTaskArgs { task_id, message: Some(text), ..SteerTaskArgs::default() };
             Ok(show::steered(&service.steer_task(args).await?))
         }
+        UiAction::ContinueTask(task) => {
+            let (service, warning) = target.configured().await?;
+            service.continue_task(task.as_str(), text).await?;
+            Ok(format!("{task} goes on. {}", warning.unwrap_or_default()))
+        }
+        // The queue can take minutes. The task's row follows it, and quitting does not wait for it.
+        UiAction::MergeTask(task) => {
+            service.queue_merges(&[task.to_string()], true).await?;
+            Ok(format!("Queued {task} for merging."))
+        }
         UiAction::SteerTeam(team) => {
             let team_id = Some(team.to_string());
             let args = SteerTeamArgs { team_id, message: text, ..SteerTeamArgs::default() };

@@ -105,12 +105,21 @@ impl App {
         app
     }
 
-    /// Opens the list of tasks if the project has only tasks, and otherwise the list of agents.
+    /// Opens the list of agents, unless the project has only tasks. It then opens the list that
+    /// shows the foremost task best.
     pub fn open_first(&mut self) {
         let is_task = |row: &Row| matches!(&row.key.id, RowId::Agent(id) if id.task().is_some());
         let only_tasks =
             self.count(RowKind::Tasks) > 0 && self.all_rows(RowKind::Agents).all(is_task);
-        self.open(if only_tasks { RowKind::Tasks } else { RowKind::Agents });
+        let team = self.all_rows(RowKind::Tasks).next().and_then(|row| row.team.clone());
+        let is_in_backlog = team
+            .map(RowId::Backlog)
+            .is_some_and(|id| self.all_rows(RowKind::Backlogs).any(|row| row.key.id == id));
+        self.open(match (only_tasks, is_in_backlog) {
+            (true, true) => RowKind::Backlogs,
+            (true, false) => RowKind::Tasks,
+            (false, _) => RowKind::Agents,
+        });
     }
 
     pub fn set_summaries(&mut self, summaries: Vec<ProjectSummary>) {
@@ -171,7 +180,7 @@ impl App {
     }
 
     pub fn count(&self, list: RowKind) -> usize {
-        self.all_rows(list).count()
+        self.all_rows(list).filter(|row| !matches!(row.key.id, RowId::Item(_))).count()
     }
 
     /// The open list, narrowed and filtered.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use volery_panes::Pane;
 use volery_project::{
-    ApprovalView, Error, EventView, HistoryEntry, HistoryItem, TeamView, TimelineEntry,
-    TimelineSource, Tone, View, Window,
+    ApprovalView, BacklogView, Error, EventView, HistoryEntry, HistoryItem, TeamView,
+    TimelineEntry, TimelineSource, Tone, View, Window,
 };
 use volery_service::answered_elsewhere;
 use volery_spec::AgentId;
@@ -16,6 +16,7 @@ use volery_spec::text::{head, one_line};
 use super::model::{RowId, Tab};
 use super::rows::wake_cause;
 use super::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, TextBlock, WARNING, WrapMode, style_of};
+use crate::backlog::account;
 use crate::{show, tasks};
 
 const EVENTS: Window = Window::Last(200);
@@ -40,7 +41,7 @@ pub async fn read(
     tab: Tab,
 ) -> Result<DetailContent, Error> {
     let task = match id {
-        RowId::Task(task) => Some(task.as_str()),
+        RowId::Task(task) | RowId::Item(task) => Some(task.as_str()),
         RowId::Agent(agent) => agent.task(),
         _ => None,
     };
@@ -62,6 +63,8 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
     Ok(match (id, tab) {
         (RowId::Agent(agent), Tab::Output) => history(view, agent)?,
         (RowId::Agent(agent), _) => headed(&agent_overview(view, is_hosted, agent)?),
+        (RowId::Item(task), _) => blocks(view, is_hosted, &RowId::Task(task.clone()), tab)?,
+        (RowId::Backlog(team), Tab::Account) => backlog_account(&view.backlog(team.as_str())?),
         (RowId::Task(task), Tab::Output) => history(view, &view.task_named(task.as_str())?.agent)?,
         (RowId::Task(task), Tab::Events) => {
             timeline(view.task_timeline(&view.task_named(task.as_str())?, EVENTS)?, false)
@@ -69,7 +72,7 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
         (RowId::Task(task), Tab::Objective) => plain(view.task(task.as_str())?.objective),
         (RowId::Task(task), _) => headed(&tasks::show::task(&view.task(task.as_str())?)),
         (RowId::Team(team), Tab::Overview) => team_overview(view.team(team.as_str())?),
-        (RowId::Team(team), _) => {
+        (RowId::Team(team) | RowId::Backlog(team), _) => {
             let mut all = view.team_timeline(team, EVENTS)?;
             all.retain(|it| tab == Tab::Events || it.source == TimelineSource::Blackboard);
             timeline(all, true)
@@ -173,6 +176,16 @@ fn team_overview(team: TeamView) -> Vec<TextBlock> {
         blocks.push(TextBlock::new(excerpt(text, ASIDE_LINES, "  "), PLAIN));
     }
     blocks
+}
+
+/// The account's table is cut to the pane, since a wrapped one cannot be read.
+fn backlog_account(backlog: &BacklogView) -> Vec<TextBlock> {
+    let text = account::text(backlog);
+    let (table, rest) = text.split_once("\n\n").unwrap_or((&text, ""));
+    vec![
+        TextBlock::new(table, PLAIN).with_wrap(WrapMode::Cut),
+        TextBlock::new(format!("\n{rest}"), PLAIN),
+    ]
 }
 
 fn timeline(entries: Vec<TimelineEntry>, names_task: bool) -> Vec<TextBlock> {

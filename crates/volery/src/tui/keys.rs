@@ -20,7 +20,8 @@ pub const HELP: [(&str, &[(&str, &str)]); 5] = [
     (
         "Move",
         &[
-            ("1-5 h l ← →", "change list (t: teams)"),
+            ("1-6 h l ← →", "change list"),
+            ("t b", "teams, backlogs"),
             ("j k ↓ ↑ g G", "select a row"),
             ("!", "next row that needs you"),
             ("Tab Shift-Tab", "change the detail's tab"),
@@ -31,9 +32,10 @@ pub const HELP: [(&str, &[(&str, &str)]); 5] = [
         ],
     ),
     (
-        "Agents, tasks and teams",
+        "Agents, tasks, teams and backlogs",
         &[
-            ("s", "send, or steer"),
+            ("s", "send, steer, or continue"),
+            ("m", "merge into your checkout"),
             ("a", "attach to a pane, or watch"),
             ("c", "interrupt, cancel, clean up"),
             ("d", "delete"),
@@ -158,8 +160,9 @@ impl App {
             Char('?') => self.mode = Mode::Help(0),
             Char('/') => (self.mode, self.is_zoomed) = (Mode::Filter, false),
             Char('!') => self.go_to_need(),
-            Char(digit @ '1'..='5') => self.open(RowKind::ALL[digit as usize - '1' as usize]),
+            Char(digit @ '1'..='6') => self.open(RowKind::ALL[digit as usize - '1' as usize]),
             Char('t') => self.open(RowKind::Teams),
+            Char('b') => self.open(RowKind::Backlogs),
             Right | Char('l') => self.open(list_at(1)),
             Left | Char('h') => self.open(list_at(lists - 1)),
             Down | Char('j') => self.move_by(1),

@@ -4,6 +4,7 @@
 
 mod act;
 mod app;
+mod backlogs;
 mod detail;
 mod draw;
 mod feed;
@@ -140,7 +141,7 @@ impl EventLoop {
                     Some(job) = self.jobs.join_next() => {
                         let (command, outcome) = job.map_err(io::Error::other)?;
                         // Loading the files may have printed their notices.
-                        if matches!(command.action, UiAction::Submit | UiAction::ResumeTasks) {
+                        if matches!(command.action, UiAction::Submit | UiAction::ResumeTasks | UiAction::ContinueTask(_)) {
                             self.screen.reset()?;
                         }
                         self.app.finish(command, outcome.map_err(|failure| failure.to_string()));

@@ -11,11 +11,12 @@ pub enum RowKind {
     Teams,
     Approvals,
     Projects,
+    Backlogs,
 }
 
 impl RowKind {
-    pub const ALL: [Self; 5] =
-        [Self::Agents, Self::Tasks, Self::Teams, Self::Approvals, Self::Projects];
+    pub const ALL: [Self; 6] =
+        [Self::Agents, Self::Tasks, Self::Teams, Self::Approvals, Self::Projects, Self::Backlogs];
 }
 
 /// A tab of the detail pane.
@@ -26,6 +27,7 @@ pub enum Tab {
     Events,
     Objective,
     Blackboard,
+    Account,
     Call,
     Report,
 }
@@ -49,6 +51,9 @@ pub enum RowId {
     Agent(AgentId),
     Task(TaskId),
     Team(TeamId),
+    Backlog(TeamId),
+    /// A task, where it is listed under its backlog.
+    Item(TaskId),
     Approval(AnswerCode),
     Report(AnswerCode),
     Project,
@@ -60,6 +65,7 @@ impl RowId {
             Self::Agent(_) => RowKind::Agents,
             Self::Task(_) => RowKind::Tasks,
             Self::Team(_) => RowKind::Teams,
+            Self::Backlog(_) | Self::Item(_) => RowKind::Backlogs,
             Self::Approval(..) | Self::Report(_) => RowKind::Approvals,
             Self::Project => RowKind::Projects,
         }
@@ -68,7 +74,10 @@ impl RowId {
     pub fn tabs(&self) -> &'static [Tab] {
         match self {
             Self::Agent(_) => &[Tab::Output, Tab::Overview],
-            Self::Task(_) => &[Tab::Output, Tab::Overview, Tab::Events, Tab::Objective],
+            Self::Backlog(_) => &[Tab::Account, Tab::Events],
+            Self::Task(_) | Self::Item(_) => {
+                &[Tab::Output, Tab::Overview, Tab::Events, Tab::Objective]
+            }
             Self::Team(_) => &[Tab::Overview, Tab::Events, Tab::Blackboard],
             Self::Approval(..) => &[Tab::Call],
             Self::Report(_) => &[Tab::Report],
@@ -146,6 +155,8 @@ pub struct ProjectSummary {
     pub rows: Vec<Row>,
     /// How many ended tasks and teams are too old to be listed.
     pub unlisted: usize,
+    /// How many backlogs, and tasks under those that are listed, are left out.
+    pub unlisted_in_backlogs: usize,
     pub bindings: Vec<KeyBinding>,
 }
 
@@ -178,6 +189,8 @@ pub enum UiAction {
     Interrupt(AgentId),
     Submit,
     SteerTask(TaskId),
+    ContinueTask(TaskId),
+    MergeTask(TaskId),
     CancelTask(TaskId),
     DeleteTask(TaskId),
     CleanUpTasks,

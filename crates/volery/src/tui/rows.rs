@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use volery_core::{ActivationId, AnswerCode, GrantExtent, Phase, Project, RequestId, Task, Usage};
 use volery_project::{
-    AgentStatus, AgentView, ApprovalView, Error, StatusView, TaskState, TaskView, TeamState,
-    TeamView, View, Window,
+    AgentStatus, AgentView, ApprovalView, Error, LandingStatus, LandingView, StatusView, TaskState,
+    TaskView, TeamState, TeamView, View, Window,
 };
 use volery_spec::text::one_line;
 use volery_spec::{AgentId, Position, Priority};
@@ -13,7 +13,7 @@ use volery_spec::{AgentId, Position, Priority};
 use super::model::{ApprovalAnswer, Indicator, KeyBinding, OnPress, Row, RowId, UiAction};
 use crate::show;
 
-const ABOUT_CHARS: usize = 200;
+pub const ABOUT_CHARS: usize = 200;
 
 /// A cache of why each open activation began, which never changes.
 pub type WakeCauses = BTreeMap<ActivationId, String>;
@@ -33,7 +33,7 @@ pub fn indicator_of(state: TaskState) -> Indicator {
 }
 
 /// The cost in dollars, or in tokens if the model has no price.
-fn cost(usage: Usage) -> String {
+pub fn cost(usage: Usage) -> String {
     match (usage.usd.0, usage.total()) {
         (0, 0) => String::new(),
         (0, tokens) => format!("{} tok", show::count(tokens)),
@@ -43,6 +43,17 @@ fn cost(usage: Usage) -> String {
 
 fn pane_command(task: &TaskView) -> Option<Vec<String>> {
     task.attach_command.clone().filter(|_| task.started_at.is_some())
+}
+
+/// A backlog lands its own work, and its branch is merged with Git.
+fn can_merge(row: &Task, task: &TaskView) -> bool {
+    let is_merged = |it: &LandingView| it.status == LandingStatus::Landed && it.branch.is_none();
+    task.status == TaskState::Completed
+        && task.files_changed.as_ref().is_some_and(|files| !files.is_empty())
+        && row.definition.item.is_none()
+        && row.definition.reviews.is_none()
+        && !row.progress.is_landing()
+        && !task.landing.as_ref().is_some_and(is_merged)
 }
 
 pub struct RowReader<'a> {
@@ -143,8 +154,13 @@ impl RowReader<'_> {
                 format!("{}: {}", show::name(&need.kind), one_line(&need.message, ABOUT_CHARS))
             }
             (None, Some(what)) => format!("waits for {what} · {objective}"),
+            (None, None) if let Some(landing) = &task.landing => {
+                let name = task.name.as_ref().map(|it| format!("{it} · ")).unwrap_or_default();
+                format!("{name}{} · {objective}", one_line(&landing.to_string(), ABOUT_CHARS))
+            }
             (None, None) => {
-                let who = task.position.map_or(task.agent_kind.to_string(), |it| it.to_string());
+                let who = task.name.clone().or(task.position.map(|it| it.to_string()));
+                let who = who.unwrap_or(task.agent_kind.to_string());
                 let verdict = task.verdict.map(|it| format!("{it} · ")).unwrap_or_default();
                 format!("{verdict}{who} · {objective}")
             }
@@ -154,14 +170,29 @@ impl RowReader<'_> {
         let cancel = OnPress::Confirm(format!("Cancel {named}?"), UiAction::CancelTask(id.clone()));
         let delete = format!("Delete {named}? It is kept if it has unmerged work.");
         let delete = OnPress::Confirm(delete, UiAction::DeleteTask(id.clone()));
+        let go_on = format!("Continue {}", task.name.as_deref().unwrap_or(id.as_str()));
+        let go_on = OnPress::Write(go_on, UiAction::ContinueTask(id.clone()));
+        let merge = format!("Merge {named} into your checkout? A conflict goes back to its agent.");
+        let merge = OnPress::Confirm(merge, UiAction::MergeTask(id.clone()));
+        let (is_final, is_landing) = (row.progress.status.is_final(), row.progress.is_landing());
+        let (state, indicator) = match task.landing.as_ref().map(|it| it.status) {
+            Some(LandingStatus::InReview) => ("in_review".into(), Indicator::Busy),
+            Some(LandingStatus::Queued) => ("merging".into(), Indicator::Busy),
+            Some(LandingStatus::Refused) => (task.status.to_string(), Indicator::Bad),
+            _ => (task.status.to_string(), indicator_of(task.status)),
+        };
         let bindings = [
-            task.supports_steering.then(|| binding('s', "steer", steer)),
+            match is_final {
+                true => (!is_landing).then(|| binding('s', "continue", go_on)),
+                false => task.supports_steering.then(|| binding('s', "steer", steer)),
+            },
+            can_merge(row, &task).then(|| binding('m', "merge", merge)),
             Some(match pane_command(&task) {
                 Some(command) => binding('a', "attach", OnPress::Attach(command)),
                 None => binding('a', "watch", OnPress::Watch),
             }),
-            (!row.progress.status.is_final()).then(|| binding('c', "cancel", cancel)),
-            (!task.status.is_live()).then(|| binding('d', "delete", delete)),
+            (!is_final || is_landing).then(|| binding('c', "cancel", cancel)),
+            (!task.status.is_live() && !is_landing).then(|| binding('d', "delete", delete)),
         ];
         Ok(Row {
             about,
@@ -170,7 +201,7 @@ impl RowReader<'_> {
             team: task.team_id.clone(),
             pending_reply: self.pending_reply(&row.agent),
             bindings: bindings.into_iter().flatten().collect(),
-            ..self.row(RowId::Task(id.clone()), id, task.status, indicator_of(task.status))
+            ..self.row(RowId::Task(id.clone()), id, state, indicator)
         })
     }
 

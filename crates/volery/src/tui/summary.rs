@@ -6,6 +6,7 @@ use volery_core::{Outlook, Status, Task};
 use volery_project::{AgentStatus, AgentView, BudgetView, Error, StatusView, TaskState, View};
 use volery_spec::Limits;
 
+use super::backlogs;
 use super::model::{Indicator, KeyBinding, OnPress, ProjectSummary, Row, RowId, UiAction};
 use super::rows::{RowReader, WakeCauses, binding};
 use crate::show;
@@ -23,13 +24,15 @@ pub fn read(
     let reader = RowReader { view, project: &project, status: &status };
     let (tasks, old_tasks) =
         window(project.tasks().collect(), |task| (task.progress.status.is_final(), task.number));
-    let (teams, old_teams) = window(project.teams().collect(), |team| {
+    let teams = project.teams().filter(|team| team.backlog.is_none());
+    let (teams, old_teams) = window(teams.collect(), |team| {
         let has_ended = |task: &&Task| task.progress.status.is_final();
         (project.members_of(&team.id).iter().all(has_ended), team.number)
     });
     let tasks = tasks.into_iter().map(|task| reader.task(task)).collect::<Result<Vec<_>, _>>()?;
     let mut rows = reader.agents(&tasks, wake_causes)?;
-    rows.extend(tasks);
+    let (backlogs, unlisted_in_backlogs) = backlogs::read(&reader, &tasks)?;
+    rows.extend(tasks.into_iter().chain(backlogs));
     for team in teams {
         rows.push(reader.team(view.team(team.id.as_str())?));
     }
@@ -48,6 +51,7 @@ pub fn read(
         name: status.name.clone(),
         spent: status.budget.spent.usd,
         unlisted: old_tasks + old_teams,
+        unlisted_in_backlogs,
         bindings: project_bindings(&status),
         state,
         indicator,

@@ -101,7 +101,7 @@ fn summary() -> ProjectSummary {
             row(RowId::Project, "aviary", "running, at work", Indicator::Busy, "2 approvals"),
         ],
         bindings: vec![binding('X', "stop", OnPress::Confirm("Stop?".into(), UiAction::Stop))],
-        unlisted: 0,
+        ..ProjectSummary::default()
     }
 }
 
@@ -247,7 +247,7 @@ fn writing_filtering_and_help() {
     let mut tui = TestScreen::usual();
     assert_snapshot!("writing", tui.after("sLook east.\t"));
     assert_snapshot!("filter", tui.after("\x1b/sc"));
-    tui.size = (100, 24);
+    tui.size = (100, 26);
     assert_snapshot!("help", tui.after("\x1b?"));
 }
 

@@ -9,6 +9,7 @@ use volery_testkit::text_event;
 
 use crate::harness::*;
 use crate::tmux::Tmux;
+use crate::workers::{order, workshop};
 
 const LEAD: &str =
     "agents: { lead: { workspace: project, tools: [file.*, shell.exec, completion.submit] } }";
@@ -151,6 +152,64 @@ fn a_person_steers_a_pane_attaches_comes_back_and_cancels() {
     tui.key("C", "Remove every ended");
     tui.key("y", "Removed t_");
     assert!(project.json(&["task", "list"]).is_empty());
+}
+
+#[test]
+fn a_person_watches_a_backlog_and_continues_the_task_that_gave_up() {
+    let Some((project, heard)) = workshop("checks: sh check.sh") else { return };
+    let Some(mut tui) = Tmux::start(&project, &["tui"]) else { return };
+    tui.shows("No project here yet");
+    tui.key("b", "Backlogs ─");
+    let tasks = json!({
+        "nest": format!("Build.{}{}", order("DO", "true"), order("SAY", "failed")),
+        "eggs": {"objective": format!("Lay.{}", order("DO", "touch eggs")), "after": "nest"},
+    });
+    project.write("backlog.yaml", &json!({"tasks": tasks}).to_string());
+    project.exits(1, &["backlog", "run", "--into", "night"]);
+    let screen = tui.shows("✗ night incomplete");
+    for part in ["✗ nest failed", "○ eggs held_up", "0 of 2 tasks have landed", "Backlogs (1)"]
+    {
+        has(&screen, part);
+    }
+    tui.key("j", "s continue");
+    tui.key("s", "Continue nest");
+    let hint = format!("Use twigs.{}{}", order("DO", "touch nest"), order("SAY", "completed"));
+    // Tmux takes a `;` at the end for its own.
+    tui.type_line(&format!("{hint} Thanks."));
+    has(&tui.shows("✓ night landed"), "✓ eggs landed");
+    assert_eq!(heard.count(&["Use twigs."]), 1);
+    tui.key("k", "2 of 2 tasks have landed");
+}
+
+#[test]
+fn a_merge_that_is_slow_holds_up_neither_the_screen_nor_quitting() {
+    let Some((project, _)) = workshop("") else { return };
+    let Some(mut tui) = Tmux::start(&project, &["tui"]) else { return };
+    // The check hangs only on the merged result.
+    let check = "! { test -e nest && test -e eggs; } || sleep 600";
+    let [slow, quick] = ["touch nest", "touch twig"].map(|command| {
+        let task = project.hand_over(&order("DO", command), &["--worktree", "--check", check]);
+        project.outcome(0, &task);
+        task
+    });
+    project.write("eggs", "");
+    project.commit_all();
+    tui.shows("Tasks (2)");
+    tui.key("2", "Tasks ─");
+    tui.key("g", &format!("▌✓ {quick} completed"));
+    tui.key("m", "into your checkout?");
+    tui.key("y", "on your checkout");
+    assert!(project.file("twig").is_some());
+
+    tui.key("j", "m merge");
+    tui.key("m", "into your checkout?");
+    tui.key("y", "Queued t_");
+    tui.shows(&format!("{slow} merging"));
+    tui.key("?", "merge into your checkout");
+    tui.key("Escape", "in the merge queue");
+    tui.key("q", "exit 0");
+    project.exits(0, &["task", "cancel", &slow]);
+    assert_eq!(project.file("nest"), None);
 }
 
 #[test]

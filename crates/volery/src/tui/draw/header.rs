@@ -8,6 +8,9 @@ use crate::tui::model::{Indicator, ProjectSummary, RowKind};
 use crate::tui::text::{ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, WARNING, cell, spread};
 
 const GAUGE_CELLS: usize = 10;
+/// The widths from which every list's tab has room for its name, and for its count too.
+const NAMES_WIDTH: usize = 72;
+const COUNTS_WIDTH: usize = 94;
 
 pub fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let summaries: Vec<&ProjectSummary> = app.shown_summaries().collect();
@@ -73,8 +76,10 @@ fn lists(app: &App, width: usize) -> Line<'static> {
     let mut spans = Vec::new();
     for (number, list) in (1..).zip(RowKind::ALL) {
         let label = match app.count(list) {
-            _ if width < 72 && list != app.list => format!(" {number} "),
-            0 => format!(" {number} {list:?} "),
+            _ if width < NAMES_WIDTH && list != app.list => format!(" {number} "),
+            count if count == 0 || width < COUNTS_WIDTH && list != app.list => {
+                format!(" {number} {list:?} ")
+            }
             count => format!(" {number} {list:?} ({count}) "),
         };
         let waits = app.all_rows(list).any(|row| row.indicator == Indicator::NeedsPerson);

@@ -9,7 +9,7 @@ use volery_project::span;
 
 use super::{LiveTimes, panel, title};
 use crate::tui::app::App;
-use crate::tui::model::{Row, RowKind};
+use crate::tui::model::{Row, RowId, RowKind};
 use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, cell, spread};
 
 pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) -> LiveTimes {
@@ -30,10 +30,13 @@ pub fn draw(frame: &mut Frame<'_>, area: Rect, app: &mut App, now: Timestamp) ->
     let top = top.min(count.saturating_sub(room));
     cursor.top = top;
 
-    let unlisted: usize = app.shown_summaries().map(|summary| summary.unlisted).sum();
-    let is_cut = unlisted > 0 && matches!(app.list, RowKind::Tasks | RowKind::Teams);
+    let is_cut = app.shown_summaries().any(|summary| match app.list {
+        RowKind::Tasks | RowKind::Teams => summary.unlisted > 0,
+        RowKind::Backlogs => summary.unlisted_in_backlogs > 0,
+        RowKind::Agents | RowKind::Approvals | RowKind::Projects => false,
+    });
     if count > room || is_cut {
-        let older = if is_cut { ", older ones not listed" } else { "" };
+        let older = if is_cut { ", more not listed" } else { "" };
         let place = format!(" {}-{} of {count}{older} ", top + 1, count.min(top + room));
         block = block.title_bottom(Line::from(place).right_aligned());
     }
@@ -55,7 +58,8 @@ fn row_lines(
     now: Timestamp,
     width: usize,
 ) -> [Line<'static>; 2] {
-    let bar = Span::styled(if is_selected { "▌" } else { " " }, ACCENT);
+    let margin = if matches!(row.key.id, RowId::Item(_)) { "  " } else { "" };
+    let bar = Span::styled(format!("{}{margin}", if is_selected { "▌" } else { " " }), ACCENT);
     let (name, about) = if is_selected { (ACCENT.bold(), PLAIN) } else { (BOLD, DIM) };
     let first = vec![
         bar.clone(),
@@ -81,6 +85,7 @@ fn empty_text(app: &App) -> &'static str {
         RowKind::Tasks if app.team.is_some() => "This team has no tasks. Esc goes back.",
         RowKind::Tasks => "No tasks. N submits one.",
         RowKind::Teams => "No task teams. `volery team start` starts one from a strategy.",
+        RowKind::Backlogs => "No backlogs. `volery backlog plan GOAL` drafts one.",
         RowKind::Approvals | RowKind::Projects => "No call or report waits for you.",
     }
 }
