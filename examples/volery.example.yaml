@@ -9,6 +9,11 @@ project:
   # For people to read.
   name: My project
 
+# A task is done, and its work lands, only if these pass. They run in the sandbox, at the project's
+# root. No task starts while one fails, so put your own commands here, or delete this.
+checks:
+  - make test
+
 # What a task gets when neither its request nor its role says.
 # A task that takes its role or agent from here asks before it acts, whatever `adapters` says.
 submit:

@@ -49,7 +49,7 @@ impl ProgramArgs {
 pub enum Verb {
     /// Start or resume the agent team, and print its report
     Run(RunArgs),
-    /// Watch three agents fix a bug, with a scripted model and real tools
+    /// Watch a small backlog land on a branch, with a scripted model and real tools
     Demo,
     /// Talk to an agent
     Chat(ChatArgs),

@@ -97,6 +97,7 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
         model: choice.as_ref().map(|it| format!("{}/{}", it.provider, it.model)),
         agents: old_agents.chain(new_agents).collect(),
         bypass: args.unsafe_bypass,
+        checks: setup.checks(),
         setup: setup.commands,
     };
     let defaults = defaults.plan(args.force);

@@ -1,4 +1,4 @@
-//! The commands that install a project's dependencies, found from its files.
+//! The commands that install a project's dependencies and run its tests, found from its files.
 
 use std::path::Path;
 
@@ -23,6 +23,20 @@ const NODE: &[(&str, &str)] = &[
 const RUST: &[(&str, &str)] = &[("Cargo.toml", "cargo fetch")];
 const GO: &[(&str, &str)] = &[("go.mod", "go mod download")];
 
+/// The test command that goes with each program of a setup.
+const TESTS: [(&str, &str); 10] = [
+    ("uv", "uv run pytest -q"),
+    ("poetry", "poetry run pytest -q"),
+    ("pdm", "pdm run pytest -q"),
+    ("python3", ".venv/bin/python -m pytest -q"),
+    ("pnpm", "pnpm test"),
+    ("yarn", "yarn test"),
+    ("bun", "bun run test"),
+    ("npm", "npm test"),
+    ("cargo", "cargo test"),
+    ("go", "go test ./..."),
+];
+
 const REQUIREMENTS: [&str; 3] =
     ["requirements.txt", "requirements-dev.txt", "requirements-test.txt"];
 
@@ -33,11 +47,23 @@ pub struct FoundSetup {
     pub unusable: Vec<String>,
 }
 
+impl FoundSetup {
+    /// A guess at the commands that test the project.
+    pub fn checks(&self) -> Vec<&'static str> {
+        let programs = self.commands.iter().chain(&self.unusable).filter_map(|it| program_of(it));
+        let tests = programs.filter_map(|program| TESTS.iter().find(|(it, _)| *it == program));
+        tests.map(|(_, command)| *command).collect()
+    }
+}
+
+fn program_of(command: &str) -> Option<&str> {
+    command.split(' ').find(|word| !word.contains('='))
+}
+
 pub fn find(root: &Path, env: Env) -> FoundSetup {
     let path = env("PATH").unwrap_or_default();
     let is_installed = |command: &String| {
-        let program = command.split(' ').find(|word| !word.contains('='));
-        program.is_some_and(|program| find_program(program, path.as_ref()).is_some())
+        program_of(command).is_some_and(|program| find_program(program, path.as_ref()).is_some())
     };
     let first = |choices: &[(&str, &str)]| {
         let fitting = choices.iter().find(|(file, _)| root.join(file).is_file());

@@ -37,6 +37,8 @@ pub struct TaskDefaults<'a> {
     pub bypass: bool,
     /// The commands that install the project's dependencies.
     pub setup: Vec<String>,
+    /// A guess at the commands that test it.
+    pub checks: Vec<&'static str>,
 }
 
 impl TaskDefaults<'_> {
@@ -91,7 +93,20 @@ impl TaskDefaults<'_> {
             .replace("{roles}", &roles.collect::<Vec<_>>().join("\n"))
             .replace("{adapters}", &adapters.collect::<Vec<_>>().join("\n"))
             .replace("{submit}", &self.submit());
-        text + &self.backend(action) + &self.profiles(action)
+        text + &self.checks(action) + &self.backend(action) + &self.profiles(action)
+    }
+
+    /// Commented out, since a wrong check would stop every task.
+    fn checks(&self, action: FileAction) -> String {
+        if action == FileAction::Create && self.existing.is_some_and(|it| !it.checks.is_empty()) {
+            return String::new();
+        }
+        let guesses = if self.checks.is_empty() { &["make test"] } else { &self.checks[..] };
+        format!(
+            "\n# Work is done, and lands, only if these pass. This is a guess: make sure that it passes now, and\n\
+             # then remove the `#`.\n# checks: [{}]\n",
+            guesses.join(", ")
+        )
     }
 
     /// Nothing if the project has a setup of its own, which stays.

@@ -274,9 +274,11 @@ fn the_bug_fix_team_is_done_once_it_has_a_review_and_the_tests_pass() {
     let coordinator = project.column(&["task", "list"], "task_id").remove(0);
     let status = project.json(&["task", "status", coordinator.as_str().unwrap()]).remove(0);
     assert_eq!(status["checks"]["passed"], true, "{status}");
-    has(&project.exits(0, &["task", "diff", worker]).stdout, "+    assert mean([]) == 0");
+    let team = status["team_id"].as_str().unwrap();
+    let diff = crate::task_branches::git(&project, &["diff", &format!("HEAD...volery/{team}")]);
+    has(&diff, "+    assert mean([]) == 0");
     assert_eq!(project.file("stats.py").unwrap(), BUG);
-    project.exits(0, &["task", "merge", worker]);
+    project.exits(0, &["team", "merge", team]);
     assert_eq!(project.file("stats.py").unwrap(), FIX);
     project.exits(0, &["task", "cleanup"]);
     assert!(project.json(&["task", "list"]).is_empty());

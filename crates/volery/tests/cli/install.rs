@@ -74,7 +74,9 @@ fn man_shows_every_command_with_exit_codes_environment_and_files() {
 
 #[test]
 fn the_archive_and_the_deb_each_run_the_demo_for_a_user_with_a_bare_environment() {
-    let Some(_) = program("dpkg-shlibdeps").and(program("python3")) else { return };
+    let Some(_) = program("dpkg-shlibdeps").and(program("python3")).and(program("git")) else {
+        return;
+    };
     if !have("root", rustix::process::geteuid().is_root()) {
         return;
     }
@@ -111,7 +113,8 @@ fn the_archive_and_the_deb_each_run_the_demo_for_a_user_with_a_bare_environment(
         };
         as_user(&["demo"]);
         let state = home.join(".local/state/volery");
-        has(&as_user(&["history", "tester", "-p", "volery-demo"]).stdout, "[exit code 0]");
+        let account = as_user(&["backlog", "status", "-p", "volery-demo"]).stdout;
+        has(&account, "3 of 3 tasks have landed on night.");
 
         // As Go leaves its caches. Root could delete it as it is.
         let locked = state.join("projects/volery-demo/locked");

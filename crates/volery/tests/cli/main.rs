@@ -29,6 +29,7 @@ mod confined_coders;
 mod control_room;
 mod crash;
 mod delegating;
+mod demo;
 mod docker;
 mod docker_coders;
 mod docker_network;

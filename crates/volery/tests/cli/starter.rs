@@ -63,6 +63,18 @@ fn a_coding_cli_needs_no_key() {
 }
 
 #[test]
+fn checks_are_guessed_and_apply_once_the_user_takes_the_guess() {
+    let project = machine(&["codex", "cargo"]);
+    project.write("Cargo.toml", "");
+    project.write("package.json", "{}");
+    init(&project, 0, &[]);
+    assert!(rendered(&project)["checks"].as_array().is_none_or(Vec::is_empty));
+    project.write("volery.yaml", &read(&project, "volery.yaml").replace("# checks:", "checks:"));
+    init(&project, 0, &["--force"]);
+    assert_eq!(rendered(&project)["checks"], json!(["cargo test", "npm test"]));
+}
+
+#[test]
 fn every_role_runs_on_what_is_installed() {
     let key = ["--provider", "openai", "--model", "m"];
     for (programs, flags, kind, model) in [

@@ -202,18 +202,6 @@ fn a_body_cannot_pose_as_another_senders_message() {
 }
 
 #[test]
-fn the_demo_fixes_a_real_bug_and_says_that_its_model_is_scripted() {
-    let project = Project::new("");
-    let ended = project.exits(0, &["demo"]);
-    has(&ended.stderr, "The model in this demo is scripted");
-    let (failing, passing) =
-        (ended.stderr.find("3 passed, 1 failed"), ended.stderr.find("4 passed, 0 failed"));
-    assert!(failing.is_some() && failing < passing, "{}", ended.stderr);
-    has(&ended.stdout, "Leap years fixed");
-    has(&fs::read_to_string(project.scratch.path().join("state/demo/leap.sh")).unwrap(), "% 400");
-}
-
-#[test]
 fn a_script_checks_what_its_agent_receives() {
     let project = Project::new("agents: { w: { count: 2, model: fake, tools: [file.read] } }
 backend: { runner: { models: { providers: { file: { type: script, script: replies.yaml } }, presets: { fake: { provider: file, model: x } } } } }");
