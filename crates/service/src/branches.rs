@@ -137,4 +137,13 @@ impl Service {
             None => repo.diff(&branch.tree).await.map_err(refused),
         }
     }
+
+    /// The files in which its work, as it stands, conflicts with the checkout's `HEAD`.
+    pub async fn conflicts(&self, written: &str) -> Result<Option<Vec<String>>, Error> {
+        let branch = self.branch(written)?;
+        let repo = branch.repo().await?;
+        let work = repo.capture(&branch.tree, "Work so far").await.map_err(refused)?;
+        let head = repo.head().await.map_err(refused)?;
+        repo.conflicts(&head, &work).await.map_err(refused)
+    }
 }

@@ -1,9 +1,12 @@
 //! Merging worktrees into the user's checkout, by way of the merge queue.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Serialize;
-use volery_core::{LandingStage, Worktree};
-use volery_project::{Error, TaskCommand, View};
+use tokio::time::Instant;
+use volery_core::{LandingStage, MergeTarget, Worktree};
+use volery_project::{Error, LandingStatus, TaskCommand, View};
 use volery_spec::{AgentId, TaskId, TeamId};
 
 use crate::host_watch::HostWatch;
@@ -12,6 +15,7 @@ use crate::{Service, forbidden, not_now};
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Merge {
     pub branch: String,
+    pub status: LandingStatus,
     /// `None` if the checkout had all of it already, or if it was not merged.
     pub merged_into: Option<String>,
     /// Why it was not merged.
@@ -29,6 +33,7 @@ impl Service {
         written: &[String],
         runs_checks: bool,
     ) -> Result<Vec<AgentId>, Error> {
+        self.may_merge()?;
         let mut owners = Vec::new();
         for name in written {
             let owner = self.branch(name)?.owner;
@@ -43,6 +48,7 @@ impl Service {
         team: &TeamId,
         runs_checks: bool,
     ) -> Result<Vec<AgentId>, Error> {
+        self.may_merge()?;
         let project = self.view()?.project()?;
         let row = project.known_team(team)?;
         if let Some(branch) = row.backlog.as_ref().and(row.settings.branch.as_ref()) {
@@ -64,65 +70,74 @@ impl Service {
         }
     }
 
+    fn may_merge(&self) -> Result<(), Error> {
+        if self.is_agent() { Err(forbidden("only the user may merge")) } else { Ok(()) }
+    }
+
     async fn queue(
         &self,
         owners: Vec<AgentId>,
         team: Option<TeamId>,
         runs_checks: bool,
     ) -> Result<Vec<AgentId>, Error> {
-        if self.is_agent() {
-            return Err(forbidden("only the user may merge"));
-        }
         // A team's member goes to the team's branch first.
-        self.merges(&owners).await?;
+        let (view, mut elsewhere) = (self.view()?, Vec::new());
+        for owner in &owners {
+            if worktree(&view, owner)?.landing.is_some_and(|it| it.target != MergeTarget::Checkout)
+            {
+                elsewhere.push(owner.clone());
+            }
+        }
+        self.merges(&elsewhere).await?;
         self.send(TaskCommand::Merge { owners: owners.clone(), team, runs_checks }).await?;
         Ok(owners)
     }
 
     /// Waits until each has been merged, refused, or given back to its agent.
     pub async fn merges(&self, owners: &[AgentId]) -> Result<Vec<Merge>, Error> {
-        let (view, mut host) = (self.view()?, HostWatch::new(self));
-        loop {
-            let merges =
-                view.at_once(|| owners.iter().map(|owner| outcome(&view, owner)).collect())?;
-            match merges {
-                Some(merges) => return Ok(merges),
-                None => host.changed(None).await?,
-            }
-        }
+        self.merges_within(owners, None).await
     }
 
-    /// For a caller that does not wait for an agent.
-    pub async fn merge(&self, written: &str) -> Result<Merge, Error> {
-        if self.is_agent() {
-            return Err(forbidden("only the user may merge"));
-        }
-        let owners = self.queue_merges(&[written.into()], true).await?;
-        match self.merges(&owners).await?.remove(0) {
-            Merge { returned_to: Some(task), .. } => Err(not_now(format!(
-                "it conflicts, or fails the checks, so it went back to {task}. It is merged as soon as that has mended it"
-            ))),
-            Merge { error: Some(why), .. } => Err(not_now(why)),
-            merged => Ok(merged),
+    /// As `merges`, but once `patience` is over, some may still be queued.
+    pub async fn merges_within(
+        &self,
+        owners: &[AgentId],
+        patience: Option<Duration>,
+    ) -> Result<Vec<Merge>, Error> {
+        let (view, mut host) = (self.view()?, HostWatch::new(self));
+        let deadline = patience.map(|patience| Instant::now() + patience);
+        loop {
+            let merges: Vec<Merge> =
+                view.at_once(|| owners.iter().map(|owner| outcome(&view, owner)).collect())?;
+            let is_queued = merges.iter().any(|merge| merge.status == LandingStatus::Queued);
+            if !is_queued || deadline.is_some_and(|due| due <= Instant::now()) {
+                return Ok(merges);
+            }
+            host.changed(deadline).await?;
         }
     }
 }
 
-/// `None` while it is in the queue.
-fn outcome(view: &View, owner: &AgentId) -> Result<Option<Merge>, Error> {
-    let task = owner.task().map(|id| view.task_named(id)).transpose()?;
-    let tree = match &task {
-        Some(task) => task.progress.tree.clone(),
+fn worktree(view: &View, owner: &AgentId) -> Result<Worktree, Error> {
+    let tree = match owner.task() {
+        Some(id) => view.task_named(id)?.progress.tree,
         None => view.head()?.worktrees.remove(owner),
     };
-    let Worktree { branch, landing, .. } = tree.unwrap_or_default();
-    let mut merge = Merge { branch, merged_into: None, error: None, returned_to: None };
-    match landing.map(|it| it.stage) {
-        Some(LandingStage::InReview(_) | LandingStage::Queued) => return Ok(None),
-        Some(LandingStage::Landed(commit)) => merge.merged_into = commit,
-        Some(LandingStage::Refused(why)) => merge.error = Some(view.journal.body(&why)?),
-        Some(LandingStage::Returned) => merge.returned_to = task.map(|task| task.id),
-        None => {}
-    }
-    Ok(Some(merge))
+    Ok(tree.unwrap_or_default())
+}
+
+fn outcome(view: &View, owner: &AgentId) -> Result<Merge, Error> {
+    let Worktree { branch, landing, .. } = worktree(view, owner)?;
+    let merge =
+        |status| Merge { branch, status, merged_into: None, error: None, returned_to: None };
+    Ok(match landing.map_or(LandingStage::Landed(None), |it| it.stage) {
+        LandingStage::InReview(_) | LandingStage::Queued => merge(LandingStatus::Queued),
+        LandingStage::Landed(merged_into) => Merge { merged_into, ..merge(LandingStatus::Landed) },
+        LandingStage::Refused(why) => {
+            Merge { error: Some(view.journal.body(&why)?), ..merge(LandingStatus::Refused) }
+        }
+        LandingStage::Returned => {
+            Merge { returned_to: owner.task().map(Into::into), ..merge(LandingStatus::Returned) }
+        }
+    })
 }

@@ -5,7 +5,7 @@
 import { morph } from "./morph.js";
 import { formatTimes } from "./times.js";
 
-/** The pause between updates, since a busy project commits faster than anyone can read. */
+/** The least pause between updates, since a busy project commits faster than anyone can read. */
 const PAUSE_MS = 150;
 const RETRY_MS = 1000;
 /** For a page with `data-ticks`, where a countdown or a bar moves without any commit. */
@@ -32,7 +32,7 @@ export async function refresh() {
   try {
     while (isStale) {
       isStale = false;
-      const response = await fetch(location.href);
+      const [started, response] = [performance.now(), await fetch(location.href)];
       if (response.status === 401) return show("signed out");
       const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
       // A proxy's error page is never shown. Our own error page is not either, if it would replace
@@ -44,7 +44,8 @@ export async function refresh() {
       document.title = fresh.title;
       morph(document.body, fresh.body);
       announce("after");
-      await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+      // A page that is slow to make, such as a large backlog's, takes at most half of the server's time.
+      await new Promise((resolve) => setTimeout(resolve, Math.max(PAUSE_MS, performance.now() - started)));
     }
   } catch (error) {
     // `fetch` throws a TypeError when the server does not answer.

@@ -2,13 +2,14 @@
 /// <reference lib="dom" />
 
 import { ApiError, showError } from "./api.js";
+import { placeComments } from "./comments.js";
 import { morph } from "./morph.js";
 
 /** Each diff costs several runs of Git. */
 const PAUSE_MS = 2000;
 
 /** The version that each place shows. @type {WeakMap<HTMLElement, string | undefined>} */
-const shown = new WeakMap();
+let shown = new WeakMap();
 let isLoading = false;
 
 const stale = () =>
@@ -22,9 +23,11 @@ async function load(place) {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   // An error page gives its reason just below its heading.
   const fresh = page.querySelector(response.ok ? ".files" : "main h1 + p");
-  const [holder, old] = [place.querySelector("[data-keep]"), place.querySelector(".files")];
+  const [holder, old] = [place.querySelector(".holder"), place.querySelector(".files")];
+  const typing = document.activeElement;
   if (fresh && old && response.ok) morph(old, fresh);
   else if (fresh) holder?.replaceChildren(fresh);
+  placeComments(typing);
   shown.set(place, version);
 }
 
@@ -57,5 +60,7 @@ function reportCleanup(event) {
 export function handleWork() {
   document.addEventListener("volery:after", loadStale);
   document.addEventListener("volery:sent", reportCleanup);
+  // The user may have committed meanwhile, which can bring or end a conflict.
+  document.addEventListener("visibilitychange", () => shown = new WeakMap());
   loadStale();
 }

@@ -27,8 +27,8 @@ fn tool(context: &PageContext, tool: Tool) -> String {
 /// The `before` parameter pages through past schedules, by their ids.
 pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> PageResult {
     let page = project.page(ProjectTab::Agenda, move |context| {
-        let project = context.view.project()?;
-        let (spec, plans) = (project.spec(), context.view.plans(&project, true)?);
+        let project = context.project;
+        let (spec, plans) = (project.spec(), context.view.plans(project, true)?);
         let (past, open): (Vec<_>, Vec<_>) = plans.iter().partition(|plan| plan.is_archived);
         let mut ended: Vec<_> = (project.schedules())
             .filter(|it| it.status != ScheduleStatus::Active)
@@ -62,7 +62,7 @@ pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> 
                     @if !ended.is_empty() {
                         section #past-schedules .card.listing {
                             h2 { "Past schedules" }
-                            @for it in ended.iter().take(PAST_SCHEDULES) { (schedule(context, &context.view.schedule(&project, it)?)) }
+                            @for it in ended.iter().take(PAST_SCHEDULES) { (schedule(context, &context.view.schedule(project, it)?)) }
                         }
                     }
                     (paging.links("?", older))

@@ -52,7 +52,7 @@ pub(crate) async fn one(
 ) -> PageResult {
     let page = project.page(ProjectTab::Agents, move |context| {
         let unknown = |error: volery_project::Error| Problem::new(Code::NotFound, error.to_string());
-        let (id, state_now) = (context.view.agent_named(&name).map_err(unknown)?, context.view.project()?);
+        let (id, state_now) = (context.view.agent_named(&name).map_err(unknown)?, context.project);
         let agent = context.status.agents.iter().find(|agent| agent.id == id);
         let elsewhere = match (id.task(), agent) {
             (Some(task), _) => Some((format!("tasks/{}", segment(task)), "Task")),
@@ -74,7 +74,7 @@ pub(crate) async fn one(
                     }
                 }
                 .thread {
-                    (TranscriptMarkup::new(context, &state_now, paging, false).of(&id)?)
+                    (TranscriptMarkup::new(context, state_now, paging, false).of(&id)?)
                     footer #dock .dock { .row {
                         (avatar(id.base().as_str())) h2 { (plain(id.as_str())) }
                         @if let Some(agent) = agent { (status_bar(agent)) } @else { span.grow { (pill(Colour::Calm, "ended")) } }

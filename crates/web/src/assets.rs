@@ -12,6 +12,7 @@ pub(crate) const FILES: &[(&str, &str)] = embedded![
     "api.js",
     "base.css",
     "code-area.js",
+    "comments.js",
     "composer.js",
     "editor.css",
     "editor.js",
@@ -23,12 +24,15 @@ pub(crate) const FILES: &[(&str, &str)] = embedded![
     "main.js",
     "morph.js",
     "overview.css",
+    "search.js",
     "theme.js",
     "times.js",
     "toolpacks.js",
     "transcript.css",
     "transcript.js",
     "work.css",
+    "work-backlog.css",
+    "work-diff.css",
     "work.js",
 ];
 

@@ -50,8 +50,8 @@ fn address(context: &PageContext, chat: &AgentView) -> String {
 
 pub(crate) async fn list(project: PathProject, Query(Skip { skip }): Query<Skip>) -> PageResult {
     let page = project.page(ProjectTab::Chats, move |context| {
-        let project = context.view.project()?;
-        let (chats, spec) = (chats(context, &project), project.spec());
+        let project = context.project;
+        let (chats, spec) = (chats(context, project), project.spec());
         let next = skip.saturating_add(LISTED);
         Ok(html! {
             @if spec.members().next().is_some() {
@@ -94,8 +94,8 @@ pub(crate) async fn one(
     Query(paging): Query<Paging>,
 ) -> PageResult {
     let page = project.page(ProjectTab::Chats, move |context| {
-        let project = context.view.project()?;
-        let chats = chats(context, &project);
+        let project = context.project;
+        let chats = chats(context, project);
         let chat = (chats.iter().find(|chat| chat.id.as_str() == name))
             .ok_or_else(|| Problem::new(Code::NotFound, format!("there is no chat `{name}`")))?;
         Ok(html! {
@@ -109,8 +109,8 @@ pub(crate) async fn one(
                     }
                 }
                 .thread data-drop {
-                    (TranscriptMarkup::new(context, &project, paging, true).of(&chat.id)?)
-                    (dock(context, &project, chat))
+                    (TranscriptMarkup::new(context, project, paging, true).of(&chat.id)?)
+                    (dock(context, project, chat))
                 }
             }
         })

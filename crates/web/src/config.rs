@@ -51,7 +51,7 @@ pub(crate) async fn file(
 
 /// Shows a warning and a diff if the files differ from the configuration in force.
 fn drift(context: &PageContext, dir: &ProjectDir) -> Result<Markup, Problem> {
-    let project = context.view.project()?;
+    let project = context.project;
     let Some([pinned, files]) = editor::drift(dir, project.spec()) else { return Ok(html! {}) };
     let changes = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&pinned, &files);
     Ok(html! {

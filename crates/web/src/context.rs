@@ -1,14 +1,18 @@
 //! Reads a project for a page, so that all of the page shows one state of the journal.
 
+use volery_core::Project;
 use volery_project::{StatusView, View};
 use volery_server::{HostingState, Problem, ProjectHandle, ProjectRegistry};
 
 use crate::widgets::segment;
+use crate::workload::Workload;
 
 /// Everything that a project's page is rendered from.
 pub struct PageContext<'a> {
     pub view: &'a View,
+    pub project: &'a Project,
     pub status: &'a StatusView,
+    pub workload: &'a Workload<'a>,
     pub hosting_state: &'a HostingState,
     /// `/projects/NAME`.
     pub base: &'a str,
@@ -24,8 +28,11 @@ pub(crate) async fn read_project<T: Send + 'static>(
         (project.hosting_state(), format!("/projects/{}", segment(project.name())));
     let reading = project.read(move |view| {
         let (status, api) = (view.status(hosting_state.is_hosted())?, format!("/api{base}"));
+        let project = view.project()?;
         read(&PageContext {
             view,
+            project: &project,
+            workload: &Workload::read(view, &project)?,
             status: &status,
             hosting_state: &hosting_state,
             base: &base,

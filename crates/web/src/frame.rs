@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::request::Parts;
 use maud::{Markup, html};
-use volery_core::Status;
+use volery_core::{Status, Task};
 use volery_server::{Problem, ProjectHandle, ProjectRegistry};
 
 use crate::context::{PageContext, read_project};
@@ -16,6 +16,7 @@ use crate::icons::icon;
 use crate::needs;
 use crate::tabs::{ProjectTab, TABS};
 use crate::widgets::Colour;
+use crate::workload::TaskGroup;
 
 /// The project that the path's `{project}` names.
 pub struct PathProject(pub Arc<ProjectHandle>);
@@ -59,11 +60,15 @@ fn count(
         ProjectTab::Overview => (needs, Colour::NeedsYou, "for you"),
         ProjectTab::Agents => (awake(status), Colour::Busy, "awake"),
         ProjectTab::Chats => (in_chats, Colour::NeedsYou, "to approve"),
-        ProjectTab::Tasks => match needs::stuck_tasks(status) {
-            0 => (live_tasks(status), Colour::Busy, "under way"),
-            stuck => (stuck, Colour::NeedsYou, "for you"),
+        ProjectTab::Backlogs => match needs::of_backlogs(context)?.len() {
+            0 => teams(context, true),
+            count => (count, Colour::NeedsYou, "for you"),
         },
-        ProjectTab::Teams => teams(context)?,
+        ProjectTab::Tasks => match context.workload.in_group(TaskGroup::NeedsYou).count() {
+            0 => (live_tasks(context), Colour::Busy, "under way"),
+            count => (count, Colour::NeedsYou, "for you"),
+        },
+        ProjectTab::Teams => teams(context, false),
         ProjectTab::Agenda => (open_items + status.schedules.len(), Colour::Calm, "open"),
         ProjectTab::Report if status.status == Status::Submitted => {
             (1, Colour::NeedsYou, "to review")
@@ -73,16 +78,17 @@ fn count(
     Ok((found.0 > 0).then_some(found))
 }
 
-fn teams(context: &PageContext) -> Result<TabBadge, Problem> {
-    let stuck: BTreeSet<_> =
-        needs::stuck(context)?.into_iter().filter_map(|it| it.team_id).collect();
-    if !stuck.is_empty() || live_tasks(context.status) == 0 {
-        return Ok((stuck.len(), Colour::NeedsYou, "for you"));
+/// Counts either the backlogs or the other teams.
+fn teams(context: &PageContext, are_backlogs: bool) -> TabBadge {
+    let workload = context.workload;
+    let count = |tasks: &mut dyn Iterator<Item = &Task>| {
+        let own = tasks.filter(|task| workload.backlog_of(task).is_some() == are_backlogs);
+        own.filter_map(|task| task.definition.team.as_ref()).collect::<BTreeSet<_>>().len()
+    };
+    match count(&mut workload.stuck().map(|(task, _)| task)) {
+        0 => (count(&mut workload.under_way()), Colour::Busy, "under way"),
+        stuck => (stuck, Colour::NeedsYou, "for you"),
     }
-    let project = context.view.project()?;
-    let live = project.tasks().filter(|task| task.progress.status.is_live());
-    let teams: BTreeSet<_> = live.filter_map(|task| task.definition.team.as_ref()).collect();
-    Ok((teams.len(), Colour::Busy, "under way"))
 }
 
 fn project_page(

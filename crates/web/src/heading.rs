@@ -8,7 +8,6 @@ use volery_spec::text::one_line;
 
 use crate::context::PageContext;
 use crate::markdown::markdown;
-use crate::needs::stuck_tasks;
 use crate::tabs::ProjectTab;
 use crate::widgets::{Colour, action, counted, pill, plain, with_code_spans};
 
@@ -21,16 +20,17 @@ pub(crate) struct StateLabel {
     pub sentence: String,
 }
 
-pub(crate) fn live_tasks(status: &StatusView) -> usize {
-    status.task_counts.iter().filter(|(state, _)| state.is_live()).map(|(_, count)| count).sum()
+pub(crate) fn live_tasks(context: &PageContext) -> usize {
+    context.workload.under_way().count()
 }
 
 pub(crate) fn awake(status: &StatusView) -> usize {
     status.agents.iter().filter(|agent| agent.status == AgentStatus::Running && !agent.held).count()
 }
 
-pub(crate) fn state_label(status: &StatusView) -> StateLabel {
+pub(crate) fn state_label(context: &PageContext) -> StateLabel {
     use {Colour::*, Outlook::*};
+    let status = context.status;
     let (tasks, agents);
     let (colour, word, sentence) = match status.outlook {
         NotStarted | Quiet if !status.approvals.is_empty() => {
@@ -39,14 +39,14 @@ pub(crate) fn state_label(status: &StatusView) -> StateLabel {
         NotStarted | Quiet if !status.limits_reached.is_empty() && awake(status) == 0 => {
             (NeedsYou, "At a limit", "A limit has paused the work. Nothing is lost.")
         }
-        NotStarted | Quiet if live_tasks(status) > 0 && status.hosted => {
-            tasks = format!("{} under way.", counted(live_tasks(status), "task"));
+        NotStarted | Quiet if live_tasks(context) > 0 && status.hosted => {
+            tasks = format!("{} under way.", counted(live_tasks(context), "task"));
             (Busy, "Working", tasks.as_str())
         }
-        NotStarted | Quiet if live_tasks(status) > 0 => {
+        NotStarted | Quiet if live_tasks(context) > 0 => {
             (NeedsYou, "On hold", "There are unfinished tasks, but no process is running them.")
         }
-        NotStarted | Quiet if stuck_tasks(status) > 0 => {
+        NotStarted | Quiet if context.workload.stuck().next().is_some() => {
             (NeedsYou, "Blocked", "A task waits for your answer.")
         }
         NotStarted if status.status == Status::Initialized && status.task_counts.is_empty() => {
@@ -79,7 +79,7 @@ pub(crate) fn state_label(status: &StatusView) -> StateLabel {
 }
 
 pub(crate) fn heading(context: &PageContext, tab: ProjectTab) -> Result<Markup, Problem> {
-    let (spec, state_label) = (context.view.spec()?, state_label(context.status));
+    let (spec, state_label) = (context.view.spec()?, state_label(context));
     Ok(html! {
         header #heading .masthead {
             .heading {
@@ -122,7 +122,7 @@ fn actions(context: &PageContext, tab: ProjectTab, has_task: bool) -> Markup {
         _ => None,
     };
     let can_stop = status.status == Status::Running && status.outlook != NotStarted
-        || live_tasks(status) > 0
+        || live_tasks(context) > 0
         || status.agents.iter().any(|agent| agent.status == AgentStatus::Running);
     html! {
         @if let Some(label) = run { (action(&url("run"), label, "primary")) }

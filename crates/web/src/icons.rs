@@ -6,6 +6,7 @@ pub(crate) const OVERVIEW: &str = "M2 2h5v7H2zM9.5 2H14v4H9.5zM9.5 8.5H14V14H9.5
 pub(crate) const TRANSCRIPT: &str = "M2 3.5h12M2 8h12M2 12.5h7";
 pub(crate) const CHAT: &str = "M2 2.5h12V11H7l-3 3v-3H2z";
 pub(crate) const MAIL: &str = "M2 3h12v10H2zM2 4l6 5 6-5";
+pub(crate) const BOARD: &str = "M2 2.5h12v11H2zM5 5.5v5M8 5.5v2.5M11 5.5v4";
 pub(crate) const TASK: &str = "M2.5 2.5h11v11h-11zM5.5 8l2 2 3-4";
 pub(crate) const TEAM: &str = "M6 2h4v4H6zM1.5 10h4v4h-4zM10.5 10h4v4h-4zM8 6v2M3.5 10V8h9v2";
 pub(crate) const CALENDAR: &str = "M2 3.5h12V14H2zM2 7h12M5 2v3M11 2v3";

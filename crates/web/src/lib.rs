@@ -29,6 +29,7 @@ mod toolpacks;
 mod transcript;
 mod widgets;
 mod work;
+mod workload;
 
 use std::sync::Arc;
 
@@ -47,6 +48,8 @@ pub fn routes() -> Router<Arc<ProjectRegistry>> {
         .route("/projects/{project}/chats", get(chats::list))
         .route("/projects/{project}/chats/{chat}", get(chats::one))
         .route("/projects/{project}/messages", get(messages::page))
+        .route("/projects/{project}/backlogs", get(work::backlog::list::page))
+        .route("/projects/{project}/backlogs/{id}", get(work::backlog::page))
         .route("/projects/{project}/tasks", get(work::tasks::page))
         .route("/projects/{project}/tasks/{id}", get(work::task::page))
         .route("/projects/{project}/teams", get(work::teams::page))

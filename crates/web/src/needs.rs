@@ -1,8 +1,8 @@
 //! Lists what a project needs from a person, the most urgent first.
 
 use maud::{Markup, html};
-use volery_core::{EventKind, Outlook, Status};
-use volery_project::{AgentStatus, NeedKind, StatusView, TaskState, TaskView, Window};
+use volery_core::{BacklogPhase, EventKind, Outlook, Status};
+use volery_project::{AgentStatus, Error, NeedKind, Window};
 use volery_server::{Hosting, Problem};
 use volery_spec::text::one_line;
 
@@ -26,15 +26,29 @@ fn need(colour: Colour, title: impl Into<String>, detail: &str, href: String) ->
     NeedItem { colour, title: title.into(), detail: one_line(detail, DETAIL_CHARS), href }
 }
 
-pub(crate) fn stuck_tasks(status: &StatusView) -> usize {
-    let states = [TaskState::InputRequired, TaskState::Blocked];
-    states.iter().filter_map(|state| status.task_counts.get(state)).sum()
-}
-
-/// The tasks that wait for a person.
-pub(crate) fn stuck(context: &PageContext) -> Result<Vec<TaskView>, Problem> {
-    let tasks = if stuck_tasks(context.status) > 0 { context.view.tasks()? } else { Vec::new() };
-    Ok(tasks.into_iter().map(|(_, task)| task).filter(|task| task.needs.is_some()).collect())
+/// One need for each backlog that is halted or has failed tasks, however many those are.
+pub(crate) fn of_backlogs(context: &PageContext) -> Result<Vec<NeedItem>, Problem> {
+    let mut needs = Vec::new();
+    for team in context.project.teams() {
+        let Some(backlog) = &team.backlog else { continue };
+        let (title, href) =
+            (&team.settings.title, format!("{}/backlogs/{}", context.base, team.id));
+        let members = context.project.members_of(&team.id);
+        let failed = members.iter().filter(|task| context.workload.has_failed(task));
+        let names: Vec<_> =
+            failed.filter_map(|task| Some(task.definition.item.as_ref()?.name.as_str())).collect();
+        let is_unfinished = members.iter().any(|task| task.progress.status.is_live());
+        if let BacklogPhase::Halted(why) = &backlog.phase
+            && is_unfinished
+        {
+            let why = context.view.journal.body(why).map_err(Error::from)?;
+            needs.push(need(Colour::Bad, format!("{title} is halted"), &why, href));
+        } else if !names.is_empty() {
+            let title = format!("{title}: {} failed", counted(names.len(), "task"));
+            needs.push(need(Colour::Bad, title, &names.join(", "), href));
+        }
+    }
+    Ok(needs)
 }
 
 /// Describes a limit that has paused work. The advice depends on whether the user has resumed or
@@ -116,10 +130,11 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<NeedItem>, Problem> {
         let advice = "Nobody is working and there is no report. Tell the agents what to do next.";
         needs.push(need(Colour::NeedsYou, "The agent team has stalled", advice, at("/messages")));
     }
-    for task in stuck(context)? {
-        let Some(stuck) = task.needs else { continue };
-        let href = at(&format!("/tasks/{}", stuck.task_id));
-        let title = |what| format!("Task “{}” {what}", one_line(&task.objective, OBJECTIVE_CHARS));
+    needs.extend(of_backlogs(context)?);
+    for (task, stuck) in context.workload.stuck().filter(|it| !context.workload.has_failed(it.0)) {
+        let (href, objective) =
+            (at(&format!("/tasks/{}", task.id)), context.view.text(task.definition.objective)?);
+        let title = |what| format!("Task “{}” {what}", one_line(&objective, OBJECTIVE_CHARS));
         let what = match stuck.kind {
             NeedKind::Approval | NeedKind::Backlog => continue,
             NeedKind::Help => "asks for help",

@@ -64,7 +64,7 @@ pub(crate) async fn page(State(registry): State<Arc<ProjectRegistry>>) -> PageRe
 }
 
 fn entry(context: &PageContext) -> Result<ProjectCard, Problem> {
-    let (status, state_label) = (context.status, state_label(context.status));
+    let (status, state_label) = (context.status, state_label(context));
     let needs: Vec<_> =
         needs::approvals(context).into_iter().chain(needs::others(context)?).collect();
     let (last, spec) = (last_activity(context.view)?, context.view.spec()?);

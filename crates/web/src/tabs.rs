@@ -8,6 +8,7 @@ pub enum ProjectTab {
     Agents,
     Chats,
     Messages,
+    Backlogs,
     Tasks,
     Teams,
     Agenda,
@@ -18,11 +19,12 @@ pub enum ProjectTab {
 }
 
 /// Each tab with its path, its label, the key that opens it after `g`, and its icon.
-pub const TABS: [(ProjectTab, &str, &str, char, &str); 11] = [
+pub const TABS: [(ProjectTab, &str, &str, char, &str); 12] = [
     (ProjectTab::Overview, "", "Overview", 'o', icons::OVERVIEW),
     (ProjectTab::Agents, "/agents", "Transcripts", 'r', icons::TRANSCRIPT),
     (ProjectTab::Chats, "/chats", "Chat", 'c', icons::CHAT),
     (ProjectTab::Messages, "/messages", "Messages", 'm', icons::MAIL),
+    (ProjectTab::Backlogs, "/backlogs", "Backlogs", 'b', icons::BOARD),
     (ProjectTab::Tasks, "/tasks", "Tasks", 't', icons::TASK),
     (ProjectTab::Teams, "/teams", "Task teams", 'e', icons::TEAM),
     (ProjectTab::Agenda, "/agenda", "Plan and schedules", 's', icons::CALENDAR),

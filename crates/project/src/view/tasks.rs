@@ -316,7 +316,7 @@ impl View {
         task.progress.tests.map(view).transpose()
     }
 
-    fn landing(&self, landing: &Landing) -> Result<LandingView, Error> {
+    pub fn landing(&self, landing: &Landing) -> Result<LandingView, Error> {
         let (status, commit, why) = match &landing.stage {
             LandingStage::InReview(_) => (LandingStatus::InReview, None, None),
             LandingStage::Queued => (LandingStatus::Queued, None, None),

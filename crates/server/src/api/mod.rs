@@ -1,12 +1,14 @@
 //! The routes under `/api`. Each is described where it is routed, which makes the OpenAPI document.
 
 mod approvals;
+mod backlogs;
 mod chats;
 mod config;
 mod entries;
 mod extract;
 mod files;
 mod knowledge;
+mod merges;
 mod openapi;
 mod paging;
 mod projects;
@@ -18,6 +20,7 @@ mod stream;
 mod tasks;
 mod teams;
 mod upkeep;
+mod waits;
 
 use std::sync::Arc;
 
@@ -40,6 +43,8 @@ pub(crate) fn routes() -> Router<Arc<ProjectRegistry>> {
         files::routes,
         tasks::routes,
         teams::routes,
+        backlogs::routes,
+        merges::routes,
         entries::routes,
         knowledge::routes,
         config::routes,

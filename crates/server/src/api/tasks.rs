@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 use volery_project::{
     EngineView, ReviewVerdict, RoleView, TaskState, TaskTimeout, TaskView, TimelineEntry,
 };
 use volery_service::{
-    ListArgs, Merge, Object, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Steered,
+    ListArgs, Object, ReportArgs, Reported, Service, SteerEvent, SteerTaskArgs, Steered,
     SubmitArgs, Submitted, Sweep, SweepOptions, Swept, TaskResult, TaskSnapshot, TaskSnapshotArgs,
     WaitArgs, Waited,
 };
@@ -19,14 +19,9 @@ use volery_spec::AgentKind;
 use super::Routes;
 use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, PathId, ProjectScope, Query};
 use super::paging::{List, Page, Paged};
+use super::waits::{DEFAULT_WAIT_MS, MAX_WAIT_MS, wait_permit};
 use crate::setup::{self, ConfigOutcome};
 use crate::{Code, Problem};
-
-const DEFAULT_WAIT_MS: u64 = 45_000;
-const MAX_WAIT_MS: u64 = 600_000;
-
-/// Bounds the concurrent waits, since each holds a thread.
-static WAITS: Semaphore = Semaphore::const_new(64);
 
 pub(super) fn routes(routes: Routes) -> Routes {
     routes
@@ -51,9 +46,13 @@ pub(super) fn routes(routes: Routes) -> Routes {
         .get("/tasks/{task}/result", result, "The result of a task that has ended")
         .get("/tasks/{task}/diff", diff, "The patch of a task's or an agent's worktree")
         .post("/tasks/{task}/steer", steer, "Send a message to a task")
+        .post(
+            "/tasks/{task}/continue",
+            reopen,
+            "Send a message to a task, and reopen it if it has ended",
+        )
         .post("/tasks/{task}/report", report, "Report a task's progress or result")
         .post("/tasks/{task}/cancel", cancel, "Cancel a task")
-        .post("/tasks/{task}/merge", merge, "Merge a task's or an agent's branch into the checkout")
         .get("/roles", roles, "The roles that a task can have")
         .get("/engines", engines, "The engines, and whether each is installed")
 }
@@ -83,6 +82,12 @@ struct TaskSteeringBody {
     /// Marks the message as a handoff.
     #[serde(default)]
     handoff: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ContinueBody {
+    message: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -155,10 +160,7 @@ async fn submit(
 }
 
 async fn wait(scope: ProjectScope, JsonBody(mut args): JsonBody<WaitArgs>) -> ApiResult<Waited> {
-    let _turn = WAITS.try_acquire().map_err(|_| {
-        Problem::new(Code::Unavailable, "the server already has 64 requests that wait for tasks")
-            .remedy("Follow the project's stream instead.")
-    })?;
+    let _permit = wait_permit()?;
     let millis = match args.timeout_ms {
         TaskTimeout::Configured => DEFAULT_WAIT_MS,
         TaskTimeout::Never => MAX_WAIT_MS,
@@ -268,6 +270,19 @@ async fn steer(
     scope.delegate(async |service| Ok(service.with_key(key).steer_task(args).await?)).await
 }
 
+async fn reopen(
+    scope: ProjectScope,
+    PathId(id): PathId,
+    IdempotencyKey(key): IdempotencyKey,
+    JsonBody(ContinueBody { message }): JsonBody<ContinueBody>,
+) -> ApiResult<TaskView> {
+    scope
+        .delegate(async move |service| {
+            Ok(service.with_key(key).continue_task(&id, message).await?)
+        })
+        .await
+}
+
 async fn report(
     scope: ProjectScope,
     PathId(id): PathId,
@@ -293,10 +308,6 @@ async fn cancel(
             }
         })
         .await
-}
-
-async fn merge(scope: ProjectScope, PathId(id): PathId, _: JsonBody<Nothing>) -> ApiResult<Merge> {
-    scope.delegate(async move |service| Ok(service.merge(&id).await?)).await
 }
 
 async fn roles(scope: ProjectScope) -> ApiResult<List<RoleView>> {

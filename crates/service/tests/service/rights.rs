@@ -22,7 +22,8 @@ async fn only_a_person_forces_a_removal_and_no_agent_merges() {
     assert_eq!(force(Caller::Person).await, None);
     assert_eq!(force(Caller::Assistant).await, Some(ErrorKind::PermissionDenied));
     assert_eq!(force(agent.clone()).await, Some(ErrorKind::PermissionDenied));
-    assert_eq!(as_caller(agent).merge("pm").await.unwrap_err().kind(), ErrorKind::PermissionDenied);
+    let merge = as_caller(agent).queue_merges(&["pm".into()], true).await;
+    assert_eq!(merge.unwrap_err().kind(), ErrorKind::PermissionDenied);
 }
 
 #[tokio::test]

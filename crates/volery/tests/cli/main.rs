@@ -6,6 +6,7 @@
 mod agenda;
 mod answers;
 mod api;
+mod api_backlogs;
 mod api_client;
 mod api_editor;
 mod api_files;
@@ -14,6 +15,7 @@ mod approvals;
 mod background;
 mod backlog;
 mod backlog_night;
+mod backlog_pages;
 mod backlog_plan;
 mod backup;
 mod bounds;

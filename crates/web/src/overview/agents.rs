@@ -8,7 +8,6 @@ use volery_spec::text::one_line;
 
 use super::label;
 use crate::context::PageContext;
-use crate::needs;
 use crate::widgets::{Colour, avatar, cost, empty, pill, plain, segment, time, with_code_spans};
 
 /// How many agents are shown. The rest are folded away.
@@ -48,10 +47,10 @@ fn state(
 }
 
 pub(super) fn card(context: &PageContext, recent: &[ActivationView]) -> Result<Markup, Problem> {
-    let (project, stuck) = (context.view.project()?, needs::stuck(context)?);
+    let project = context.project;
     let need = |agent: &AgentView| {
-        let task = project.tasks().find(|task| task.agent == agent.id)?;
-        stuck.iter().find(|it| it.task_id == task.id)?.needs.as_ref()
+        let task = project.task(agent.id.task()?).filter(|task| task.agent == agent.id)?;
+        context.workload.need(task)
     };
     // Chats, sub-agents and tasks that are idle are left out, since they have their own pages.
     let mut agents: Vec<&AgentView> = (context.status.agents.iter())
@@ -67,7 +66,7 @@ pub(super) fn card(context: &PageContext, recent: &[ActivationView]) -> Result<M
             older.iter().chain(recent).rfind(|it| it.agent.as_ref() == Some(&agent.id))
         };
         Ok(html! { ul.feed { @for agent in agents {
-            (row(context, agent, &label(context, &project, agent.id.as_str())?, need(agent), latest(agent)))
+            (row(context, agent, &label(context, project, agent.id.as_str())?, need(agent), latest(agent)))
         } } })
     };
     Ok(html! {
@@ -93,7 +92,7 @@ fn long_awake(
     let (missing, mut found): (Vec<_>, _) =
         (agents.iter().filter(is_missing).collect(), Vec::new());
     if !missing.is_empty() {
-        let project = context.view.project()?;
+        let project = context.project;
         for open in missing.iter().filter_map(|it| project.agent(it.id.as_str())?.activation()) {
             found.extend(
                 context.view.activations(Window::Before { cursor: open.id.0 + 1, limit: 1 })?,

@@ -106,7 +106,7 @@ pub(super) fn card(
     context: &PageContext,
     activations: &[ActivationView],
 ) -> Result<Markup, Problem> {
-    let (now, project) = (volery_project::now(), context.view.project()?);
+    let (now, project) = (volery_project::now(), context.project);
     let ends = |it: &ActivationView| [it.started_at.0, it.ended_at.map_or(now, |at| at.0)];
     let length = |it: &ActivationView| duration(ends(it)[1].since(it.started_at.0));
     let scale = TimeScale::new(activations.iter().flat_map(ends).collect());
@@ -154,7 +154,7 @@ pub(super) fn card(
                     @for (place, bars) in &lanes {
                         @if *place == names.len() {
                             span.muted { (others) " others" }
-                        } @else { a href=(href(names[*place])) title=(names[*place]) { (plain(&label(context, &project, names[*place])?)) } }
+                        } @else { a href=(href(names[*place])) title=(names[*place]) { (plain(&label(context, project, names[*place])?)) } }
                         svg.lane aria-hidden="true" {
                             @for (left, right, length) in scale.folds() {
                                 rect.lull x=(percent(left)) width=(percent(right - left)) height="100%" {

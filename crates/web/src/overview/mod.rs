@@ -92,7 +92,7 @@ fn figures(
                 dd.big { (counted(awake(status), "agent")) }
                 dd.muted.small {
                     (members) " in the agent team"
-                    @if live_tasks(status) > 0 { " · " (counted(live_tasks(status), "task")) " under way" }
+                    @if live_tasks(context) > 0 { " · " (counted(live_tasks(context), "task")) " under way" }
                 }
             }
             .figure {

@@ -1,6 +1,10 @@
-//! Tasks and teams, and the pieces that their pages share.
+//! Backlogs, tasks and teams, and the pieces that their pages share.
 
+pub(crate) mod backlog;
 pub(crate) mod changes;
+mod landing;
+mod patch;
+mod search;
 pub(crate) mod task;
 pub(crate) mod tasks;
 pub(crate) mod team;
@@ -10,8 +14,8 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use volery_core::Usage;
 use volery_project::{
-    RefusedView, ReviewVerdict, TaskState, TaskView, TeamState, TestsView, TimelineEntry,
-    TimelineSource,
+    LandingStatus, NeedKind, RefusedView, ReviewVerdict, TaskState, TaskView, TeamState, TestsView,
+    TimelineEntry, TimelineSource,
 };
 use volery_spec::text::one_line;
 
@@ -70,7 +74,7 @@ fn tests(tests: &TestsView, extent: Extent) -> Markup {
     let lines = tests.lines();
     html! {
         @if !lines.is_empty() {
-            section #tests .card { h2 { "Existing tests" } (extent.show(&lines.join("\n"), code)) }
+            section #tests .card { h2 { "Existing tests that changed" } (extent.show(&lines.join("\n"), code)) }
         }
     }
 }
@@ -106,37 +110,56 @@ fn link(context: &PageContext, list: &str, id: &str) -> Markup {
     html! { a href={ (context.base) "/" (list) "/" (segment(id)) } { code { (id) } } }
 }
 
+/// A completed task goes by what became of its work.
+fn task_state(task: &TaskView) -> (Colour, String) {
+    let landing = landing::current(task).filter(|_| task.status == TaskState::Completed);
+    let is_held_up = task.needs.as_ref().is_some_and(|need| need.kind == NeedKind::Backlog);
+    let (colour, words) = match landing.map(|it| (it.status, &it.branch)) {
+        _ if is_held_up => (Colour::Calm, "held up"),
+        // The backlog's account has this word for it.
+        _ if task.name.is_some() && task.status == TaskState::Blocked => (Colour::Bad, "failed"),
+        Some((LandingStatus::InReview, _)) => (Colour::Busy, "in review"),
+        Some((LandingStatus::Queued, _)) => (Colour::Busy, "merging"),
+        Some((LandingStatus::Landed, Some(_))) => (Colour::Good, "landed"),
+        Some((LandingStatus::Landed, None)) => (Colour::Good, "merged"),
+        Some((LandingStatus::Refused, _)) => (Colour::Bad, "did not land"),
+        Some((LandingStatus::Returned, _)) | None => {
+            return (colour(task.status), words(task.status));
+        }
+    };
+    (colour, words.into())
+}
+
 fn task_row(context: &PageContext, task: &TaskView) -> Markup {
-    let latest = task.needs.as_ref().map(|need| &need.message).or(task.summary.as_ref());
-    let files = task.files_changed.as_ref().map_or(0, Vec::len);
+    let refusal = task.landing.as_ref().and_then(|it| it.why.as_ref());
+    let latest =
+        task.needs.as_ref().map(|need| &need.message).or(refusal).or(task.summary.as_ref());
+    let (files, (colour, words)) =
+        (task.files_changed.as_ref().map_or(0, Vec::len), task_state(task));
     html! {
-        a.item data-stop id=(task.task_id) href={ (context.base) "/tasks/" (task.task_id) } {
-            span.lead { (state(task.status)) }
+        a.item.task data-stop id=(task.task_id) href={ (context.base) "/tasks/" (task.task_id) } {
             .grow {
                 b.hint { (plain(&one_line(&task.objective, LINE_CHARS))) }
                 @if let Some(latest) = latest { .hint { (plain(&one_line(latest, LINE_CHARS))) } }
             }
             .trail {
-                @if let Some(it) = task.verdict { (verdict(it)) }
-                @if let Some(position) = task.position { span.tag { (position) } }
+                @if let Some(name) = &task.name { span.tag.hint { (plain(name)) } }
+                @else if let Some(position) = task.position { span.tag { (position) } }
                 span.tag { (plain(task.agent_kind.as_str())) }
-                @if task.worktree.as_ref().is_some_and(|tree| tree.merged_into.is_some()) {
-                    span.tag { "merged" }
-                } @else if files > 0 {
-                    span.tag { (counted(files, "file")) }
-                }
+                @if files > 0 && landing::current(task).is_none() { span.tag { (counted(files, "file")) } }
                 @if task.usage.total() > 0 { span.muted { (cost(task.usage)) } }
+                @if let Some(it) = task.verdict { (verdict(it)) } @else { (pill(colour, &words)) }
                 (time(task.ended_at.unwrap_or(task.created_at)))
             }
         }
     }
 }
 
-fn steering(url: &str, hint: &str) -> Markup {
+fn message_form(url: &str, hint: &str, label: &str) -> Markup {
     html! {
-        form #steer .composer data-api=(url) {
+        form.composer data-api=(url) {
             textarea name="message" rows="1" required dir="auto" aria-label=(hint) placeholder=(hint) {}
-            button.primary { "Steer" }
+            button.primary { (label) }
         }
     }
 }
@@ -150,9 +173,13 @@ fn timeline<'a>(
 ) -> Markup {
     let colour = |it: &TimelineEntry| match (it.source, it.kind.as_str()) {
         _ if it.verdict == Some(ReviewVerdict::RequestChanges) => Colour::Bad,
-        (_, "completed" | "checks_passed" | "team_completed") => Colour::Good,
-        (_, "failed" | "timed_out" | "checks_failed" | "not_heard") => Colour::Bad,
-        (_, "blocked" | "blocker" | "help_requested" | "dialog") => Colour::NeedsYou,
+        (_, "completed" | "checks_passed" | "team_completed" | "merge_landed") => Colour::Good,
+        (_, "failed" | "timed_out" | "checks_failed" | "not_heard" | "merge_refused") => {
+            Colour::Bad
+        }
+        (_, "blocked" | "blocker" | "help_requested" | "dialog" | "merge_returned") => {
+            Colour::NeedsYou
+        }
         (TimelineSource::Volery | TimelineSource::End, _) => Colour::Calm,
         _ => Colour::Busy,
     };

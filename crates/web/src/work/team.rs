@@ -1,22 +1,24 @@
 //! One team: its members, their changes, its blackboard and its timeline.
 
 use axum::extract::{Path, Query};
-use maud::html;
-use volery_project::{TaskState, TaskView, TimelineSource};
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use volery_project::{LandingStatus, LandingView, TaskState, TaskView, TeamView, TimelineSource};
 use volery_spec::Position;
 use volery_spec::text::one_line;
 
 use super::{
-    DetailQuery, LINE_CHARS, changes, refused, steering, task_row, tasks, team_state, tests,
-    timeline, used, verdict,
+    DetailQuery, LINE_CHARS, changes, landing, message_form, refused, task_row, tasks, team_state,
+    tests, timeline, used, verdict,
 };
-use crate::document::PageResult;
+use crate::context::PageContext;
+use crate::document::ErrorPage;
 use crate::fields::{confirm_button, drawer, fact};
 use crate::frame::PathProject;
 use crate::markdown::markdown;
 use crate::paging::Paging;
 use crate::tabs::ProjectTab;
-use crate::widgets::{empty, plain, time};
+use crate::widgets::{empty, plain, segment, time};
 
 /// How many events of the timeline are read. The blackboard's entries are among them.
 const EVENTS: usize = 100;
@@ -26,9 +28,14 @@ pub(crate) async fn page(
     Path((_, id)): Path<(String, String)>,
     Query(paging): Query<Paging>,
     Query(detail): Query<DetailQuery>,
-) -> PageResult {
+) -> Result<Response, ErrorPage> {
+    let row = project.0.read(move |view| Ok(view.team_named(&id)?)).await?;
+    if row.backlog.is_some() {
+        let page = format!("/projects/{}/backlogs/{}", segment(project.0.name()), row.id);
+        return Ok(Redirect::to(&page).into_response());
+    }
     let page = project.page(ProjectTab::Teams, move |context| {
-        let mut team = context.view.team(&id)?;
+        let mut team = context.view.team(row.id.as_str())?;
         team.tasks.sort_by_key(|task| task.needs.is_none());
         let (id, extent) = (&team.team_id, detail.extent());
         let entries = context.view.team_timeline(id, paging.window(EVENTS as u64))?;
@@ -53,6 +60,7 @@ pub(crate) async fn page(
                     (team_state(team.status))
                     @if let Some(it) = team.verdict { (verdict(it)) }
                     h2.grow.title { (plain(&one_line(&team.title, LINE_CHARS))) }
+                    (merge_button(context, &team, &api))
                     @if team.tasks.iter().any(is_open) {
                         (confirm_button("POST", &format!("{api}/cancel"), "Cancel", "Cancel all of this team's tasks?", None))
                     } @else if team.tasks.is_empty() {
@@ -70,12 +78,14 @@ pub(crate) async fn page(
                 dl.facts {
                     (fact("Team", html! { code { (id) } }))
                     @if let Some(strategy) = &team.strategy { (fact("Strategy", plain(strategy))) }
+                    @if let Some(branch) = &team.branch { (fact("Branch", html! { code { (plain(branch)) } })) }
                     (fact("Created", time(team.created_at)))
                     @if let Some(at) = team.completed_at { (fact("Completed", time(at))) }
                     (fact("Used", html! { (used(team.usage)) }))
                 }
+                @if let Some(it) = merge(context, &team) { (landing::notice(it)) }
                 @if team.tasks.iter().any(|task| task.supports_steering) {
-                    (steering(&format!("{api}/steer"), "Send every member a message"))
+                    #steer { (message_form(&format!("{api}/steer"), "Send every member a message", "Steer")) }
                 }
             }
             @for approval in approvals { (crate::approvals::card(context, approval)) }
@@ -84,7 +94,7 @@ pub(crate) async fn page(
                 @for task in &team.tasks { (task_row(context, task)) }
                 @if team.tasks.is_empty() { (empty("This team has no tasks.")) }
             }
-            (drawer("new-task", "Add a task", false, tasks::form(context, &context.view.project()?, Some(id))))
+            (drawer("new-task", "Add a task", false, tasks::form(context, Some(id))))
             .detail {
                 .stack {
                     @if let Some(summary) = result.and_then(|task| task.summary) {
@@ -107,5 +117,28 @@ pub(crate) async fn page(
             }
         })
     });
-    page.await
+    Ok(page.await?.into_response())
+}
+
+/// How the merge of the team's work into the checkout stands, once all of it has been sent there.
+fn merge<'a>(context: &PageContext, team: &'a TeamView) -> Option<&'a LandingView> {
+    let work = context.project.work_of_team(&team.team_id);
+    let is_work = |task: &&TaskView| work.iter().any(|it| it.task() == Some(task.task_id.as_str()));
+    let landings: Option<Vec<_>> =
+        team.tasks.iter().filter(is_work).map(landing::to_checkout).collect();
+    landings?.into_iter().min_by_key(|it| (it.status == LandingStatus::Landed, it.commit.is_none()))
+}
+
+fn merge_button(context: &PageContext, team: &TeamView, api: &str) -> Markup {
+    let project = context.project;
+    let is_busy = project
+        .members_of(&team.team_id)
+        .iter()
+        .any(|it| it.progress.is_open() || it.progress.is_landing());
+    let is_merged = merge(context, team).is_some_and(|it| it.status == LandingStatus::Landed);
+    html! {
+        @if !is_busy && !is_merged && !project.work_of_team(&team.team_id).is_empty() {
+            (landing::merge_button(api, "Merge the team's work", true))
+        }
+    }
 }

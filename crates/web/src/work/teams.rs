@@ -8,7 +8,7 @@ use volery_core::{Project, Team};
 use volery_project::TeamView;
 use volery_spec::text::one_line;
 
-use super::{LINE_CHARS, ROWS, state, team_state, words};
+use super::{LINE_CHARS, ROWS, backlog, state, team_state, words};
 use crate::context::PageContext;
 use crate::document::PageResult;
 use crate::fields::{drawer, flag, line, required_text};
@@ -19,7 +19,7 @@ use crate::widgets::{cost, empty, plain, time};
 
 pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> PageResult {
     let page = project.page(ProjectTab::Teams, move |context| {
-        let project = context.view.project()?;
+        let project = context.project;
         let mut rows: Vec<&Team> = project.teams().collect();
         rows.sort_by_key(|team| Reverse(team.number));
         let is_over = |team: &&&Team| {
@@ -30,14 +30,21 @@ pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> 
         ended.retain(|team| paging.before.is_none_or(|before| team.number < before));
         let older = ended.get(ROWS).map(|next| next.number + 1);
         let shown = open.iter().chain(ended.iter().take(ROWS));
-        let mut teams: Vec<TeamView> =
-            shown.map(|team| context.view.team(team.id.as_str())).collect::<Result<_, _>>()?;
-        teams.sort_by_key(|team| team.tasks.iter().all(|task| task.needs.is_none()));
+        let mut shown: Vec<&Team> = shown.copied().collect();
+        shown.sort_by_cached_key(|team| {
+            project.members_of(&team.id).iter().all(|task| context.workload.need(task).is_none())
+        });
         Ok(html! {
-            (forms(context, &project, rows.is_empty()))
+            (forms(context, project, rows.is_empty()))
             section #teams .card.listing {
-                @for team in &teams { (row(context, team)) }
-                @if teams.is_empty() { (empty("No task teams yet. A task team is a group of tasks with one objective.")) }
+                @for team in &shown {
+                    @if team.backlog.is_some() {
+                        (backlog::list::row(context, &context.view.backlog(team.id.as_str())?))
+                    } @else {
+                        (row(context, &context.view.team(team.id.as_str())?))
+                    }
+                }
+                @if shown.is_empty() { (empty("No task teams yet. A task team is a group of tasks with one objective.")) }
             }
             (paging.links("?", older))
         })

@@ -160,7 +160,7 @@ def task_with_a_diff(room: Room) -> None:
     page.goto(team)
     stays_text(room, ".file .added", "+<script>seven")
     room.press("Merge")
-    expect(page.locator("[data-changes] .pill")).to_have_text("merged")
+    expect(page.locator("[data-changes] .landing")).to_contain_text("Landed in your checkout")
     room.press("Clean up")
     expect(page.locator("#members")).to_contain_text("This team has no tasks.")
 
