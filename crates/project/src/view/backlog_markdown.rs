@@ -14,8 +14,8 @@ impl BacklogView {
         parts.extend(self.halted.iter().map(|why| format!("It is halted:\n\n{}", block(why))));
         let checks: Vec<_> = self.checks.iter().map(|it| code(it)).collect();
         parts.push(match &checks[..] {
-            [] => format!("It has no checks, and cost {}.", cost(self.usage)),
-            _ => format!("Checked with {}. It cost {}.", checks.join(", "), cost(self.usage)),
+            [] => format!("It has no checks. Cost: {}.", cost(self.usage)),
+            _ => format!("Checked with {}. Cost: {}.", checks.join(", "), cost(self.usage)),
         });
         let rows = self.tasks.iter().map(row);
         let heading = [
@@ -29,12 +29,14 @@ impl BacklogView {
             Some(format!("### {}\n\n{}", plain(&item.name), block(why)))
         };
         let open = self.tasks.iter().filter(|it| it.status != ItemState::Landed).filter_map(reason);
+        let idle = self.tasks.iter().filter(|it| it.changed_nothing()).filter_map(reason);
         let bullets =
             |lines: Vec<String>| lines.iter().map(|it| format!("- {}", code(it))).collect();
         let next =
             self.next.iter().map(|it| format!("- {} {}.", code(&it.command), plain(&it.effect)));
-        let sections: [(&str, Vec<String>, &str); 4] = [
+        let sections: [(&str, Vec<String>, &str); 5] = [
             ("Not landed", open.collect(), "\n\n"),
+            ("Changed nothing", idle.collect(), "\n\n"),
             ("Existing tests that changed", bullets(self.tests.lines()), "\n"),
             ("Refused, because nobody was there", bullets(self.refused.lines()), "\n"),
             ("Next", next.collect(), "\n"),

@@ -95,7 +95,7 @@ pub struct ItemView {
     pub after: Vec<String>,
     /// Its commit on the branch. A task that changed nothing lands without one.
     pub commit: Option<String>,
-    /// Why it has not landed, or why it is back with its agent.
+    /// Why it has not landed, why it is back with its agent, or why it changed nothing.
     pub why: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub needs: Option<NeedView>,
@@ -122,6 +122,13 @@ impl fmt::Display for ItemState {
     }
 }
 
+impl ItemView {
+    /// Checks that passed before it pass after it, so only its report shows whether it is done.
+    pub fn changed_nothing(&self) -> bool {
+        self.status == ItemState::Landed && self.commit.is_none()
+    }
+}
+
 impl BacklogView {
     pub fn count(&self, status: ItemState) -> usize {
         self.counts.get(&status).copied().unwrap_or(0)
@@ -131,7 +138,11 @@ impl BacklogView {
     pub fn headline(&self) -> String {
         let (landed, all) = (self.count(ItemState::Landed), self.tasks.len());
         let have = if all == 1 { "task has" } else { "tasks have" };
-        format!("{landed} of {all} {have} landed on {}.", self.branch)
+        let idle = match self.tasks.iter().filter(|it| it.changed_nothing()).count() {
+            0 => String::new(),
+            count => format!(", {count} with no change"),
+        };
+        format!("{landed} of {all} {have} landed on {}{idle}.", self.branch)
     }
 
     pub fn needs(&self) -> impl Iterator<Item = &NeedView> {
@@ -264,6 +275,9 @@ impl View {
         let needs = needs.filter(|need| need.kind != NeedKind::Blocked && !is_shut);
         let last_setback = progress.attempts.last().map(|it| &it.outcome);
         let (status, why): (_, Option<&Body>) = match (progress.status, stage) {
+            (_, Some(LandingStage::Landed(None))) if task.has_landed_in_backlog() => {
+                (ItemState::Landed, progress.summary.as_ref())
+            }
             _ if task.has_landed_in_backlog() => (ItemState::Landed, None),
             _ if needs.is_some() => (ItemState::InputRequired, None),
             (_, Some(LandingStage::InReview(_))) => (ItemState::InReview, None),

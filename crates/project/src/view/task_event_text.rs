@@ -81,7 +81,9 @@ impl View {
                 (Tone::Good, "the checks pass".into())
             }
             TaskChecked { checks, .. } => {
-                (Tone::Bad, format!("a check fails: {}", line(checks.output)?))
+                let output = self.text(checks.output)?;
+                let first = one_line(output.lines().next().unwrap_or_default(), LINE_CHARS);
+                (Tone::Bad, format!("does not pass its checks. {first}"))
             }
             TaskEnded { status, result, .. } => {
                 let result = result.as_ref().map(|body| self.journal.body(body)).transpose()?;

@@ -199,7 +199,7 @@ fn envelope(message: &Message, body: &str) -> String {
         MessageKind::Reviewed(verdict) => Some(format!("its task is completed: {verdict}")),
         MessageKind::HelpRequest => Some("needs an answer, through steer_task".into()),
         MessageKind::SentBack => {
-            Some("your task is not complete; deal with this, then report again".into())
+            Some("your task is not complete; deal with this, then report again on all of it".into())
         }
     };
     let kind = kind.map(|status: String| format!(" status={status:?}")).unwrap_or_default();

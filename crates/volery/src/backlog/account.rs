@@ -35,7 +35,7 @@ pub fn text(backlog: &BacklogView) -> String {
     paragraphs(
         [table(heading, backlog.tasks.iter().map(row))]
             .into_iter()
-            .chain(failures(backlog))
+            .chain(reasons(backlog))
             .chain(needs(backlog))
             .chain(tests)
             .chain(refused(&backlog.refused))
@@ -46,10 +46,15 @@ pub fn text(backlog: &BacklogView) -> String {
     )
 }
 
-fn failures(backlog: &BacklogView) -> impl Iterator<Item = String> {
-    backlog.tasks.iter().filter(|it| it.status == ItemState::Failed).map(|item| {
-        let why = shortened(item.why.as_deref().unwrap_or_default());
-        format!("{} ({}) did not land:{why}", item.name, or_dash(item.task_id.as_ref()))
+fn reasons(backlog: &BacklogView) -> impl Iterator<Item = String> {
+    backlog.tasks.iter().filter_map(|item| {
+        let what = match item.status {
+            ItemState::Failed => "did not land",
+            _ if item.changed_nothing() => "changed nothing",
+            _ => return None,
+        };
+        let why = shortened(item.why.as_deref()?);
+        Some(format!("{} ({}) {what}:{why}", item.name, or_dash(item.task_id.as_ref())))
     })
 }
 

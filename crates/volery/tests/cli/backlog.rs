@@ -52,7 +52,8 @@ fn a_diamond_lands_as_one_commit_each_and_leaves_the_checkout_alone() {
     project.write("birds.txt", "uncommitted\n");
     let before = git(&project, &["rev-parse", "HEAD"]);
     let account = project.exits(0, &RUN).stdout;
-    has(&account, "5 of 5 tasks have landed on night.");
+    has(&account, "5 of 5 tasks have landed on night, 1 with no change.");
+    has(&account, ") changed nothing:\n    ");
     has(&account, "`git merge night`");
 
     let mut landed = subjects(&project, "night");
