@@ -82,6 +82,12 @@ impl CliHome {
         Ok(())
     }
 
+    /// Whether this entry at the top of a private home holds a CLI's conversations.
+    pub fn has_conversations(home: &Path, entry: &Path) -> bool {
+        let own = table::ALL.iter().flat_map(|it| it.private.iter().chain([&it.folder]));
+        own.map(|path| home.join(path)).any(|path| path.starts_with(entry) && path.exists())
+    }
+
     /// Puts the files and links in the private home. Blocks.
     pub fn write(&mut self, home: &Path) -> Result<(), String> {
         claude::approve_key(self);

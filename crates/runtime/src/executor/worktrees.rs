@@ -1,6 +1,10 @@
 //! Starts the work of `preparation`, each piece after the agent's CLI and background processes have let
 //! go.
 
+use std::fs;
+use std::path::Path;
+
+use volery_coders::CliHome;
 use volery_core::{ActivationId, Project, merge_queue_id};
 use volery_project::{Error, git_tree, repo_of};
 use volery_spec::{AgentId, TaskId, Tool, Workspace};
@@ -162,13 +166,18 @@ impl Executor {
         while self.commits.try_join_next().is_some() {}
         let Some(tree) = project.worktree_of(agent).cloned() else { return };
         let workspace_lock = self.workspace_lock(agent);
+        let folder =
+            project.task_of(agent).map(|it| self.resources.dir.task_folder(it.id.as_str()));
         self.commits.spawn(async move {
             let _seat = workspace_lock.lock().await;
             let is_landed = tree.landing.is_some();
             let safe =
                 tree.changes.as_ref().filter(|_| is_landed).map_or(&tree.base, |it| &it.commit);
-            if let Ok(repo) = repo_of(&tree).await {
-                let _ = repo.remove_if_spent(&git_tree(&tree), safe).await;
+            if let Ok(repo) = repo_of(&tree).await
+                && repo.remove_if_spent(&git_tree(&tree), safe).await.is_ok_and(|is_gone| is_gone)
+                && let Some(folder) = folder
+            {
+                remove_downloads(&folder).await;
             }
         });
     }
@@ -179,5 +188,16 @@ impl Executor {
             let dir = self.resources.dir.clone();
             self.commits.spawn(async move { pool.clear(&dir).await });
         }
+    }
+}
+
+/// A package manager's cache is as large as the worktree, and a backlog would leave one for each
+/// task. Only a CLI's conversation is needed to continue.
+async fn remove_downloads(task_folder: &Path) {
+    let home = task_folder.join("home");
+    let entries = fs::read_dir(&home).into_iter().flatten().flatten().map(|entry| entry.path());
+    let spent: Vec<_> = entries.filter(|entry| !CliHome::has_conversations(&home, entry)).collect();
+    for path in spent.into_iter().chain([task_folder.join("tmp")]) {
+        let _ = volery_worktrees::delete(&path).await;
     }
 }

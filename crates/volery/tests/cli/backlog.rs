@@ -43,7 +43,7 @@ fn a_diamond_lands_as_one_commit_each_and_leaves_the_checkout_alone() {
         &project,
         json!({"checks": ["sh check.sh"], "tasks": {
             "top": {"objective": doing("Join both sides", "cat b c > top"), "after": ["b", "c"]},
-            "base": doing("Lay the base", "echo base > base"),
+            "base": doing("Lay the base", "echo base > base; mkdir ~/.cache ~/.codex; touch ~/.cache/big"),
             "b": {"objective": doing("Add b", &format!("test -e base && {own_commits}")), "after": "base"},
             "c": {"objective": doing("Add c", "test -e base && echo c > c"), "after": "base"},
             "idle": doing("Change nothing", "true"),
@@ -76,6 +76,9 @@ fn a_diamond_lands_as_one_commit_each_and_leaves_the_checkout_alone() {
     project.background_hosts().iter().for_each(|(_, host)| assert!(host.leaves()));
     assert_eq!(git(&project, &["branch", "--format=%(refname:short)"]).lines().count(), 2);
     assert_eq!(git(&project, &["worktree", "list"]).lines().count(), 1);
+    let id = item(&account, "base")["task_id"].as_str().unwrap();
+    let is_kept = |name| project.state(&format!("tasks/{id}/home/{name}")).exists();
+    assert_eq!([".cache", ".codex"].map(is_kept), [false, true]);
 }
 
 #[test]

@@ -26,7 +26,8 @@ const WITH_BASH: &str = r#"cp /bin/bash bin/bash
     ldd bin/bash | grep -o '[[:space:]]/[^ ]*' | xargs cp -L --parents -t ."#;
 
 fn in_image(image: &Image, more: &str) -> Option<Project> {
-    let project = Project::with_clis(&format!("{more}\nbackend: {{ image: '{}' }}", image.0))?;
+    let project =
+        Project::with_clis(&format!("{more}\nbackend: {{ image: '{}', network: on }}", image.0))?;
     project.commit_all();
     Some(project)
 }
