@@ -34,8 +34,6 @@ pub struct Activation {
     pub takes_all_mail: bool,
     /// It was woken only to summarise its conversation.
     pub only_compacts: bool,
-    /// The sub-agents started under it, at all levels.
-    pub subagents: u32,
     /// The models to fall back through, starting with the one in use.
     pub models: Vec<ModelCandidate>,
     #[serde(rename = "squeeze")]

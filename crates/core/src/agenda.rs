@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Cadence, ItemStatus, Priority};
+use volery_spec::{AgentId, Cadence, ItemStatus, Priority, TaskId};
 
 use crate::{Address, ContentId, Party, PlanId, Route, ScheduleId, Timestamp};
 
@@ -88,7 +88,7 @@ impl Plan {
     }
 }
 
-/// A message that is sent later, once or repeatedly.
+/// A message that is sent later, or a task that is started later, once or repeatedly.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
     pub id: ScheduleId,
@@ -116,6 +116,25 @@ pub struct Schedule {
     /// The route of the activation that created it.
     #[serde(default, skip_serializing_if = "Route::is_local")]
     pub route: Route,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<ScheduledTask>,
+}
+
+/// The task that a schedule starts in place of a message.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ScheduledTask {
+    /// As JSON. Only the host reads this.
+    pub request: ContentId,
+    /// The schedule has fired, and the host has yet to define the task.
+    pub is_due: bool,
+    pub last: Option<TaskId>,
+}
+
+impl Schedule {
+    /// Where its text goes, in words.
+    pub fn target(&self) -> String {
+        if self.task.is_some() { "a new task".into() } else { self.to.to_string() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -16,6 +16,12 @@ use crate::{
 #[serde(default)]
 pub struct Agent {
     pub role: Role,
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub descent: Descent,
+    /// At the top of a tree, how many tasks and sub-agents have been started below it since it was
+    /// last given work.
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub descendants: u32,
     pub state: AgentState,
     /// When `state` last changed its kind.
     pub since: Timestamp,
@@ -98,6 +104,14 @@ pub enum Role {
     Task,
 }
 
+/// What stands above a task. Its instance and its sub-agents hold this.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Descent {
+    pub depth: u32,
+    /// The configured agent or chat at the top.
+    pub starter: Option<AgentId>,
+}
+
 /// Where a sub-agent comes from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SubagentOrigin {
@@ -127,6 +141,11 @@ impl Agent {
             Role::Sub(lineage) => &lineage.ancestors,
             Role::Member | Role::Chat { .. } | Role::Task => &[],
         }
+    }
+
+    /// How many agents and tasks stand above it.
+    pub fn depth(&self) -> u32 {
+        self.descent.depth + self.ancestors().len() as u32
     }
 
     /// The first post of the platform chat that it serves.

@@ -77,6 +77,10 @@ pub enum Effect {
         task: TaskId,
         settlement: u32,
     },
+    /// Runs the project's checks on the agent team's work.
+    CheckReport {
+        run: u64,
+    },
     /// Takes the next step of the merge queue's batch: a trial merge, or the move of its target.
     Merge {
         step: u64,

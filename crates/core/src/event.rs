@@ -41,6 +41,11 @@ pub enum EventKind {
     Resumed,
     #[serde(rename = "project.submitted")]
     Submitted { report: ContentId },
+    /// The report counts only if the project's checks pass.
+    #[serde(rename = "project.report_claimed")]
+    ReportClaimed { report: ContentId },
+    #[serde(rename = "project.report_checked")]
+    ReportChecked { checks: Checks },
     /// This project is a fork, and shares its events up to `event` with `parent`.
     #[serde(rename = "project.forked")]
     Forked { parent: String, event: u64 },
@@ -361,6 +366,8 @@ pub enum ToolOutcome {
     Sent(MessageId),
     Waiting,
     Submitted,
+    /// The report counts only once Volery has looked at the work.
+    Claimed,
     Agenda(Box<AgendaAnswer>),
     /// Bad arguments, or against the rules. Nothing ran.
     Refused(String),
@@ -380,7 +387,12 @@ impl ToolOutcome {
     pub fn is_success(&self) -> bool {
         matches!(
             self,
-            Self::Done(_) | Self::Sent(_) | Self::Waiting | Self::Submitted | Self::Agenda(_)
+            Self::Done(_)
+                | Self::Sent(_)
+                | Self::Waiting
+                | Self::Submitted
+                | Self::Claimed
+                | Self::Agenda(_)
         )
     }
 }

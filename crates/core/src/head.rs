@@ -9,8 +9,8 @@ use volery_spec::{AgentId, SiteAccess};
 
 use crate::{
     ActivationId, ApprovalId, BackgroundProcess, Charge, CoderCall, ContentId, Limit, MergeQueue,
-    MessageId, PlanId, PlatformState, Rates, RefusedRequests, Route, ScheduleId, SignalId, TimerId,
-    Timestamp, UnattendedRun, Usage, Worktree,
+    MessageId, PlanId, PlatformState, Rates, RefusedRequests, ReportChecks, Route, ScheduleId,
+    SignalId, TimerId, Timestamp, UnattendedRun, Usage, Worktree,
 };
 
 /// What belongs to the project as a whole.
@@ -29,6 +29,8 @@ pub struct Head {
     /// The chat that the latest report went to, if it was asked for in one.
     #[serde(skip_serializing_if = "Route::is_local")]
     pub report_route: Route,
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub report_checks: ReportChecks,
     pub last_all_quiet_nudge: Option<Timestamp>,
     pub last_ids: LastIds,
     /// An agent may have changed the configuration's files since they were last seen to be unchanged.

@@ -61,6 +61,11 @@ pub enum Input {
         by: Option<TaskId>,
         op: TaskOp,
     },
+    /// A configured agent or a chat uses a task tool.
+    AgentTask {
+        agent: AgentId,
+        op: TaskOp,
+    },
     /// The user changes a plan or a schedule.
     Agenda(Box<AgendaOp<ContentId>>),
     /// A coding CLI calls a tool that only changes the project's state.
@@ -187,6 +192,12 @@ pub enum Input {
         checks: Option<Checks>,
         #[serde(default, skip_serializing_if = "Findings::is_empty")]
         findings: Findings,
+        touched_config: bool,
+    },
+    /// The result of an `Effect::CheckReport`.
+    ReportChecked {
+        run: u64,
+        checks: Checks,
         touched_config: bool,
     },
     /// The result of an `Effect::Merge`.

@@ -31,6 +31,7 @@ mod platform;
 mod process;
 mod project;
 mod references;
+mod report_checks;
 mod request;
 mod route;
 mod signal;
@@ -54,9 +55,11 @@ pub use activation::{
 pub use address::{Address, Party, ScheduleSender};
 pub use agenda::{
     AgendaAnswer, Plan, PlanChange, PlanClosure, PlanHeadline, PlanItem, PlanStatus, Schedule,
-    ScheduleChange, ScheduleStatus,
+    ScheduleChange, ScheduleStatus, ScheduledTask,
 };
-pub use agent::{Agent, AgentState, ContextUsage, CountedRequest, Requester, Role, SubagentOrigin};
+pub use agent::{
+    Agent, AgentState, ContextUsage, CountedRequest, Descent, Requester, Role, SubagentOrigin,
+};
 pub use approval::{Approval, Grant, GrantExtent, Subject, UnknownSender, Verdict};
 pub use attempt::{Attempt, Fallback, Takeover};
 pub use backlog::{BacklogEntry, BacklogPhase, BacklogState, CleanedItem};
@@ -88,12 +91,13 @@ pub use platform::{
 };
 pub use process::{BackgroundProcess, ProcessEnd, ProcessNews, ProcessOp};
 pub use project::{Outlook, Project, Refusal, merge_queue_id};
+pub use report_checks::{ReportChecks, ReportClaim};
 pub use request::{InFlightRequest, ModelJob, Recovery, Remedy, RequestEstimate};
 pub use route::{Post, Route};
 pub use signal::{Cause, InheritedContext, Nudge, NudgeKind, Signal};
 pub use sites::{SiteAnswer, SiteOp, SiteStanding};
 pub use snapshot::{RowChange, Snapshot};
-pub use task::{FollowUp, Need, Task, TaskProgress, UnreportedTurns};
+pub use task::{FollowUp, Need, Starter, Task, TaskProgress, UnreportedTurns};
 pub use task_definition::TaskDefinition;
 pub use task_op::{BacklogRun, ItemRun, TaskOp};
 pub use task_result::{

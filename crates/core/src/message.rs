@@ -38,7 +38,7 @@ pub enum MessageKind {
     Reviewed(ReviewVerdict),
     /// The sender's task needs an answer.
     HelpRequest,
-    /// Why the recipient's task is not complete.
+    /// Why the recipient's task is not complete, or why its report does not count.
     SentBack,
 }
 

@@ -12,7 +12,9 @@ impl Input {
             Self::ModelReplied { reply, .. } => {
                 reply.calls.iter().filter_map(|(intent, _)| of_intent(intent)).collect()
             }
-            Self::Task { op, .. } => definitions(op).into_iter().flat_map(prompts).collect(),
+            Self::Task { op, .. } | Self::AgentTask { op, .. } => {
+                definitions(op).into_iter().flat_map(prompts).collect()
+            }
             _ => Vec::new(),
         };
         earlier.into_iter().chain(self.last_content()).collect()
@@ -34,7 +36,8 @@ impl Input {
             Self::RequestChanges(message) | Self::Send(message) | Self::Converse(message) => {
                 Some(message.body)
             }
-            Self::Task { op, .. } => of_task_op(op),
+            Self::Task { op, .. } | Self::AgentTask { op, .. } => of_task_op(op),
+            Self::ReportChecked { checks, .. } => Some(checks.output),
             Self::Agenda(op) => of_agenda_op(op),
             Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),
             Self::Process(op) => match **op {
@@ -97,7 +100,9 @@ impl Input {
 
 fn definitions(op: &TaskOp) -> Vec<&TaskDefinition> {
     match op {
-        TaskOp::Submit { definition, .. } => vec![definition],
+        TaskOp::Submit { definition, .. } | TaskOp::Scheduled { task: Ok((_, definition)), .. } => {
+            vec![definition]
+        }
         TaskOp::RunBacklog(run) => run.items.iter().filter_map(ItemRun::definition).collect(),
         _ => Vec::new(),
     }
@@ -112,7 +117,7 @@ fn of_task_op(op: &TaskOp) -> Option<ContentId> {
     let texts = |it| prompts(it).chain(it.metadata).chain(it.output_schema);
     let of_definitions = definitions(op).into_iter().flat_map(texts).max();
     match op {
-        TaskOp::Submit { .. } => of_definitions,
+        TaskOp::Submit { .. } | TaskOp::Scheduled { .. } => of_definitions,
         TaskOp::RunBacklog(run) => of_definitions.max(run.review),
         TaskOp::Steer { body, .. } | TaskOp::Continue { body, .. } => Some(*body),
         TaskOp::Report { report, .. } | TaskOp::Note { report, .. } => {
@@ -125,6 +130,7 @@ fn of_task_op(op: &TaskOp) -> Option<ContentId> {
         | TaskOp::Merge { .. }
         | TaskOp::Merged { .. }
         | TaskOp::ReviewNotStarted { .. }
+        | TaskOp::ReportedEarly
         | TaskOp::Waiting(_)
         | TaskOp::Resume => None,
     }

@@ -50,6 +50,12 @@ pub enum Cause {
         #[serde(rename = "waker")]
         requester: Address,
     },
+    /// The end or the question of a task that a configured agent or a chat started.
+    TaskNews {
+        message: MessageId,
+        /// Who had asked the agent, and so is owed its answer.
+        requester: Option<Address>,
+    },
     /// The agent's work was broken off, and may go on.
     Resume,
     /// A sub-agent's or a task's work.
@@ -83,7 +89,9 @@ impl Cause {
 
     pub fn message(&self) -> Option<MessageId> {
         match self {
-            Self::Message { id, .. } | Self::Scheduled { message: id, .. } => Some(*id),
+            Self::Message { id, .. }
+            | Self::Scheduled { message: id, .. }
+            | Self::TaskNews { message: id, .. } => Some(*id),
             _ => None,
         }
     }
@@ -106,7 +114,7 @@ impl Cause {
     pub fn requester(&self) -> Option<Address> {
         match self {
             Self::Task => Some(Address::User),
-            Self::Message { requester, .. } => requester.clone(),
+            Self::Message { requester, .. } | Self::TaskNews { requester, .. } => requester.clone(),
             Self::Scheduled { requester, .. } => Some(requester.clone()),
             Self::Nudge { .. }
             | Self::Plan { .. }

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, TaskId};
 
 use crate::{
-    Agent, Attempt, Body, Checks, ContentId, Grant, Landing, LandingStage, MessageId,
-    RefusedRequests, ReviewVerdict, TaskDefinition, TaskStatus, TestChanges, Timestamp, Usage,
-    Worktree,
+    Address, Agent, Attempt, Body, Checks, ContentId, Descent, Grant, Landing, LandingStage,
+    MessageId, RefusedRequests, ReviewVerdict, Route, ScheduleId, TaskDefinition, TaskStatus,
+    TestChanges, Timestamp, Usage, Worktree,
 };
 
 /// An objective given to a fresh instance of a role. The row outlives the instance.
@@ -18,11 +18,42 @@ pub struct Task {
     pub agent: AgentId,
     /// The task whose agent submitted it.
     pub parent: Option<TaskId>,
+    /// Who started the task at the top of its tree, unless the user did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starter: Option<Starter>,
     #[serde(rename = "order")]
     pub definition: TaskDefinition,
     pub created_at: Timestamp,
     #[serde(flatten)]
     pub progress: TaskProgress,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Starter {
+    /// A configured agent or a chat, with where and by whom it had been asked.
+    Agent {
+        id: AgentId,
+        route: Route,
+        requester: Option<Address>,
+    },
+    Schedule(ScheduleId),
+}
+
+impl Task {
+    /// The configured agent or chat at the top of its tree.
+    pub fn starting_agent(&self) -> Option<&AgentId> {
+        if let Some(Starter::Agent { id, .. }) = &self.starter { Some(id) } else { None }
+    }
+
+    /// Whether it is a part of the agent team's run, since a configured agent or a schedule started it.
+    pub fn is_of_run(&self) -> bool {
+        self.starter.is_some() && !self.starting_agent().is_some_and(AgentId::is_instance)
+    }
+
+    pub(crate) fn descent(&self) -> Descent {
+        Descent { depth: self.definition.depth, starter: self.starting_agent().cloned() }
+    }
 }
 
 /// The part of a task that changes as it runs.
@@ -76,9 +107,12 @@ pub struct TaskProgress {
     /// The kinds of call that a person has allowed for the whole task.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Grant>,
-    /// For a task that the user submitted, how many tasks have been submitted below it at all
-    /// levels.
-    pub delegated: u32,
+    /// At the top of a tree, how many tasks and sub-agents have been started below it.
+    #[serde(rename = "delegated")]
+    pub descendants: u32,
+    /// If it is a blocked coordinator whose team requires a review, why none covers the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missing_review: Option<String>,
     /// Steering messages that its agent has not acknowledged yet.
     #[serde(rename = "unheard")]
     pub unacked: Vec<MessageId>,

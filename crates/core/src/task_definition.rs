@@ -35,6 +35,9 @@ pub struct TaskDefinition {
     pub metadata: Option<ContentId>,
     /// Its agent may submit tasks.
     pub may_delegate: bool,
+    /// How many agents and tasks stand above it.
+    #[serde(default, skip_serializing_if = "crate::usage::is_zero")]
+    pub depth: u32,
     /// The host records the checkout's state when the task starts, to compare with when it ends.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_baseline: bool,

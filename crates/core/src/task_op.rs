@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Position, TaskId, TeamId};
 
-use crate::{ContentId, TaskDefinition, TaskReport, TeamSettings};
+use crate::{ContentId, ScheduleId, TaskDefinition, TaskReport, TeamSettings};
 
-/// An operation on tasks or task teams, asked for by a person or by a task's agent.
+/// An operation on tasks or task teams, asked for by a person or by an agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskOp {
@@ -30,6 +30,14 @@ pub enum TaskOp {
     Report {
         task: TaskId,
         report: TaskReport,
+    },
+    /// The asker's report of completion was refused. A refused input changes nothing, so this one
+    /// counts the try.
+    ReportedEarly,
+    /// The task that a schedule's firing waits for, or why the host cannot define it.
+    Scheduled {
+        schedule: ScheduleId,
+        task: Result<(TaskId, Box<TaskDefinition>), String>,
     },
     /// Drops the row of a task that has ended. Its events stay.
     Forget(TaskId),

@@ -251,7 +251,7 @@ arguments! {
         pub payload: Option<Object>,
     }
 
-    pub enum SteerEvent { Handoff }
+    pub enum SteerEvent { Handoff, Continue }
 
     #[derive(Default)]
     pub struct SteerTaskArgs {

@@ -9,7 +9,7 @@ use volery_spec::Tool;
 
 use crate::{
     Call, DeleteArgs, DeleteKind, GroupKind, Service, StatusKind, SteerArgs, SteerKind,
-    SteerTaskArgs, SteerTeamArgs, Sweep, SweepOptions, Swept, invalid,
+    SteerTaskArgs, SteerTeamArgs, Sweep, SweepOptions, Swept, forbidden, invalid,
 };
 
 /// What a call says about its project.
@@ -81,6 +81,7 @@ fn value(answer: Result<impl Serialize, Error>) -> Result<Value, Error> {
 
 impl Service {
     pub async fn call(&self, call: Call) -> Result<Value, Error> {
+        self.require_own_tasks(&call)?;
         match call {
             Call::Submit(args) => value(self.submit(*args).await),
             Call::SubmitTeam(args) => value(self.submit_to_team(*args).await),
@@ -135,6 +136,21 @@ impl Service {
         }
     }
 
+    /// The host refuses a change to another's task. A chat must not read one either, since that may
+    /// hold another chat's words.
+    fn require_own_tasks(&self, call: &Call) -> Result<(), Error> {
+        let Some(agent) = self.own_agent().filter(|agent| agent.task().is_none()) else {
+            return Ok(());
+        };
+        for written in call.hints().ids {
+            let task = self.view()?.task_named(written)?;
+            if task.starting_agent() != Some(agent) {
+                return Err(forbidden(format!("{written} is not a task that you started")));
+            }
+        }
+        Ok(())
+    }
+
     async fn steer(&self, args: SteerArgs) -> Result<Value, Error> {
         let SteerArgs { message, message_file, event_type, reason, position, task_ids, .. } = args;
         match args.kind {
@@ -147,7 +163,7 @@ impl Service {
             SteerKind::TeamTasks if task_ids.is_empty() => {
                 Err(invalid("name the tasks (`task_ids`)"))
             }
-            _ if event_type.is_some() => Err(invalid("a handoff goes to one task")),
+            _ if event_type.is_some() => Err(invalid("`event_type` is for one task")),
             _ => {
                 let args = SteerTeamArgs {
                     team_id: args.team_id,

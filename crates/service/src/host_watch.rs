@@ -26,7 +26,7 @@ impl<'a> HostWatch<'a> {
     pub async fn changed(&mut self, deadline: Option<Instant>) -> Result<(), Error> {
         let Some((client, since)) = &mut self.client else {
             let client = self.service.connector.connect().await?;
-            if self.service.own_task().is_some() {
+            if self.service.is_agent() {
                 client.post(Command::Task(TaskCommand::Waiting(true)));
             }
             self.client = Some((client, Instant::now()));
@@ -48,9 +48,7 @@ impl<'a> HostWatch<'a> {
 /// cancelled.
 impl Drop for HostWatch<'_> {
     fn drop(&mut self) {
-        if let Some((client, _)) =
-            self.client.as_ref().filter(|_| self.service.own_task().is_some())
-        {
+        if let Some((client, _)) = self.client.as_ref().filter(|_| self.service.is_agent()) {
             client.post(Command::Task(TaskCommand::Waiting(false)));
         }
     }

@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use volery_core::Refusal;
 use volery_project::{AgentIdentity, Command, Error, ProjectDir, Receipt, TaskCommand, View};
-use volery_spec::{TaskId, TeamId};
+use volery_spec::{AgentId, TaskId, TeamId};
 
 pub use args::{
     CancelArgs, CleanupArgs, CoordinatorArgs, CreateTeamArgs, DeleteArgs, DeleteKind, GroupKind,
@@ -110,8 +110,12 @@ impl Service {
         matches!(self.caller, Caller::Agent(_))
     }
 
+    fn own_agent(&self) -> Option<&AgentId> {
+        if let Caller::Agent(identity) = &self.caller { Some(&identity.agent) } else { None }
+    }
+
     fn own_task(&self) -> Option<TaskId> {
-        if let Caller::Agent(identity) = &self.caller { identity.task() } else { None }
+        self.own_agent()?.task().map(Into::into)
     }
 
     /// The task that is named, or else the caller's own.

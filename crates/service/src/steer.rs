@@ -14,8 +14,8 @@ use volery_spec::text::one_line;
 use volery_spec::{TaskId, TeamId};
 
 use crate::{
-    ErrorReport, HostLink, NoteArgs, ReportArgs, Service, SteerTaskArgs, SteerTeamArgs, forbidden,
-    invalid, not_now, submit,
+    ErrorReport, HostLink, NoteArgs, ReportArgs, Service, SteerEvent, SteerTaskArgs, SteerTeamArgs,
+    forbidden, invalid, not_now, submit,
 };
 
 const PROOF_TIME: Duration = Duration::from_secs(5);
@@ -84,7 +84,7 @@ impl Service {
         let task = self.task_id(Some(&args.task_id))?;
         let text = with_reason(self.message(args.message, args.message_file)?, args.reason)?;
         let mut link = self.link().await?;
-        let sent = [link.steer(task, text, args.event_type.is_some()).await?];
+        let sent = [link.steer(task, text, args.event_type).await?];
         let view = link.until_taken(&sent).await?;
         delivery(&view, &sent[0])
     }
@@ -120,7 +120,7 @@ impl Service {
                 result.skipped.push(Skipped { task_id: id, status: status.into() });
                 continue;
             }
-            match link.steer(id.clone(), text.clone(), false).await {
+            match link.steer(id.clone(), text.clone(), None).await {
                 Ok(message) => sent.push(message),
                 Err(error) => result.failed.push(Handled::new(id, Err(error))),
             }
@@ -257,10 +257,17 @@ impl Service {
 type Sent = (TaskId, MessageId);
 
 impl HostLink<'_> {
-    async fn steer(&mut self, task: TaskId, text: String, is_handoff: bool) -> Result<Sent, Error> {
-        let receipt =
-            self.send(TaskCommand::Steer { task: task.clone(), text, is_handoff }).await?;
-        Ok((task, submit::created(receipt.created.message)?))
+    async fn steer(
+        &mut self,
+        task: TaskId,
+        text: String,
+        event: Option<SteerEvent>,
+    ) -> Result<Sent, Error> {
+        let command = match event {
+            Some(SteerEvent::Continue) => TaskCommand::Continue { task: task.clone(), text },
+            _ => TaskCommand::Steer { task: task.clone(), text, is_handoff: event.is_some() },
+        };
+        Ok((task, submit::created(self.send(command).await?.created.message)?))
     }
 
     async fn until_taken(&mut self, sent: &[Sent]) -> Result<View, Error> {

@@ -67,6 +67,15 @@ enum OfferedTool {
     Builtin(Tool),
 }
 
+impl From<OfferedTool> for ToolName {
+    fn from(tool: OfferedTool) -> Self {
+        match tool {
+            OfferedTool::Task(tool) => tool.into(),
+            OfferedTool::Builtin(tool) => tool.into(),
+        }
+    }
+}
+
 impl OfferedTool {
     fn all() -> impl Iterator<Item = Self> {
         let built_in = Tool::ALL.into_iter().filter(|tool| tool.is_for_coders());
@@ -102,19 +111,16 @@ impl Offer {
     }
 
     pub fn to_agent(dir: &ProjectDir, identity: &AgentIdentity) -> Result<Self, Error> {
-        let view = View::open(dir)?;
+        let (view, id) = (View::open(dir)?, &identity.agent);
         if let Some(task) = identity.task() {
             let tools = held_by(&view.task_named(task.as_str())?);
             return Ok(Self(tools.iter().copied().map(OfferedTool::Task).collect()));
         }
-        let (spec, agent) = (view.spec()?, view.journal.agent(&identity.agent)?);
-        let holds = |tool: &Tool| {
-            tool.is_for_coders()
-                && agent
-                    .as_ref()
-                    .is_some_and(|it| it.may_use(&identity.agent, &(*tool).into(), &spec))
+        let (spec, agent) = (view.spec()?, view.journal.agent(id)?);
+        let holds = |tool: &OfferedTool| {
+            agent.as_ref().is_some_and(|agent| agent.may_use(id, &(*tool).into(), &spec))
         };
-        Ok(Self(Tool::ALL.into_iter().filter(holds).map(OfferedTool::Builtin).collect()))
+        Ok(Self(OfferedTool::all().filter(holds).collect()))
     }
 
     /// Those of the agent's tools that neither end an activation nor hand out work.
@@ -154,11 +160,14 @@ fn held_by(task: &Task) -> &'static [TaskTool] {
     }
 }
 
-/// The tools of a task on the built-in loop.
-pub fn tools_for(task: &Task) -> Vec<(ToolName, ToolDefinition)> {
-    let with_definition =
-        |tool: &TaskTool| (ToolName::Task(*tool), OfferedTool::Task(*tool).definition());
-    held_by(task).iter().map(with_definition).collect()
+/// The task tools of an agent. A task's come from its place, and any other agent's from its `tools`.
+pub fn tools_for(
+    task: Option<&Task>,
+    may_use: impl Fn(&ToolName) -> bool,
+) -> Vec<(ToolName, ToolDefinition)> {
+    let tools = task.map_or(&TaskTool::FOR_AGENTS[..], held_by).iter();
+    let held = tools.filter(|tool| may_use(&(**tool).into()));
+    held.map(|tool| ((*tool).into(), OfferedTool::Task(*tool).definition())).collect()
 }
 
 /// Makes one of their calls. Either way, the text is what the model is told.

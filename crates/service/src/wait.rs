@@ -10,7 +10,7 @@ use volery_core::{LandingStage, ReviewVerdict, Task, TaskStatus};
 use volery_project::{
     Error, NeedView, TaskState, TaskTimeout, TaskView, TeamState, TimelineEntry, View, Window,
 };
-use volery_spec::{Position, TaskId, TeamId};
+use volery_spec::{Position, Priority, TaskId, TeamId};
 
 use crate::host_watch::HostWatch;
 use crate::{GroupKind, Service, WaitArgs, WaitMode, invalid};
@@ -169,9 +169,7 @@ impl Waiter<'_> {
         let done =
             rows.iter().all(is_over) || args.mode == WaitMode::Any && rows.iter().any(is_over);
         let has_failed = rows.iter().any(|task| TaskState::from(task.progress.status).is_failure());
-        let own = self.service.own_task().map(|id| view.task_named(id.as_str())).transpose()?;
-        // An agent is given its messages only between calls.
-        let has_mail = own.is_some_and(|own| !own.progress.unacked.is_empty());
+        let has_mail = self.has_mail()?;
         let has_news =
             done || has_mail || !attention.is_empty() || args.stop_on_failed && has_failed;
         if !has_news && !self.is_overdue() {
@@ -209,6 +207,23 @@ impl Waiter<'_> {
                 run_summary: it.run_summary,
             }),
             events: args.include_events.then(|| self.events(&rows)).transpose()?,
+        }))
+    }
+
+    /// An agent is given its messages only between calls, so its wait must end for one.
+    fn has_mail(&self) -> Result<bool, Error> {
+        let Some(agent) = self.service.own_agent() else { return Ok(false) };
+        if let Some(task) = agent.task() {
+            return Ok(!self.view.task_named(task)?.progress.unacked.is_empty());
+        }
+        let project = self.view.project()?;
+        let Some(row) = project.agent(agent.as_str()) else { return Ok(false) };
+        let coding = row.activation().and_then(|open| open.coding.as_ref());
+        let mut unread = project.inbox(agent).chain(coding.into_iter().flat_map(|it| it.unacked()));
+        Ok(unread.any(|signal| {
+            signal.priority <= Priority::P1
+                && signal.cause.users_message().is_some()
+                && signal.route.fits(&row.route)
         }))
     }
 

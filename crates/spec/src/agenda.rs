@@ -80,6 +80,9 @@ pub struct ScheduleRequest<T> {
     pub start: Option<Start>,
     /// The time zone of a cron expression, and of a start with no offset. `None` means UTC.
     pub timezone: Option<String>,
+    /// The request for a task, as JSON. Each firing then starts that, and sends no message.
+    #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
+    pub task: Option<T>,
 }
 
 /// How often a schedule fires.
@@ -145,6 +148,7 @@ impl<T> AgendaOp<T> {
                 cadence: request.cadence,
                 start: request.start,
                 timezone: request.timezone,
+                task: request.task.map(keep),
             }),
             ListSchedules { with_inactive } => ListSchedules { with_inactive },
             CancelSchedule(id) => CancelSchedule(id),

@@ -1,10 +1,12 @@
 //! Which tools exist for an agent, and which of those it may use.
 
-use crate::{AgentSpec, Offered, Spec, Tool, ToolName, ToolPattern, Toolpack};
+use crate::{AgentSpec, Offered, Spec, TaskTool, Tool, ToolName, ToolPattern, Toolpack, Workspace};
 
 impl AgentSpec {
     fn can_hold(&self, tool: &ToolName) -> bool {
-        self.coder().is_none() || tool.builtin().is_some_and(Tool::is_for_coders)
+        self.coder().is_none()
+            || tool.is_for_tasks()
+            || tool.builtin().is_some_and(Tool::is_for_coders)
     }
 }
 
@@ -21,8 +23,12 @@ impl Spec {
                 tool.on_server().is_some_and(|(server, _)| self.mcp_servers.contains_key(server))
             }
             ToolName::Pack(_) => self.pack_of(tool).is_some(),
-            // A task or a CLI has these whatever the configuration says.
-            ToolName::Task(_) | ToolName::Cli(_) => false,
+            ToolName::Task(tool) => {
+                let names = |it: &ToolPattern| it.names_task_tool() && it.matches(&(*tool).into());
+                TaskTool::FOR_AGENTS.contains(tool) && agent.tools.iter().any(names)
+            }
+            // A CLI has these whatever the configuration says.
+            ToolName::Cli(_) => false,
         }
     }
 
@@ -70,6 +76,21 @@ impl Spec {
         (own.kind, own.sandbox, &own.image) == (its.kind, its.sandbox, &its.image)
             && (&own.docker, &own.network) == (&its.docker, &its.network)
             && self.permissions.deny == other.permissions.deny
+    }
+
+    /// Whether the agent works in the user's checkout, and has a way to change it.
+    pub fn may_change_checkout(&self, agent: &AgentSpec) -> bool {
+        let writers = [Tool::FileWrite, Tool::FilePatch, Tool::Shell];
+        agent.workspace == Workspace::Project
+            && (agent.coder().is_some() || writers.into_iter().any(|it| self.grants(agent, it)))
+    }
+
+    /// Whether the agent team's report has to pass `checks`. In private workspaces, nothing that
+    /// those look at can change.
+    pub fn checks_report(&self) -> bool {
+        !self.checks.is_empty()
+            && self.anyone_holds(Tool::Submit)
+            && self.agents.values().any(|agent| agent.workspace != Workspace::Private)
     }
 
     pub fn anyone_holds(&self, tool: Tool) -> bool {

@@ -35,10 +35,11 @@ pub struct Limits {
     pub repeated_calls: u32,
     /// Pauses an agent when this many messages have followed one another without progress.
     pub hops_without_progress: u32,
-    /// How many levels of sub-agents there may be.
+    /// How many levels of sub-agents and tasks there may be below an agent, or below a task of yours.
     #[schemars(range(min = 1, max = 16))]
     pub max_depth: u32,
-    /// How many sub-agents, at all levels, one activation may start.
+    /// How many sub-agents and tasks, at all levels, may be started for one task of yours, or each
+    /// time that an agent is given work.
     pub max_subagents: u32,
     /// How many times in a row a model is retried after a temporary failure.
     pub max_retries: u32,
@@ -60,7 +61,7 @@ impl Default for Limits {
             concurrent_activations: 32,
             repeated_calls: 5,
             hops_without_progress: 40,
-            max_depth: 1,
+            max_depth: 4,
             max_subagents: 32,
             max_retries: 0,
         }

@@ -160,7 +160,7 @@ pub(crate) fn outcome_name(outcome: &ToolOutcome) -> &'static str {
         ToolOutcome::Done(_) | ToolOutcome::Agenda(_) => "done",
         ToolOutcome::Sent(_) => "sent",
         ToolOutcome::Waiting => "waiting",
-        ToolOutcome::Submitted => "submitted",
+        ToolOutcome::Submitted | ToolOutcome::Claimed => "submitted",
         ToolOutcome::Failed(_) => "tool_error",
         ToolOutcome::Refused(_) => "refused",
         ToolOutcome::Unanswered(_) => "unanswered",

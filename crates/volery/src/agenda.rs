@@ -3,7 +3,7 @@
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json};
 use volery_core::{AgendaAnswer, Outlook};
-use volery_project::{Command, PlanView, ProjectDir, Receipt, ScheduleView, View};
+use volery_project::{Command, PlanView, ProjectDir, Receipt, ScheduleView, TaskCommand, View};
 use volery_spec::text::one_line;
 use volery_spec::{Priority, Tool};
 
@@ -11,6 +11,7 @@ use crate::exit::Failure;
 use crate::output::note;
 use crate::project::Context;
 use crate::show::{self, clock, indent};
+use crate::tasks::ScheduledTaskFlags;
 
 const LINE_CHARS: usize = 60;
 
@@ -95,7 +96,7 @@ pub enum ScheduleVerb {
         #[arg(long)]
         all: bool,
     },
-    /// Send a message later, once or repeatedly
+    /// Send a message or start a task later, once or repeatedly
     Add(Box<AddArgs>),
     /// Cancel a schedule
     Cancel {
@@ -107,7 +108,7 @@ pub enum ScheduleVerb {
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("when").required(true))]
 pub struct AddArgs {
-    /// The message
+    /// The message, or with --task the objective
     text: String,
     /// Send it once, at a time such as 2030-01-31T09:00
     #[arg(long, group = "when", value_name = "TIME")]
@@ -137,6 +138,8 @@ pub struct AddArgs {
     /// Hold the message back while the recipient is working
     #[arg(long)]
     wait_for_quiet: bool,
+    #[command(flatten)]
+    task: ScheduledTaskFlags,
 }
 
 fn millis(text: &str) -> Result<u64, String> {
@@ -227,16 +230,19 @@ fn show_plans(context: &Context, with_archived: bool, most: usize) -> Result<(),
 
 pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(), Failure> {
     let dir = context.project()?;
-    let (tool, arguments) = match verb.unwrap_or(ScheduleVerb::List { all: false }) {
+    let is_addition = matches!(verb, Some(ScheduleVerb::Add(_)));
+    let command = match verb.unwrap_or(ScheduleVerb::List { all: false }) {
         ScheduleVerb::List { all } => {
             let view = View::open(&dir)?;
             let rows = view.schedules(&view.project()?, all)?;
             return Ok(context.output.table(&rows, schedule_table, "There are no schedules.")?);
         }
-        ScheduleVerb::Cancel { id } => (Tool::ScheduleCancel, json!({"id": id})),
+        ScheduleVerb::Cancel { id } => {
+            Command::Call { tool: Tool::ScheduleCancel, arguments: json!({"id": id}) }
+        }
         ScheduleVerb::Add(args) => addition(*args)?,
     };
-    let receipt = call(&dir, tool, arguments).await?;
+    let receipt = volery_runtime::for_user(&dir).commit(command).await?.receipt;
     if let Some(AgendaAnswer::Schedules { schedules, .. }) = receipt.created.answer.as_deref() {
         let view = View::open(&dir)?;
         let project = view.project()?;
@@ -244,10 +250,10 @@ pub async fn schedule(context: &Context, verb: Option<ScheduleVerb>) -> Result<(
             schedules.iter().map(|it| view.schedule(&project, it)).collect::<Result<_, _>>()?;
         context.output.table(&rows, schedule_table, "")?;
     }
-    if tool == Tool::ScheduleCancel { Ok(()) } else { say_if_idle(context, &receipt) }
+    if is_addition { say_if_idle(context, &receipt) } else { Ok(()) }
 }
 
-fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
+fn addition(args: AddArgs) -> Result<Command, Failure> {
     let timezone =
         args.timezone.or_else(|| jiff::tz::TimeZone::system().iana_name().map(String::from));
     let is_utc = || jiff::tz::TimeZone::system().to_offset(jiff::Timestamp::now()).is_zero();
@@ -266,13 +272,18 @@ fn addition(args: AddArgs) -> Result<(Tool, Value), Failure> {
         "waitForQuiet": args.wait_for_quiet,
         "timezone": timezone,
     });
-    if args.at.is_some() || args.after.is_some() {
+    let tool = if args.at.is_some() || args.after.is_some() {
         (arguments["at"], arguments["afterMs"]) = (args.at.into(), args.after.into());
-        return Ok((Tool::ScheduleOnce, arguments));
-    }
-    (arguments["everyMs"], arguments["cron"]) = (args.every.into(), args.cron.into());
-    arguments["startAt"] = args.start_at.into();
-    Ok((Tool::ScheduleRecurring, arguments))
+        Tool::ScheduleOnce
+    } else {
+        (arguments["everyMs"], arguments["cron"]) = (args.every.into(), args.cron.into());
+        arguments["startAt"] = args.start_at.into();
+        Tool::ScheduleRecurring
+    };
+    Ok(match args.task.into_request(args.text) {
+        Some(task) => Command::Task(TaskCommand::Schedule { tool, arguments, task: task.into() }),
+        None => Command::Call { tool, arguments },
+    })
 }
 
 fn say_if_idle(context: &Context, Receipt { host_status, .. }: &Receipt) -> Result<(), Failure> {

@@ -279,6 +279,9 @@ pub fn state(status: &StatusView) -> String {
         Outlook::Waiting => "waiting for a retry, nudge or schedule",
         Outlook::NeedsApproval => "waiting for approval",
         Outlook::Failed => "an agent has failed",
+        Outlook::Stalled if status.report_blocked_by.is_some() => {
+            "its report was turned down too often"
+        }
         Outlook::Stalled => "gone quiet without finishing",
         Outlook::Quiet => "all quiet",
         Outlook::Paused => "paused",

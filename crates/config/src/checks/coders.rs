@@ -124,7 +124,10 @@ impl Checker<'_> {
 
     fn unused_settings_of_coder(&mut self, agent: &AgentSpec, at: Cursor) {
         let is_ours = |pattern: &ToolPattern| {
-            Tool::ALL.into_iter().any(|tool| tool.is_for_coders() && pattern.matches(&tool.into()))
+            pattern.names_task_tool()
+                || Tool::ALL
+                    .into_iter()
+                    .any(|tool| tool.is_for_coders() && pattern.matches(&tool.into()))
         };
         let has_default_tools = agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS);
         let mut tools = at.get("tools").zip(&agent.tools).filter(|_| !has_default_tools);
@@ -132,7 +135,8 @@ impl Checker<'_> {
             let message = format!("{} has no effect on a coding CLI", at.show(pattern.as_str()));
             self.report.notice(at, message).help(
                 "it brings its own tools, and of Volery's holds only `messages.send`, \
-                 `coordination.wait_for_signal`, `completion.submit`, `plan.*` and `schedule.*`",
+                 `coordination.wait_for_signal`, `completion.submit`, `plan.*`, `schedule.*` and \
+                 `volery.*`",
             );
         }
         let is_confined = agent.coder().is_some_and(|it| self.spec.adapter(it).wants_sandbox());

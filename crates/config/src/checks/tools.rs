@@ -1,6 +1,6 @@
 //! Allow-lists, and the hosts that web tools may reach.
 
-use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Offered, Tool, ToolPattern, Toolpack};
+use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Offered, TaskTool, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
 use crate::settings::Cursor;
@@ -8,7 +8,7 @@ use crate::settings::Cursor;
 fn known_names() -> impl Iterator<Item = &'static str> {
     let names = Tool::ALL.into_iter().map(Tool::name);
     let aliases = Tool::ALL.into_iter().filter_map(Tool::alias);
-    names.chain(aliases)
+    names.chain(aliases).chain(TaskTool::FOR_AGENTS.map(TaskTool::full_name))
 }
 
 impl Checker<'_> {
@@ -65,7 +65,11 @@ impl Checker<'_> {
         } else if text.starts_with("cli.") || self.spec.tools.toolpacks.iter().any(is_unread) {
             // A coding CLI's tools are known only once it runs, and a broken pack already has an
             // error.
-        } else if custom().any(|name| pattern.matches_name(name)) {
+        } else if pattern.names_task_tool() || custom().any(|name| pattern.matches_name(name)) {
+        } else if let Some(tool) = TaskTool::FOR_AGENTS.iter().find(|tool| tool.name() == text) {
+            self.report
+                .error(at, format!("unknown tool {}", at.show(text)))
+                .help(format!("write `{}`", tool.full_name()));
         } else if prefix.is_some() {
             let names = Tool::ALL.into_iter().map(Tool::name);
             if !names.chain(["mcp."]).any(|name| pattern.matches_name(name)) {

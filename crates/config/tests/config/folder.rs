@@ -99,13 +99,15 @@ fn delegation_has_no_loop_and_fits_the_depth() {
         chain("subagents: [a]").errors(),
         [".volery/agents/b.md:3 the sub-agents form a loop: `a` -> `b` -> `a`"]
     );
+    let shallow = chain("").file(SERVER, "agent: {max_depth: 1}");
     assert_eq!(
-        chain("").errors(),
+        shallow.errors(),
         [
             ".volery/agents/a.md:3 sub-agents go 2 levels deep, but the limit is 1: `main` -> `a` -> `b`"
         ]
     );
-    assert!(chain("").diagnostics().to_string().contains("raise `limits.max_depth` to 2"));
+    assert!(shallow.diagnostics().to_string().contains("raise `limits.max_depth` to 2"));
+    assert_eq!(chain("").spec().limits.max_depth, 4);
     let deep = chain("").file(SERVER, "agent: {max_depth: 2}");
     assert_eq!(deep.spec().limits.max_depth, 2);
     assert_eq!(deep.file(LIMITS, "agent: {max_depth: 1}").errors().len(), 1);
@@ -113,12 +115,12 @@ fn delegation_has_no_loop_and_fits_the_depth() {
 
 #[test]
 fn a_policy_only_tightens() {
-    let project = with_main("").file(LIMITS, "agent: {max_depth: 3}\nretry: {max_retries: 9}");
+    let project = with_main("").file(LIMITS, "agent: {max_depth: 6}\nretry: {max_retries: 9}");
     let loaded = project.loaded();
-    assert_eq!((loaded.spec.limits.max_depth, loaded.spec.limits.max_retries), (1, 9));
+    assert_eq!((loaded.spec.limits.max_depth, loaded.spec.limits.max_retries), (4, 9));
     assert_eq!(
         brief(&loaded.notices),
-        [format!("{LIMITS}:1 `max_depth` stays at 1: a policy can only lower it")]
+        [format!("{LIMITS}:1 `max_depth` stays at 4: a policy can only lower it")]
     );
     assert_eq!(project.file(SERVER, "retry: {max_retries: 0}").spec().limits.max_retries, 5);
 }

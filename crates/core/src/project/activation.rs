@@ -54,6 +54,10 @@ impl Project {
         self.head.begun |= agent.role == Role::Member;
         agent.since = self.now;
         agent.hops = 0;
+        // Otherwise an agent could start a task each time that one ends, for ever.
+        if !signals.iter().all(|signal| matches!(signal.cause, Cause::TaskNews { .. })) {
+            agent.descendants = 0;
+        }
         self.update_task(id, |progress| progress.status = TaskStatus::Running);
         let coding = self.coding_for(id);
         let activation = Box::new(Activation {
@@ -324,7 +328,8 @@ impl RunningAgent<'_> {
         }
         let awaits = self.will_await_processes(finish);
         self.project.deferred.extend(awaits.then(|| DeferredOp::AwaitProcesses(self.id.clone())));
-        self.end(AgentState::Quiet, (!useful && !awaits).then_some(NudgeKind::NoEffect));
+        let is_idle = !useful && !awaits && !self.project.awaits_tasks(&self.id);
+        self.end(AgentState::Quiet, is_idle.then_some(NudgeKind::NoEffect));
     }
 
     pub fn fail(mut self, error: String) {

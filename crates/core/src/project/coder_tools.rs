@@ -28,7 +28,7 @@ impl Project {
         running.activation.useful |= !matches!(intent, Intent::Agenda(_));
         match (intent, &mut running.activation.coding) {
             (Intent::Submit { report }, _) => {
-                running.project.submit(id, *report);
+                running.project.claim_report(id, *report);
                 running.abort();
                 running.complete(Finish::Submitted);
             }

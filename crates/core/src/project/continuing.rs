@@ -19,7 +19,7 @@ impl Project {
     /// Gives a message to a task, whether or not it has ended.
     pub(super) fn continue_task(
         &mut self,
-        by: Option<&Task>,
+        by: Option<&AgentId>,
         task: &Task,
         body: ContentId,
     ) -> Result<(), Refusal> {
@@ -30,7 +30,16 @@ impl Project {
                 return Err(Refusal::NotNow(why));
             }
             if let Some(team) = &task.definition.team {
-                self.may_join(by, team, task.definition.position)?;
+                self.may_join(
+                    by.and_then(|asker| self.task_of(asker)),
+                    team,
+                    task.definition.position,
+                )?;
+            }
+            // Reopening costs as much as starting, so it counts the same.
+            if let Some(asker) = by {
+                self.may_delegate(asker)?;
+                self.count_branch(asker);
             }
             self.reopen(task);
             self.update_task(&task.agent, |progress| progress.send_backs = 0);
@@ -61,7 +70,8 @@ impl Project {
             for signal in take(&mut row.unacked) {
                 self.signal(agent, signal.priority, signal.cause, signal.route.into());
             }
-            self.put_agent(agent.clone(), Agent { role: Role::Task, since: self.now, ..row });
+            let (role, descent, since) = (Role::Task, task.descent(), self.now);
+            self.put_agent(agent.clone(), Agent { role, descent, since, ..row });
         }
         // Nobody may be there to see the pane again.
         self.close_pane(definition);
@@ -131,10 +141,18 @@ impl Project {
             (it.kind, it.model, it.options, it.bypass, it.brief) =
                 (kind, model, options, bypass, brief);
         });
-        let Agent { last_request, last_process, usage, .. } = row;
+        let Agent { descent, last_request, last_process, usage, .. } = row;
         let (role, state, since) = (Role::Task, AgentState::Quiet, self.now);
-        let fresh =
-            Agent { role, state, since, last_request, last_process, usage, ..Agent::default() };
+        let fresh = Agent {
+            role,
+            descent,
+            state,
+            since,
+            last_request,
+            last_process,
+            usage,
+            ..Agent::default()
+        };
         self.put_agent(task.agent.clone(), fresh);
         // The takeover repeats the steering, and tells of all else that was on its way.
         for signal in self.inboxes.clear(&task.agent) {

@@ -65,7 +65,7 @@ impl RunningAgent<'_> {
         let counted = signals.iter().filter(|signal| signal.id > self.project.head.hops_reset_at);
         let deepest = counted.map(|signal| signal.hops).max().unwrap_or(0);
         let is_progress = |signal: &Signal| match &signal.cause {
-            Cause::Scheduled { .. } => signal.hops == 0,
+            Cause::Scheduled { .. } | Cause::TaskNews { .. } => signal.hops == 0,
             cause => cause.requester() == Some(Address::User),
         };
         self.agent.hops = if signals.iter().any(is_progress) {

@@ -6,8 +6,8 @@ use volery_spec::{AgentId, Priority, Spec};
 
 use super::{AgentGroup, Outlook, Project, Refusal};
 use crate::{
-    Agent, Cancellation, Cause, ContentId, EventKind, Head, Party, ProcessEnd, RefusedRequests,
-    Route, Status, ToolOutcome, UnroutedMessage,
+    Agent, Cancellation, Cause, EventKind, Head, Party, ProcessEnd, RefusedRequests, Route, Status,
+    ToolOutcome, UnroutedMessage,
 };
 
 impl Project {
@@ -18,6 +18,9 @@ impl Project {
         self.head.declined = None;
         if old.backend.runner.models != spec.backend.runner.models {
             self.forget_models();
+        }
+        if old.checks != spec.checks {
+            self.renew_report_baseline();
         }
         self.emit(None, EventKind::Configured);
         self.warn_of_moved_team_chat(&old);
@@ -64,6 +67,11 @@ impl Project {
 
     pub(super) fn run(&mut self, message: Option<&UnroutedMessage>) -> Result<(), Refusal> {
         if message.is_none() && self.can_only_resume() {
+            self.set_running();
+            return Ok(());
+        }
+        if self.spec.agents.is_empty() && message.is_none() && self.has_agenda() {
+            // Only schedules that start tasks work without agents.
             self.set_running();
             return Ok(());
         }
@@ -124,6 +132,10 @@ impl Project {
 
     pub(super) fn stop(&mut self) -> Result<(), Refusal> {
         let had_others = self.cancel_tasks() | self.stop_chats() | self.stop_processes(|_, _| true);
+        if had_others {
+            // The end of its tasks must not wake a chat.
+            self.park_chats();
+        }
         match self.head.status {
             Status::Running | Status::Stopped => {}
             _ if had_others => return Ok(()),
@@ -148,17 +160,10 @@ impl Project {
         }
     }
 
-    pub(super) fn submit(&mut self, by: &AgentId, report: ContentId) {
-        (self.head.report, self.head.submitted_at) = (Some(report), self.now);
-        self.emit(Some(by), EventKind::Submitted { report });
-        self.set_status(Status::Submitted);
-        self.cancel_all(AgentGroup::Configured, Cancellation::Submitted);
-        self.stop_team_processes();
-    }
-
     pub(super) fn approve(&mut self) -> Result<(), Refusal> {
         self.require("approve", &[Status::Submitted])?;
         self.set_status(Status::Completed);
+        self.renew_report_baseline();
         self.tell_of_unread_posts();
         Ok(())
     }
@@ -248,6 +253,7 @@ impl Project {
         }
         self.set_status(Status::Running);
         self.head.only_tasks = false;
+        self.unblock_report();
         self.resume_platform_chats();
         if is_first_start {
             // A monitor should not count the time between `init` and the first start as quiet time.
@@ -283,7 +289,7 @@ impl Project {
         was_limited
     }
 
-    fn set_status(&mut self, status: Status) {
+    pub(super) fn set_status(&mut self, status: Status) {
         if std::mem::replace(&mut self.head.status, status) != status {
             self.emit(None, EventKind::StatusChanged { status });
         }

@@ -119,6 +119,9 @@ impl Project {
         message: &UnroutedMessage,
         route: Route,
     ) {
+        if !matches!(&to, Address::Agent(id) if id.is_instance()) {
+            self.unblock_report();
+        }
         // A message from the user counts as progress. It lifts a loop guard, but not a budget
         // limit.
         let readers = match &to {
@@ -160,6 +163,7 @@ impl Project {
         };
         let cause = match &from {
             Party::Schedule(sender) => sender.cause(id, &to),
+            _ if let Some(news) = self.task_news(id, &from, &to) => news,
             _ => {
                 Cause::Message { id, requester: requester.filter(|_| kind == MessageKind::Message) }
             }

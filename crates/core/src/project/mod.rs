@@ -2,6 +2,7 @@
 
 mod activation;
 mod agenda;
+mod agent_tasks;
 mod answers;
 mod approvals;
 mod backlogs;
@@ -14,6 +15,7 @@ mod coder_tools;
 mod coders;
 mod continuing;
 mod deferred;
+mod delegation;
 mod forks;
 mod grants;
 mod guards;
@@ -35,9 +37,11 @@ mod platforms;
 mod processes;
 mod provider_waits;
 mod refusal;
+mod report_checks;
 mod requests;
 mod reviews;
 mod round;
+mod scheduled_tasks;
 mod scheduler;
 mod schedules;
 mod senders;
@@ -156,6 +160,7 @@ impl Project {
             Input::Send(message) => self.send_as(Party::User, message, Route::Local)?,
             Input::Answer { approval, verdict } => self.answer(*approval, verdict)?,
             Input::Task { by, op } => self.task_op(by.as_ref(), op)?,
+            Input::AgentTask { agent, op } => self.agent_task_op(agent, op)?,
             Input::Agenda(op) => {
                 self.decision.answer = Some(self.agenda_op(&Party::User, &Route::Local, op)?.into())
             }
@@ -181,6 +186,10 @@ impl Project {
             }
             Input::Settled { task, settlement, changes, checks, findings, touched_config } => {
                 self.settled(task, *settlement, changes.as_ref(), *checks, *findings)?;
+                self.head.is_config_suspect |= touched_config;
+            }
+            Input::ReportChecked { run, checks, touched_config } => {
+                self.report_checked(*run, *checks)?;
                 self.head.is_config_suspect |= touched_config;
             }
             Input::Merge { step, event } => self.merge_event(*step, event)?,
@@ -233,6 +242,7 @@ impl Project {
         }
         self.wake_fork(input);
         self.schedule();
+        self.sync_report_checks();
         self.start_batch();
         self.watch_backlogs();
         self.sync_clocks();
@@ -281,6 +291,7 @@ impl Project {
             | Effect::Halt { agent, request } => self.is_in_turn(agent, *request),
             Effect::Prepare { agent, activation } => self.is_preparing(agent, *activation),
             Effect::Settle { task, settlement } => self.is_settling(task, *settlement),
+            Effect::CheckReport { run } => self.is_checking_report(*run),
             Effect::Merge { step } => self.is_merge_step(*step),
             Effect::RemoveWorktree { agent } => !self.is_worktree_in_use(agent),
             Effect::StopProcess { .. } | Effect::AnswerCall { .. } => true,
@@ -345,7 +356,8 @@ impl Project {
 
     /// Whether new work may begin.
     fn may_start(&self, group: AgentGroup) -> bool {
-        self.is_live(group) && self.head.limit.is_none()
+        let is_held = group == AgentGroup::Configured && self.head.report_checks.holds_team();
+        self.is_live(group) && self.head.limit.is_none() && !is_held
     }
 
     fn group_of(&self, id: &AgentId) -> AgentGroup {

@@ -90,6 +90,7 @@ impl Project {
             && self.run_states.all_quiet()
             && self.agents.contains_key(&settings.target_agent)
             && !self.timers.all().any(is_other_nudge)
+            && !self.tasks_of_run().any(|task| self.is_under_way(task))
             && !self
                 .head
                 .processes

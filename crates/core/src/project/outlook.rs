@@ -1,11 +1,12 @@
-//! Whether the configured agents will get anywhere if they are left alone. Tasks have their own status.
+//! Whether the configured agents will get anywhere if they are left alone. Of the tasks, only those
+//! count that they or a schedule started.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_spec::Tool;
 
 use super::{AgentGroup, Project};
-use crate::{Approval, Nudge, NudgeKind, Status, TimerPurpose};
+use crate::{Agent, Approval, Nudge, NudgeKind, Status, TimerPurpose};
 
 /// After this many no-effect or plan nudges in a row, another is not worth waiting for.
 pub(super) const HOPEFUL_NUDGES: u32 = 3;
@@ -23,7 +24,8 @@ pub enum Outlook {
     Limited,
     /// All work has ended, and some agent has failed.
     Failed,
-    /// The agent team went quiet without its report, or nudges have no effect on it.
+    /// The agent team went quiet without its report, nudges have no effect on it, or its report was
+    /// turned down too often.
     Stalled,
     /// Every agent is quiet, and none has the tool to submit a report.
     Quiet,
@@ -40,18 +42,29 @@ impl Project {
             || self.timers.all().filter(|timer| is_ours(&timer.agent)).map(|timer| &timer.purpose);
         let holds_us_up = |open: &Approval| {
             match open.agent() {
-                Some(agent) => self.group_of(agent) == AgentGroup::Configured,
+                Some(agent) => {
+                    self.group_of(agent) == AgentGroup::Configured
+                        || self.task_of(self.top_id(agent)).is_some_and(|task| task.is_of_run())
+                }
                 // A changed configuration can wait for the morning, since the pinned one applies.
                 None => open.unknown_sender().is_none() && self.head.unattended.is_none(),
             }
         };
         let is_out_of_budget = self.head.limit.is_some() && self.run_states.at_work == 0;
         let coordinator = || self.agents.get(&self.spec.communication.coordinator_agent);
+        let is_in_wait = || {
+            let members = self.agents.iter().filter(|(id, _)| !id.is_instance());
+            let of_tasks = self.tasks_of_run().filter_map(|task| self.agents.get(&task.agent));
+            let rows = members.map(|(_, row)| row).chain(of_tasks);
+            rows.filter_map(Agent::activation).any(|open| open.waits_for_tasks)
+        };
         match self.head.status {
             Status::Initialized => Outlook::NotStarted,
             Status::Submitted | Status::Completed => Outlook::Reported,
             Status::Stopped => Outlook::Stopped,
             Status::Running if self.head.paused => Outlook::Paused,
+            Status::Running if self.head.report_checks.claim.is_some() => Outlook::Working,
+            Status::Running if self.head.report_checks.blocked_by.is_some() => Outlook::Stalled,
             Status::Running if is_out_of_budget && self.resumes_at(None).is_none() => {
                 Outlook::Limited
             }
@@ -59,6 +72,12 @@ impl Project {
                 Outlook::Waiting
             }
             Status::Running if self.run_states.anyone_has_work() => Outlook::Working,
+            Status::Running if self.tasks_of_run().any(|task| self.gets_on(task)) => {
+                Outlook::Working
+            }
+            Status::Running if self.due_questions().any(|(_, task)| task.is_of_run()) => {
+                Outlook::Waiting
+            }
             Status::Running if purposes().any(TimerPurpose::is_worth_waiting_for) => {
                 Outlook::Waiting
             }
@@ -67,9 +86,15 @@ impl Project {
             Status::Running if is_held(AgentGroup::Configured) || is_held(AgentGroup::Chats) => {
                 Outlook::Limited
             }
+            Status::Running if self.tasks_of_run().any(|task| self.is_held(task)) => {
+                Outlook::Limited
+            }
+            // What it waits for is over, so its call is about to return.
+            Status::Running if is_in_wait() => Outlook::Working,
             Status::Running if !self.head.begun => Outlook::NotStarted,
             Status::Running if self.run_states.failed().next().is_some() => Outlook::Failed,
             Status::Running if purposes().any(TimerPurpose::is_hopeless) => Outlook::Stalled,
+            Status::Running if self.tasks_of_run().next().is_some() => Outlook::Stalled,
             Status::Running if self.spec.anyone_holds(Tool::Submit) => Outlook::Stalled,
             Status::Running if coordinator().is_some_and(|it| it.ran_out_of_steps) => {
                 Outlook::Stalled

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use volery_spec::{Position, Priority, TaskId};
+use volery_spec::{AgentId, Position, Priority, TaskId};
 
 use super::mail::Provenance;
 use super::{Project, Refusal};
-use crate::{Address, Body, MessageKind, Party, Task};
-
-/// How many levels of tasks agents may submit below one of the user's.
-const MAX_LEVELS: usize = 3;
+use crate::{Address, Body, MessageKind, Party, Route, Starter, Task};
 
 impl Project {
     /// The task that submitted it, and so on upwards.
@@ -18,7 +15,7 @@ impl Project {
         std::iter::successors(Some(task), parent).skip(1)
     }
 
-    /// The user's task that it stems from, which may be itself.
+    /// The task at the top of its tree, which may be itself.
     pub(super) fn top_task<'a>(&'a self, task: &'a Task) -> &'a Task {
         self.lineage(task).last().unwrap_or(task)
     }
@@ -52,19 +49,18 @@ impl Project {
         }
     }
 
-    pub(super) fn may_delegate(&self, asker: &Task) -> Result<(), Refusal> {
-        let max = self.spec.limits.max_subagents;
-        Err(Refusal::Forbidden(if !asker.definition.may_delegate {
-            "only a coordinator may start tasks; do the work yourself, or ask for help".into()
-        } else if asker.progress.claim.is_some() {
-            "you have reported already; end your turn".into()
-        } else if self.lineage(asker).count() >= MAX_LEVELS {
-            format!("tasks may be only {MAX_LEVELS} deep; do the work yourself")
-        } else if max != 0 && self.top_task(asker).progress.delegated >= max {
-            format!("{max} tasks have been started for this work (limits.max_subagents)")
-        } else {
-            return Ok(());
-        }))
+    pub(super) fn may_delegate(&self, asker: &AgentId) -> Result<(), Refusal> {
+        let allowed = match self.task_of(asker) {
+            Some(task) if !task.definition.may_delegate => {
+                Err("only a coordinator may start tasks; do the work yourself, or ask for help"
+                    .into())
+            }
+            Some(task) if task.progress.claim.is_some() => {
+                Err("you have reported already; end your turn".into())
+            }
+            _ => self.may_branch(asker, self.agents.get(asker).ok_or(Refusal::Stale)?),
+        };
+        allowed.map_err(Refusal::Forbidden)
     }
 
     /// Whether `source` cannot end before a task that is yet to be submitted, however indirectly.
@@ -98,7 +94,18 @@ impl Project {
     }
 
     pub(super) fn tell_overseer(&mut self, task: &Task, kind: MessageKind, body: Body) {
-        let Some(to) = self.overseer(task).map(|overseer| overseer.agent.clone()) else { return };
+        let (to, priority, route) = match (self.overseer(task), &task.starter) {
+            (Some(overseer), _) => {
+                let route = self.provenance_of(&task.agent).route;
+                (Address::Agent(overseer.agent.clone()), Priority::P2, route)
+            }
+            // It joins the turn of an agent that has waited for the task, which then answers once.
+            (None, Some(Starter::Agent { id, route, .. })) if self.agents.contains_key(id) => {
+                (Address::Agent(id.clone()), Priority::P1, route.clone())
+            }
+            (None, Some(Starter::Schedule(_))) => (Address::User, Priority::P3, Route::Local),
+            (None, _) => return,
+        };
         let task_has_ended = match kind {
             MessageKind::TaskEnded(status) => status.is_final(),
             other => matches!(other, MessageKind::Reviewed(_)),
@@ -107,13 +114,6 @@ impl Project {
         // ever.
         let hops = if task_has_ended { 0 } else { self.agent_hops(&task.agent) };
         let from = Party::Agent(task.agent.clone());
-        self.post(
-            from,
-            Address::Agent(to),
-            Priority::P2,
-            kind,
-            body,
-            Provenance { hops, ..self.provenance_of(&task.agent) },
-        );
+        self.post(from, to, priority, kind, body, Provenance { hops, route });
     }
 }

@@ -50,6 +50,7 @@ impl Project {
             && self.agents.get(&owner).is_some_and(|agent| agent.state == AgentState::Quiet)
             && self.inboxes.of(&owner).next().is_none()
             && !self.awaits_processes(&owner)
+            && !self.awaits_tasks(&owner)
             && self.plan_to_nudge().is_some();
         if !is_wanted {
             self.timers.cancel(&owner, is_plan_nudge);

@@ -13,7 +13,7 @@ use crate::{ReviewVerdict, Task, TaskProgress, TaskStatus, Timestamp};
 
 impl Project {
     /// Returns the latest review that lets the task complete, if its team requires one. The error
-    /// tells the coordinator what to do.
+    /// says what is missing.
     pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, String> {
         let is_required = self.settings_led_by(leader).is_some_and(|it| it.requires_reviewer);
         let Some(team) = leader.definition.team.as_ref().filter(|_| is_required) else {
@@ -37,10 +37,7 @@ impl Project {
         let objected =
             objection.map(|it| format!("{} requested changes, which must be made", it.id));
         Err(format!(
-            "not complete, because this strategy requires a review that approves the latest work \
-             (require_reviewer), and {}. Submit a task with position `reviewer` once the work is \
-             done, and report again when its verdict is `approve`. If that cannot be had, report \
-             `failed` or `blocked`",
+            "this strategy requires a review that approves the latest work (require_reviewer), and {}",
             missed.or(objected).unwrap_or("no reviewer has given a verdict".into())
         ))
     }

@@ -136,7 +136,8 @@ impl RunningAgent<'_> {
         while let Some((id, call)) = self.activation.round()?.next() {
             let intent = call.intent.clone();
             match call.state {
-                _ if self.project.head.status != Status::Running
+                _ if (self.project.head.status != Status::Running
+                    || self.project.head.report_checks.holds_team())
                     && self.group() == AgentGroup::Configured =>
                 {
                     self.close(id, ToolOutcome::NotStarted)
@@ -190,7 +191,9 @@ impl RunningAgent<'_> {
             (_, Some(tool)) => &CallFacts::new(tool, Workspace::Private),
         };
         let tool = facts.tool.clone();
-        let ruling = if tool.is_for_tasks() { Ruling::Run } else { self.judge(facts) };
+        // A task must be able to report, whatever the rules say.
+        let is_exempt = tool.is_for_tasks() && self.agent.role == Role::Task;
+        let ruling = if is_exempt { Ruling::Run } else { self.judge(facts) };
         match ruling {
             Ruling::Deny(reason) => Err(reason),
             _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {
@@ -274,9 +277,8 @@ impl RunningAgent<'_> {
             Intent::Send(message) => self.send(&message),
             Intent::Wait { notify } => self.wait(notify),
             Intent::Submit { report } => {
-                self.project.submit(&self.id, report);
                 self.finish_with(Finish::Submitted);
-                Ok(ToolOutcome::Submitted)
+                Ok(self.project.claim_report(&self.id, report))
             }
             Intent::Invalid { .. } => return,
         };

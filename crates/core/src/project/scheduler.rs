@@ -170,7 +170,11 @@ impl Project {
                 self.steer_coder(&id);
                 self.update_run_state(&id);
             }
-            if !self.deferred.is_empty() || self.refuse_next() || self.admit_next_request() {
+            if !self.deferred.is_empty()
+                || self.turn_down_early_report()
+                || self.refuse_next()
+                || self.admit_next_request()
+            {
                 continue;
             }
             let slots = self.spec.limits.concurrent_activations as usize;

@@ -7,7 +7,7 @@ use super::{AgentGroup, Project, Refusal};
 use crate::{
     Address, AgendaAnswer, Agent, AgentState, Body, Cause, ContentId, EventKind, MessageId,
     MessageKind, Party, Route, Schedule, ScheduleChange, ScheduleId, ScheduleSender,
-    ScheduleStatus, Timestamp, UnroutedMessage, calendar,
+    ScheduleStatus, ScheduledTask, Timestamp, UnroutedMessage, calendar,
 };
 
 const DEFAULT_SENDER: &str = "scheduler";
@@ -62,7 +62,11 @@ impl Project {
             priority: request.priority,
             body: request.body,
         };
-        let to = self.scheduled_address(by, &message)?;
+        let to = match request.task {
+            Some(_) if *by == Party::User => Address::User,
+            Some(_) => return Err(Refusal::Forbidden("only the user may schedule a task".into())),
+            None => self.scheduled_address(by, &message)?,
+        };
         let sender = self.sender_name(by, request.sender.as_deref())?;
         self.has_room_for_schedule(by)?;
         let timezone = request.timezone.as_deref().unwrap_or("UTC");
@@ -88,6 +92,7 @@ impl Project {
             last_fired: None,
             ended_at: None,
             route: route.clone(),
+            task: request.task.map(|request| ScheduledTask { request, is_due: false, last: None }),
         };
         Ok(self.save_schedule(by.agent(), schedule, ScheduleChange::Created))
     }
@@ -194,7 +199,9 @@ impl Project {
     }
 
     fn obstacle(&self, schedule: &Schedule) -> Option<String> {
-        let Schedule { created_by: by, to, priority, body, .. } = schedule;
+        let Schedule { created_by: by, to, priority, body, task: None, .. } = schedule else {
+            return None;
+        };
         let is_once = schedule.cadence == Cadence::Once;
         let tool = if is_once { Tool::ScheduleOnce } else { Tool::ScheduleRecurring };
         let holds = |id: &AgentId| {
@@ -267,7 +274,25 @@ impl Project {
         if schedule.created_by != Party::User {
             self.take_paced_turn();
         }
-        self.withdraw_unread(&schedule);
+        let has_fired = match &mut schedule.task {
+            Some(task) => self.fire_task(schedule.id, task),
+            None => {
+                self.send_scheduled(&schedule);
+                true
+            }
+        };
+        match calendar::next_due(&schedule.cadence, &schedule.timezone, schedule.due, self.now) {
+            Some(due) => schedule.due = due,
+            None => (schedule.status, schedule.ended_at) = (ScheduleStatus::Done, Some(self.now)),
+        }
+        if has_fired {
+            (schedule.firings, schedule.last_fired) = (schedule.firings + 1, Some(self.now));
+        }
+        self.save_schedule(None, schedule, ScheduleChange::Fired);
+    }
+
+    fn send_scheduled(&mut self, schedule: &Schedule) {
+        self.withdraw_unread(schedule);
         let from = Party::Schedule(Box::new(ScheduleSender {
             name: schedule.sender.clone(),
             schedule: schedule.id,
@@ -280,14 +305,8 @@ impl Project {
             schedule.priority,
             MessageKind::Scheduled,
             body,
-            Provenance { hops: self.firing_hops(&schedule), route: schedule.route.clone() },
+            Provenance { hops: self.firing_hops(schedule), route: schedule.route.clone() },
         );
-        match calendar::next_due(&schedule.cadence, &schedule.timezone, schedule.due, self.now) {
-            Some(due) => schedule.due = due,
-            None => (schedule.status, schedule.ended_at) = (ScheduleStatus::Done, Some(self.now)),
-        }
-        (schedule.firings, schedule.last_fired) = (schedule.firings + 1, Some(self.now));
-        self.save_schedule(None, schedule, ScheduleChange::Fired);
     }
 
     /// The hop count of a firing. 0 counts as progress. A firing after a short wait continues its

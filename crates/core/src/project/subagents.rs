@@ -9,12 +9,12 @@ use super::Project;
 use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
 use crate::{
-    Agent, AgentState, CallId, Cancellation, Cause, Delegation, EventKind, InheritedContext, Role,
+    Agent, CallId, Cancellation, Cause, Delegation, EventKind, InheritedContext, Role,
     SubagentOrigin, ToolOutcome,
 };
 
 impl Agent {
-    /// An agent's own tools do not bind its sub-agents; its `subagent_tools` do.
+    /// An agent's own tools do not bind its sub-agents and tasks; its `subagent_tools` do.
     pub fn may_use(&self, id: &AgentId, tool: &ToolName, spec: &Spec) -> bool {
         let suits_its_role = match (&self.role, tool.builtin()) {
             (Role::Chat { .. }, Some(Tool::Submit))
@@ -24,8 +24,9 @@ impl Agent {
             {
                 false
             }
-            (role, None) if tool.is_for_tasks() => return *role == Role::Task,
-            (_, Some(Tool::Task)) => self.ancestors().len() < spec.limits.max_depth as usize,
+            (Role::Task, None) if tool.is_for_tasks() => return true,
+            (Role::Sub(_), None) if tool.is_for_tasks() => false,
+            (_, Some(Tool::Task)) => self.depth() < spec.limits.max_depth,
             _ => true,
         };
         let lets = |ancestor: &AgentId| {
@@ -39,7 +40,7 @@ impl Agent {
                 Role::Task => spec.grants_to_own_loop(member.entry, tool.clone()),
                 _ => spec.grants(member.entry, tool.clone()),
             })
-            && self.ancestors().iter().all(lets)
+            && self.descent.starter.iter().chain(self.ancestors()).all(lets)
     }
 }
 
@@ -96,18 +97,15 @@ impl RunningAgent<'_> {
         }
         let ancestors: Vec<AgentId> =
             self.agent.ancestors().iter().chain([&self.id]).cloned().collect();
-        if ancestors.len() > spec.limits.max_depth as usize {
-            return Err(format!(
-                "sub-agents may be only {} deep (limits.max_depth); do the work yourself",
-                spec.limits.max_depth
-            ));
-        }
-        self.count_subagent(spec.limits.max_subagents)?;
+        self.branch()?;
 
         let child = self.project.new_instance(
             &to.agent,
             Role::Sub(Box::new(SubagentOrigin { ancestors, call, model: to.model })),
         );
+        if let Some(row) = self.project.agents.get_mut(&child) {
+            row.descent = self.agent.descent.clone();
+        }
         self.emit(EventKind::SubagentStarted { call, child: child.clone() });
         let context = to
             .with_context
@@ -119,27 +117,6 @@ impl RunningAgent<'_> {
             self.agent.provenance(),
         );
         Ok(self.project.head.last_ids.instance)
-    }
-
-    /// Counts a new sub-agent against the limit. The count is kept at the top of the tree.
-    fn count_subagent(&mut self, max: u32) -> Result<(), String> {
-        let count = match self.agent.ancestors().first() {
-            None => &mut self.activation.subagents,
-            Some(top) => {
-                self.project.unsaved_agents.insert(top.clone());
-                match self.project.agents.get_mut(top).map(|top| &mut top.state) {
-                    Some(AgentState::Running(activation)) => &mut activation.subagents,
-                    _ => return Err("your parent has ended".into()),
-                }
-            }
-        };
-        if max != 0 && *count >= max {
-            return Err(format!(
-                "this turn has started its {max} sub-agents (limits.max_subagents); do the rest yourself"
-            ));
-        }
-        *count += 1;
-        Ok(())
     }
 
     /// Tells the call or the task that this instance works for, if any.

@@ -18,7 +18,7 @@ use crate::{
 /// ends.
 const GRACE_MS: u64 = 60_000;
 /// After this many completions that were turned down, the task needs another engine or a person.
-const DEFAULT_TRIES: u32 = 6;
+pub(super) const DEFAULT_TRIES: u32 = 6;
 
 impl Project {
     pub(super) fn report(
@@ -79,6 +79,26 @@ impl Project {
                 progress.asked_at = Some(now);
             });
             self.tell_overseer(task, MessageKind::HelpRequest, Body::Stored(message));
+        }
+        Ok(())
+    }
+
+    /// Counts a completion that `may_complete` refused as a try. The loop guards miss a task that
+    /// words each one anew.
+    pub(super) fn reported_early(&mut self, task: &Task) -> Result<(), Refusal> {
+        if self.has_reported(&task.agent) || self.may_complete(task).is_ok() {
+            return Err(Refusal::Stale);
+        }
+        let send_backs = task.progress.send_backs + 1;
+        self.update_task(&task.agent, |progress| progress.send_backs = send_backs);
+        if send_backs >= task.definition.tries.unwrap_or(DEFAULT_TRIES) {
+            let live: Vec<&str> = self.at_work_under(task).map(|it| it.id.as_str()).collect();
+            let mut why =
+                "It was stopped, because it kept reporting completion too early.".to_owned();
+            if !live.is_empty() {
+                why += &format!(" Still at work below it: {}.", live.join(", "));
+            }
+            self.block_task(&task.agent, why);
         }
         Ok(())
     }
@@ -312,7 +332,10 @@ impl Project {
         self.end_processes_of(&task.agent);
         let now = self.now;
         let verdict = task.progress.verdict.filter(|verdict| verdict_counts(*verdict, status));
+        let is_blocked = status == TaskStatus::Blocked;
+        let missing_review = is_blocked.then(|| self.approving_review(&task).err()).flatten();
         self.update_task(&task.agent, |progress| {
+            progress.missing_review = missing_review;
             (progress.verdict, progress.time_left_ms) = (verdict, None);
             (progress.status, progress.ended_at) = (status, Some(now));
             (progress.claim, progress.need, progress.question) = (None, None, None);

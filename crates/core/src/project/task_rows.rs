@@ -17,6 +17,8 @@ pub(super) struct TaskRows {
     teams: BTreeMap<TeamId, Team>,
     /// The tasks that are live or being settled, oldest first.
     open: BTreeSet<(u64, TaskId)>,
+    /// Those of `open` that have a starter.
+    started: BTreeSet<(u64, TaskId)>,
     deadlines: BTreeSet<(Timestamp, TaskId)>,
     /// The tasks whose clock stands still.
     stopped: BTreeSet<TaskId>,
@@ -49,6 +51,7 @@ impl TaskRows {
         let id = task.id.clone();
         if task.progress.is_open() {
             self.open.insert((task.number, id.clone()));
+            self.started.extend(task.starter.as_ref().map(|_| (task.number, id.clone())));
             let team = task.definition.team.clone();
             self.open_members.extend(team.map(|team| ((team, task.number), id.clone())));
         }
@@ -73,6 +76,7 @@ impl TaskRows {
     pub fn remove(&mut self, id: &str) -> Option<Task> {
         let task = self.tasks.remove(id)?;
         self.open.remove(&(task.number, task.id.clone()));
+        self.started.remove(&(task.number, task.id.clone()));
         self.stopped.remove(id);
         self.asking.remove(id);
         if let Some(due) = task.progress.deadline {
@@ -110,6 +114,10 @@ impl TaskRows {
 
     pub fn open(&self) -> impl Iterator<Item = &Task> {
         self.open.iter().filter_map(|(_, id)| self.tasks.get(id))
+    }
+
+    pub fn started(&self) -> impl Iterator<Item = &Task> {
+        self.started.iter().filter_map(|(_, id)| self.tasks.get(id))
     }
 
     pub fn open_in(&self, team: &TeamId) -> impl Iterator<Item = &Task> {

@@ -17,23 +17,17 @@ impl Project {
             let status = asker.progress.status;
             return Err(Refusal::NotNow(format!("your task has ended as {status}")));
         }
+        let agent = by.map(|asker| &asker.agent);
         match op {
-            TaskOp::Submit { id, definition } => self.submit_task(by, id, definition),
+            TaskOp::Submit { id, definition } => self.submit_task(agent, id, definition),
             TaskOp::Steer { task, body, is_handoff } => {
-                self.steer_task(by, &self.controlled(by, task)?, *body, *is_handoff)
+                self.steer_task(agent, &self.controlled(by, task)?, *body, *is_handoff)
             }
             TaskOp::Continue { task, body } => {
-                self.continue_task(by, &self.controlled(by, task)?, *body)
+                self.continue_task(agent, &self.controlled(by, task)?, *body)
             }
-            TaskOp::Cancel(task) => {
-                let task = self.controlled(by, task)?;
-                if self.withdraw_landing(&task.agent, "It was cancelled.") {
-                    return Ok(());
-                }
-                require(&task, "cancelled", !task.progress.status.is_final())?;
-                self.cancel_task(&task);
-                Ok(())
-            }
+            TaskOp::Cancel(task) => self.cancel_if_live(&self.controlled(by, task)?),
+            TaskOp::ReportedEarly => self.reported_early(by.ok_or(Refusal::Stale)?),
             TaskOp::Report { task, .. } if by.is_some_and(|asker| asker.id != *task) => {
                 Err(Refusal::Forbidden("you may report only on your own task".into()))
             }
@@ -46,23 +40,12 @@ impl Project {
                 self.note(by, team, (task.as_ref(), *position), report)
             }
             TaskOp::ForgetTeam(team) => self.forget_team(by, team),
-            TaskOp::Waiting(waits) => {
-                let mut running =
-                    by.and_then(|asker| self.check_out(&asker.agent)).ok_or(Refusal::Stale)?;
-                // The flag is set only during a call or a turn, because only their end is sure to
-                // clear it.
-                let mut calls =
-                    running.activation.round().into_iter().flat_map(|round| &round.calls);
-                let is_in_call = calls.any(|call| call.state == CallState::Running);
-                running.activation.waits_for_tasks =
-                    *waits && (is_in_call || running.activation.phase == Phase::Turn);
-                running.check_in();
-                Ok(())
-            }
+            TaskOp::Waiting(waits) => self.wait_for_tasks(agent.ok_or(Refusal::Stale)?, *waits),
             TaskOp::Merge { .. }
             | TaskOp::Merged { .. }
             | TaskOp::RunBacklog(_)
             | TaskOp::ReviewNotStarted { .. }
+            | TaskOp::Scheduled { .. }
             | TaskOp::Resume
                 if by.is_some() =>
             {
@@ -71,6 +54,7 @@ impl Project {
             TaskOp::Merge { owners, team, runs_checks } => {
                 self.merge_into_checkout(owners, team.as_ref(), *runs_checks)
             }
+            TaskOp::Scheduled { schedule, task } => self.start_scheduled_task(*schedule, task),
             TaskOp::RunBacklog(run) => self.run_backlog(run),
             TaskOp::ReviewNotStarted { task, why } => self.review_not_started(task, why),
             TaskOp::Merged { owner, into } => self.merged(owner, into),
@@ -83,19 +67,38 @@ impl Project {
         }
     }
 
+    pub(super) fn cancel_if_live(&mut self, task: &Task) -> Result<(), Refusal> {
+        if !self.withdraw_landing(&task.agent, "It was cancelled.") {
+            require(task, "cancelled", !task.progress.status.is_final())?;
+            self.cancel_task(task);
+        }
+        Ok(())
+    }
+
+    pub(super) fn wait_for_tasks(&mut self, agent: &AgentId, waits: bool) -> Result<(), Refusal> {
+        let mut running = self.check_out(agent).ok_or(Refusal::Stale)?;
+        // The flag is set only during a call or a turn, because only their end is sure to clear it.
+        let mut calls = running.activation.round().into_iter().flat_map(|round| &round.calls);
+        let is_in_call = calls.any(|call| call.state == CallState::Running);
+        running.activation.waits_for_tasks =
+            waits && (is_in_call || running.activation.phase == Phase::Turn);
+        running.check_in();
+        Ok(())
+    }
+
     pub fn known_task(&self, id: &TaskId) -> Result<&Task, Refusal> {
         self.task(id.as_str()).ok_or_else(|| Refusal::UnknownTask(id.clone()))
     }
 
-    fn submit_task(
+    pub(super) fn submit_task(
         &mut self,
-        by: Option<&Task>,
+        by: Option<&AgentId>,
         id: &TaskId,
         definition: &TaskDefinition,
     ) -> Result<(), Refusal> {
         by.map(|asker| self.may_delegate(asker)).transpose()?;
         if let Some(team) = &definition.team {
-            self.may_join(by, team, definition.position)?;
+            self.may_join(by.and_then(|asker| self.task_of(asker)), team, definition.position)?;
         }
         if self.task(id.as_str()).is_some() {
             return Err(Refusal::Invalid(format!("{id} exists already")));
@@ -125,35 +128,39 @@ impl Project {
         Ok(())
     }
 
-    fn new_task(&self, by: Option<&Task>, id: &TaskId, definition: &TaskDefinition) -> Task {
+    fn new_task(&self, by: Option<&AgentId>, id: &TaskId, definition: &TaskDefinition) -> Task {
         Task {
             id: id.clone(),
             number: self.head.last_ids.instance + 1,
             agent: definition.role.clone().unwrap_or(NO_ROLE.into()).for_task(id),
-            parent: by.map(|asker| asker.id.clone()),
+            parent: by.and_then(AgentId::task).map(Into::into),
+            starter: by.and_then(|asker| self.starter_for(asker)),
             definition: definition.clone(),
             created_at: self.now,
             progress: TaskProgress::default(),
         }
     }
 
-    pub(super) fn add_task(&mut self, by: Option<&Task>, id: &TaskId, definition: &TaskDefinition) {
+    pub(super) fn add_task(
+        &mut self,
+        by: Option<&AgentId>,
+        id: &TaskId,
+        definition: &TaskDefinition,
+    ) {
         let new = self.new_task(by, id, definition);
-        let agent = new.agent.clone();
+        let (agent, descent) = (new.agent.clone(), new.descent());
         self.head.last_ids.instance = new.number;
         self.tasks.put(new);
-        if let Some(top) = by.map(|asker| self.top_task(asker).agent.clone()) {
-            self.update_task(&top, |progress| progress.delegated += 1);
-        }
+        by.into_iter().for_each(|asker| self.count_branch(asker));
         self.put_agent(
             agent.clone(),
-            Agent { role: Role::Task, since: self.now, ..Agent::default() },
+            Agent { role: Role::Task, descent, since: self.now, ..Agent::default() },
         );
         let (task, team, objective) = (id.clone(), definition.team.clone(), definition.objective);
         self.emit(Some(&agent), EventKind::TaskSubmitted { task, team, objective });
         // The objective is P0 so that it comes before any steering. The task's own priority sets
         // its position in the queue.
-        let route = by.map(|asker| self.provenance_of(&asker.agent).route).unwrap_or_default();
+        let route = by.map(|asker| self.provenance_of(asker).route).unwrap_or_default();
         let objective = Cause::Objective { body: definition.brief, context: None };
         self.signal(&agent, Priority::P0, objective, route.into());
     }
@@ -201,15 +208,17 @@ impl Project {
 
     pub(super) fn steer_task(
         &mut self,
-        by: Option<&Task>,
+        by: Option<&AgentId>,
         task: &Task,
         body: ContentId,
         is_handoff: bool,
     ) -> Result<(), Refusal> {
         if task.progress.status.is_final() {
             let Task { id, progress, .. } = task;
+            let way =
+                if by.is_some() { "`event_type: continue`" } else { "`volery task continue`" };
             return Err(Refusal::NotNow(format!(
-                "{id} is {}, so it cannot be steered. `volery task continue` reopens it",
+                "{id} is {}, so it cannot be steered. {way} reopens it",
                 progress.status
             )));
         }
@@ -219,12 +228,12 @@ impl Project {
                 task.id
             )));
         }
-        let from = by.map_or(Party::User, |asker| Party::Agent(asker.agent.clone()));
+        let from = by.map_or(Party::User, |asker| Party::Agent(asker.clone()));
         if by.is_none() {
             self.release(&task.agent, Limit::is_guard);
         }
         let to = Address::Agent(task.agent.clone());
-        let provenance = by.map(|asker| self.provenance_of(&asker.agent)).unwrap_or_default();
+        let provenance = by.map(|asker| self.provenance_of(asker)).unwrap_or_default();
         let message =
             self.post(from, to, Priority::P1, MessageKind::Message, Body::Stored(body), provenance);
         let restarted = task.definition.timeout_ms.map(|timeout| self.now.plus(timeout));
@@ -309,13 +318,15 @@ impl Project {
         }
         self.tasks.first_deadline().is_some()
             || self.due_questions().next().is_some()
-            || self.tasks.open().any(|task| {
-                task.progress.is_settling
-                    || self.awaits_processes(&task.agent)
-                    || self.is_in_mid_turn(&task.agent)
-                        && !self.waits_for_blocked_task(task)
-                        && !self.is_held_by_backlog(task)
-            })
+            || self.tasks.open().any(|task| self.is_under_way(task))
+    }
+
+    pub(super) fn is_under_way(&self, task: &Task) -> bool {
+        task.progress.is_settling
+            || self.awaits_processes(&task.agent)
+            || self.is_in_mid_turn(&task.agent)
+                && !self.waits_for_blocked_task(task)
+                && !self.is_held_by_backlog(task)
     }
 }
 

@@ -35,7 +35,7 @@ impl Project {
         id: &TeamId,
         settings: &TeamSettings,
     ) -> Result<(), Refusal> {
-        by.map(|asker| self.may_delegate(asker)).transpose()?;
+        by.map(|asker| self.may_delegate(&asker.agent)).transpose()?;
         self.head.last_ids.instance += 1;
         self.tasks.put_team(Team {
             id: id.clone(),
@@ -192,6 +192,12 @@ impl Project {
                 live.join(", ")
             ));
         }
-        self.approving_review(task).map(drop)
+        self.approving_review(task).map(drop).map_err(|lack| {
+            format!(
+                "not complete, because {lack}. Submit a task with position `reviewer` once the work \
+                 is done, and report again when its verdict is `approve`. If that cannot be had, \
+                 report `failed` or `blocked`"
+            )
+        })
     }
 }

@@ -41,11 +41,18 @@ impl Project {
 
     fn is_unattended(&self, approval: &Approval) -> bool {
         let Some(top) = approval.agent().map(|agent| self.top_id(agent)) else { return false };
+        let is_answered = self.head.unattended.is_some_and(|run| run.yes && approval.is_routine());
         match self.task_of(top) {
-            Some(task) => task.definition.unattended,
+            Some(task) if !task.is_of_run() => task.definition.unattended,
+            Some(task) => self.is_task_unattended(task) && !is_answered,
             None if top.is_instance() => false,
-            None => self.head.unattended.is_some_and(|run| !(run.yes && approval.is_routine())),
+            None => self.head.unattended.is_some() && !is_answered,
         }
+    }
+
+    /// A run can become unattended after it has started the task.
+    fn is_task_unattended(&self, task: &Task) -> bool {
+        task.definition.unattended || task.is_of_run() && self.head.unattended.is_some()
     }
 
     fn refusal_time(&self, is_unattended: bool, asked_at: Timestamp) -> Option<Timestamp> {
@@ -65,14 +72,22 @@ impl Project {
         })
     }
 
-    /// The task that oversees the asker gets its turn to answer first. A pane is left alone, since
+    /// Whoever oversees the asker gets its turn to answer first. A pane is left alone, since
     /// its question may only be its silence.
     pub(super) fn due_questions(&self) -> impl Iterator<Item = (Timestamp, &Task)> {
         let may_answer = |it: &Task| it.progress.status.is_live() && self.is_in_mid_turn(&it.agent);
+        let starter_may_answer = move |id: &AgentId| {
+            let is_awake = self.agents.get(id).is_some_and(|row| !self.is_parked(row));
+            is_awake && self.may_start(self.group_of(id)) && self.is_in_mid_turn(id)
+        };
         self.tasks.asking().filter_map(move |task| {
-            let due = self.refusal_time(task.definition.unattended, task.progress.asked_at?)?;
+            let due = self.refusal_time(self.is_task_unattended(task), task.progress.asked_at?)?;
             let is_ours = self.is_live(AgentGroup::Tasks) && task.definition.pane.is_none();
-            (is_ours && !self.overseer(task).is_some_and(may_answer)).then_some((due, task))
+            let may_be_answered = match self.overseer(task) {
+                Some(overseer) => may_answer(overseer),
+                None => task.starting_agent().is_some_and(starter_may_answer),
+            };
+            (is_ours && !may_be_answered).then_some((due, task))
         })
     }
 
@@ -127,16 +142,17 @@ impl Project {
         let text = format!(
             "Your question gets no answer: {}. Decide for yourself, and say in your result what \
              you assumed. If no choice is safe, report `blocked` with your question.",
-            self.why_unanswered(task.definition.unattended)
+            self.why_unanswered(self.is_task_unattended(task))
         );
         self.send_to_task(task, MessageKind::Monitor, Body::Text(text));
     }
 
-    /// Lists it in the result of the agent team, or of the task and those above it.
+    /// Lists it in the results of the task and of all that stand above it.
     fn note_refusal(&mut self, agent: &AgentId, what: Asked) {
-        let (request, top) = (RefusedRequest { agent: agent.clone(), what }, self.top_id(agent));
-        if !top.is_instance() {
-            return self.head.refused.add(request);
+        let (request, top) =
+            (RefusedRequest { agent: agent.clone(), what }, &self.top_id(agent).clone());
+        if !top.is_instance() || self.task_of(top).is_some_and(Task::is_of_run) {
+            self.head.refused.add(request.clone());
         }
         let tasks = self.task_of(top).into_iter();
         let tasks = tasks.flat_map(|task| self.lineage(task).chain([task]));
@@ -165,7 +181,7 @@ impl RunningAgent<'_> {
     /// above it, which are told of a blocked task and can act.
     pub fn block_if_unattended(&mut self, guard: Limit) {
         let agent = self.top_id().clone();
-        if self.project.task_of(&agent).is_none_or(|task| !task.definition.unattended) {
+        if self.project.task_of(&agent).is_none_or(|task| !self.project.is_task_unattended(task)) {
             return;
         }
         let what = match guard {

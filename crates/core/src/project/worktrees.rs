@@ -76,6 +76,7 @@ impl RunningAgent<'_> {
                     Some(Workspace::Project) | None => false,
                 };
                 needs_work && !self.activation.is_prepared
+                    || self.project.must_prepare_report_checks(&self.id)
             }
         }
     }
@@ -91,6 +92,8 @@ impl RunningAgent<'_> {
             Ok(tree) => tree,
             Err(error) => return self.fail(error.clone()),
         };
+        self.project.head.report_checks.is_prepared |=
+            self.project.must_prepare_report_checks(&self.id);
         let known = self.project.worktree_of(&self.id).cloned();
         match (tree, known) {
             (Some(tree), Some(known)) if self.agent.role == Role::Task => {

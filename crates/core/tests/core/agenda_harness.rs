@@ -31,6 +31,7 @@ pub fn order(to: &str, cadence: Cadence) -> ScheduleRequest<ContentId> {
         cadence,
         start: None,
         timezone: None,
+        task: None,
     }
 }
 

@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agenda_harness;
+mod agent_tasks;
 mod approvals;
 mod budget;
 mod chats;
@@ -16,6 +17,7 @@ mod plans;
 mod platform_chats;
 mod platforms;
 mod processes;
+mod report_checks;
 mod requests;
 mod schedules;
 mod scheduling;

@@ -54,7 +54,7 @@ fn calls_in_one_reply_run_together_and_the_parent_holds_no_slot() {
 
 #[test]
 fn pitfall_17_depth_and_count_are_capped_over_the_whole_tree() {
-    let mut team = tree(json!({}), json!({}));
+    let mut team = tree(json!({"max_depth": 1}), json!({}));
     team.reply("pm", [task("b"), task("a")]);
     team.reply("a~1", [task("b")]);
     assert_eq!(refused(&team.outcomes("pm")[0]), "`b` is not one of your sub-agents");

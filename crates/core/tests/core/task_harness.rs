@@ -30,6 +30,7 @@ pub fn cli() -> TaskDefinition {
         timeout_ms: None,
         metadata: None,
         may_delegate: false,
+        depth: 0,
         has_baseline: false,
         unattended: false,
         checks: Vec::new(),

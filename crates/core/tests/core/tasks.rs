@@ -121,7 +121,7 @@ fn a_blocked_task_has_no_timeout_until_it_is_steered_and_can_be_cancelled() {
     rig.report("t_1", "blocked");
     rig.user(TaskOp::Cancel("t_1".into()));
     assert_eq!((rig.status("t_1"), rig.is_in_turn("t_1")), (Cancelled, false));
-    assert_eq!(rig.refuses_op(None, steer("t_1")), "t_1 is cancelled, so it cannot be steered");
+    assert!(rig.refuses_op(None, steer("t_1")).contains("is cancelled, so it cannot be steered"));
 }
 
 #[test]

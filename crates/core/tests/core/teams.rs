@@ -238,10 +238,11 @@ fn an_agent_reaches_only_its_own_task_its_team_and_those_below_it() {
 
 #[test]
 fn delegation_is_capped_in_depth_and_number_and_a_cancel_reaches_all_of_it() {
-    let mut rig = Rig::new(json!({"limits": {"max_subagents": 4}}));
+    let mut rig = Rig::new(json!({"limits": {"max_depth": 3, "max_subagents": 4}}));
     rig.launch("t_0", delegating());
     for (asker, id) in [("t_0", "t_1"), ("t_1", "t_2"), ("t_2", "t_3"), ("t_0", "t_4")] {
-        rig.by(asker, submit(id, delegating()));
+        let depth = rig.project.task(asker).unwrap().definition.depth + 1;
+        rig.by(asker, submit(id, TaskDefinition { depth, ..delegating() }));
     }
     assert!(rig.refuses_op(Some("t_3"), submit("t_9", cli())).contains("3 deep"));
     rig.by("t_0", TaskOp::Cancel("t_4".into()));
@@ -283,4 +284,20 @@ fn questions_and_answers_that_get_nowhere_are_held() {
     }
     assert_eq!(rig.limits_reached(), [Limit::HopsWithoutProgress]);
     assert!(matches!(rig.user(TaskOp::Resume)[..], [Effect::StartTurn { .. }]));
+}
+
+#[test]
+fn each_early_report_uses_a_try_and_the_last_blocks_with_the_missing_review() {
+    let mut rig = team(TeamSettings { requires_reviewer: true, ..TeamSettings::default() });
+    for _ in 0..6 {
+        assert_eq!(rig.status("t_0"), Running);
+        assert!(rig.refuses_op(Some("t_0"), report("t_0", "completed")).contains("a review"));
+        rig.by("t_0", TaskOp::ReportedEarly);
+    }
+    assert_eq!(rig.status("t_0"), Blocked);
+    assert!(rig.progress("t_0").missing_review.as_ref().unwrap().contains("no reviewer has"));
+    rig.user(steer("t_0"));
+    assert_eq!((rig.status("t_0"), rig.progress("t_0").send_backs), (Running, 0));
+
+    team(TeamSettings::default()).refuses_op(Some("t_0"), TaskOp::ReportedEarly);
 }

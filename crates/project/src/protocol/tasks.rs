@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use volery_core::ReviewVerdict;
-use volery_spec::{AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId};
+use volery_spec::{
+    AdapterOptions, AgentId, AgentKind, Position, TaskId, TaskPriority, TeamId, Tool,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum TaskCommand {
@@ -18,6 +20,13 @@ pub enum TaskCommand {
         coordinator: Box<TaskRequest>,
     },
     RunBacklog(Box<BacklogRequest>),
+    /// Makes the schedule that this call of a schedule tool asks for. It starts `task`, and sends no
+    /// message.
+    Schedule {
+        tool: Tool,
+        arguments: Value,
+        task: Box<TaskRequest>,
+    },
     /// Steers the task, and first reopens it if it has ended.
     Continue {
         task: TaskId,
@@ -50,7 +59,7 @@ pub enum TaskCommand {
         team: Option<TeamId>,
         runs_checks: bool,
     },
-    /// A task's agent starts or stops waiting for other tasks, and holds no slot meanwhile.
+    /// An agent starts or stops waiting for other tasks, and holds no slot meanwhile.
     Waiting(bool),
     /// Lets tasks that a limit holds try again.
     Resume,

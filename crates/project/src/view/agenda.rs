@@ -59,7 +59,7 @@ pub struct ScheduleView {
     pub next_at: Option<Time>,
     pub last_at: Option<Time>,
     pub firings: u64,
-    /// An agent, `user` or a `#channel`.
+    /// An agent, `user`, a `#channel`, or `a new task`.
     pub to: String,
     pub sender: String,
     pub created_by: String,
@@ -141,7 +141,7 @@ impl View {
             next_at: is_live.then_some(Time(schedule.due)),
             last_at: schedule.last_fired.map(Time),
             firings: schedule.firings,
-            to: schedule.to.to_string(),
+            to: schedule.target(),
             sender: schedule.sender.clone(),
             created_by: schedule.created_by.to_string(),
             priority: schedule.priority,
@@ -176,7 +176,7 @@ impl View {
         schedule: &Schedule,
         change: ScheduleChange,
     ) -> Result<(Tone, String), Error> {
-        let Schedule { id, to, .. } = schedule;
+        let (id, to) = (schedule.id, schedule.target());
         let wait = span(schedule.due.since(at));
         Ok(match change {
             ScheduleChange::Created => {

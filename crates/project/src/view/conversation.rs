@@ -248,6 +248,7 @@ impl View {
             | WorktreeMerged { .. }
             | TaskNotAcked { .. }
             | TaskDialog { .. }
+            | ReportChecked { .. }
             | TaskChecked { .. }
             | TaskEnded { .. } => {
                 let told = self.describe_event(record)?;

@@ -75,6 +75,9 @@ impl View {
             Paused => (Tone::Detail, "paused".into()),
             Resumed => (Tone::Detail, "resumed".into()),
             Submitted { .. } => (Tone::Good, "submits the report".into()),
+            ReportClaimed { .. } => (Tone::Action, "submits the report, which Volery checks first".into()),
+            ReportChecked { checks } if checks.passed => (Tone::Good, "the checks pass".into()),
+            ReportChecked { checks } => (Tone::Bad, format!("a check fails: {}", one_line(&self.text(checks.output)?, LINE_CHARS))),
             HostStarted => (Tone::Detail, "project process started".into()),
             Forked { parent, event } => (Tone::Aside, format!("forked from {parent} at its event {event}")),
             HostStopped => (Tone::Detail, "project process stopped".into()),
@@ -279,6 +282,7 @@ impl View {
             | ToolOutcome::Agenda(_)
             | ToolOutcome::Waiting
             | ToolOutcome::Submitted
+            | ToolOutcome::Claimed
             | ToolOutcome::Denied(_)
             | ToolOutcome::NotStarted => (Tone::Detail, one_line(&text, LINE_CHARS)),
             ToolOutcome::Refused(_) | ToolOutcome::Unanswered(_) => {
@@ -315,7 +319,7 @@ impl View {
             Cause::Resume => "its unfinished work".into(),
             Cause::Nudge { nudge, .. } | Cause::Plan { nudge, .. } => nudge_name(*nudge),
             Cause::Scheduled { schedule, .. } => format!("schedule {schedule}"),
-            Cause::Message { id, .. } => {
+            Cause::Message { id, .. } | Cause::TaskNews { message: id, .. } => {
                 format!("message {id} from {}", self.journal.message(*id)?.from)
             }
         })

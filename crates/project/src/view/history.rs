@@ -164,6 +164,7 @@ impl View {
             EventKind::SubagentStarted { .. }
             | EventKind::CoderCrashed { .. }
             | EventKind::CoderLimited { .. }
+            | EventKind::ReportChecked { .. }
             | EventKind::TaskChecked { .. }
             | EventKind::TaskEnded { .. }
             | EventKind::LimitReached { .. }

@@ -198,7 +198,7 @@ impl View {
             if asked.and(earlier).is_some() || (recent.len() as u64) < count {
                 recent.drain(..asked.min(earlier).map_or(0, |last_old| last_old + 1));
                 recent.retain(|message| {
-                    let is_chat = matches!(&message.from, Party::Agent(id) if id.is_instance());
+                    let is_chat = matches!(&message.from, Party::Agent(id) if id.is_instance() && id.task().is_none());
                     message.to == Address::User && message.kind != MessageKind::Failure && !is_chat
                 });
                 return Ok(recent);

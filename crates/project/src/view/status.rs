@@ -50,6 +50,9 @@ pub struct StatusView {
     #[serde(skip_serializing_if = "RefusedView::is_empty")]
     pub refused: RefusedView,
     pub has_report: bool,
+    /// Why the agent team's report was last turned down, if that has used up its tries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report_blocked_by: Option<String>,
     /// What keeps the bridges to chat platforms from working.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub platform_faults: Vec<super::PlatformFault>,
@@ -145,6 +148,7 @@ impl View {
                 .entry(TaskState::of(task, self.need(task, &blockers)?.as_ref()))
                 .or_default() += 1;
         }
+        let blocked_by = project.head().report_checks.blocked_by.as_ref();
         Ok(StatusView {
             name: self.dir.name().into(),
             status: project.head().status,
@@ -167,6 +171,7 @@ impl View {
             unattended: project.head().unattended.is_some(),
             refused: self.refused(&project.head().refused)?,
             platform_faults: super::platforms::faults(spec, project.head()),
+            report_blocked_by: blocked_by.map(|why| self.journal.body(why)).transpose()?,
             has_report: project.head().report.is_some(),
         })
     }

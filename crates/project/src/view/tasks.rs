@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use volery_core::{
-    Agent, Checks, ContentId, Landing, LandingStage, MessageId, Phase, Refusal, Task, TaskStatus,
-    TestChanges, Usage,
+    Agent, Checks, ContentId, Landing, LandingStage, MessageId, Phase, Refusal, Starter, Task,
+    TaskStatus, TestChanges, Usage,
 };
 use volery_panes::Pane;
 use volery_spec::{
@@ -110,6 +110,9 @@ pub struct TaskView {
     pub position: Option<Position>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_task_id: Option<TaskId>,
+    /// The agent, chat or schedule that it stems from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<String>,
     /// The tasks whose work it starts from.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub from: Vec<TaskId>,
@@ -296,7 +299,16 @@ impl View {
     }
 
     pub(super) fn summary(&self, task: &Task) -> Result<Option<String>, Error> {
-        Ok(task.progress.summary.as_ref().map(|body| self.journal.body(body)).transpose()?)
+        let progress = &task.progress;
+        let said = progress.summary.as_ref().map(|body| self.journal.body(body)).transpose()?;
+        let lack =
+            progress.missing_review.as_ref().filter(|_| progress.status == TaskStatus::Blocked);
+        Ok(said.map(|said| match lack {
+            Some(lack) if !said.contains(lack) => {
+                format!("It cannot complete, because {lack}.\n\n{said}")
+            }
+            _ => said,
+        }))
     }
 
     pub(super) fn json(&self, id: Option<ContentId>) -> Result<Option<Value>, Error> {
@@ -368,6 +380,10 @@ impl View {
             team_id: definition.team.clone(),
             position: definition.position,
             parent_task_id: task.parent.clone(),
+            started_by: task.starter.as_ref().map(|starter| match starter {
+                Starter::Agent { id, .. } => id.to_string(),
+                Starter::Schedule(id) => format!("schedule {id}"),
+            }),
             from: definition.from.clone(),
             agent_kind: definition.kind.clone(),
             model: definition.model.clone(),

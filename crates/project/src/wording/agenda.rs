@@ -94,7 +94,8 @@ pub fn item(number: usize, item: &PlanItem, journal: &Reader) -> Result<String> 
 }
 
 pub fn schedule(schedule: &Schedule, journal: &Reader) -> Result<String> {
-    let Schedule { id, to, created_by, priority, due, firings, .. } = schedule;
+    let (Schedule { id, created_by, priority, due, firings, .. }, to) =
+        (schedule, schedule.target());
     let state = match (schedule.status, &schedule.suspended) {
         (ScheduleStatus::Active, None) => format!("next at {due}"),
         (ScheduleStatus::Active, Some(why)) => format!("suspended, because {why}"),

@@ -24,7 +24,9 @@ pub fn signals(signals: &[Signal], journal: &Reader) -> Result<Vec<String>> {
 
 fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
     let text = match &signal.cause {
-        Cause::Message { id, .. } | Cause::Scheduled { message: id, .. } => {
+        Cause::Message { id, .. }
+        | Cause::Scheduled { message: id, .. }
+        | Cause::TaskNews { message: id, .. } => {
             return message(*id, journal);
         }
         Cause::Plan { plan, .. } => return agenda::nudge(plan, journal),
@@ -198,6 +200,9 @@ fn envelope(message: &Message, body: &str) -> String {
         MessageKind::TaskEnded(status) => Some(format!("its task is {status}")),
         MessageKind::Reviewed(verdict) => Some(format!("its task is completed: {verdict}")),
         MessageKind::HelpRequest => Some("needs an answer, through steer_task".into()),
+        MessageKind::SentBack if matches!(&message.to, Address::Agent(id) if id.task().is_none()) => {
+            Some("your report does not count; deal with this, then submit it again".into())
+        }
         MessageKind::SentBack => {
             Some("your task is not complete; deal with this, then report again on all of it".into())
         }
@@ -229,6 +234,7 @@ pub fn outcome(outcome: &ToolOutcome, journal: &Reader) -> Result<ToolResult> {
         ToolOutcome::Sent(id) => format!("Sent as message {id}."),
         ToolOutcome::Waiting => "You are waiting. The next signal will wake you.".into(),
         ToolOutcome::Submitted => "The report is submitted for review.".into(),
+        ToolOutcome::Claimed => "Volery now checks the team's work. If the report does not count, you will be told why.".into(),
         ToolOutcome::Unanswered(why) => format!("The sub-agent ended with no answer, and may have done part of the work: {why}"),
         ToolOutcome::Refused(reason) => format!("Error: {reason}"),
         ToolOutcome::Denied(None) => "Denied: the user did not allow this call, and it did not run.".into(),

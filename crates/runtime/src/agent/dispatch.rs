@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
-use volery_core::ActivationId;
 use volery_project::{AgentIdentity, wording};
 use volery_spec::{TaskTool, ToolName};
 use volery_tools::{Action, Invocation, ToolImage, ToolOutput, bounded};
@@ -146,7 +145,7 @@ impl ToolJob {
                 None => Err(format!("no toolpack has the tool `{tool}`")).into(),
             },
             Self::Task { tool, arguments } => {
-                let identity = AgentIdentity::new(&caller.agent, ActivationId::default());
+                let identity = AgentIdentity::new(&caller.agent, caller.activation);
                 let (dir, host) =
                     (resources.dir.clone(), Arc::new(host.for_agent(identity.clone())));
                 Box::pin(volery_service::call_within(dir, host, identity, tool, arguments))

@@ -174,8 +174,14 @@ fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox)
     if let Some(wait) = tools.name_of(Tool::Wait) {
         lines.push(format!("With nothing to do until a message comes, call {wait}. Never poll, and do not answer just to say thanks."));
     }
+    if *role != Role::Task && tools.holds(volery_spec::TaskTool::Submit) {
+        lines.push("A task that you submit works in the background, and its end wakes you with its result, so you may end your turn meanwhile. Only the user can merge a task's branch.".into());
+    }
     if let Some(submit) = tools.name_of(Tool::Submit) {
         lines.push(format!("When the whole task is done, call {submit} with the final report. That ends everyone's work."));
+        if spec.checks_report() {
+            lines.push(format!("The report counts only if these pass on the team's work, with the user's version of their scripts: `{}`.", spec.checks.join("`, `")));
+        }
     }
     lines
 }

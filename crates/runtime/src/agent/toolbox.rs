@@ -74,6 +74,10 @@ impl Toolbox {
         self.named().find(|(own, _)| own.builtin() == Some(tool)).map(|(_, name)| name)
     }
 
+    pub fn holds(&self, tool: impl Into<ToolName>) -> bool {
+        self.tools.contains(&tool.into())
+    }
+
     /// Whether it has a built-in tool that rules about this topic apply to.
     pub fn has_tool_for(&self, topic: Topic) -> bool {
         self.tools.iter().any(|tool| tool.topic() == Some(topic))
@@ -139,7 +143,7 @@ fn tools_of(
         let schema = schema(tool.name.as_str(), &tool.description, &tool.parameters);
         tools.push((tool.name, schema));
     }
-    for (tool, shown) in project.task_of(id).into_iter().flat_map(volery_service::tools_for) {
+    for (tool, shown) in volery_service::tools_for(project.task_of(id), may_use) {
         tools.push((tool, schema(&shown.name, shown.description, &shown.parameters)));
     }
     tools

@@ -1,4 +1,4 @@
-//! How the checkout stood when a task started. It is kept in the task's folder, out of agents' reach.
+//! How the checkout stood when a task or an agent team started. It is kept out of agents' reach.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -29,9 +29,9 @@ struct Stored {
     check_files: CheckFiles,
 }
 
-/// One task's baseline. Its methods block.
+/// Its methods block.
 #[derive(Clone)]
-pub(super) struct TaskBaseline {
+pub(super) struct Baseline {
     file: PathBuf,
     root: PathBuf,
     hidden: Vec<PathBuf>,
@@ -47,7 +47,7 @@ pub(crate) struct Differences {
     pub added: Vec<String>,
 }
 
-impl TaskBaseline {
+impl Baseline {
     pub fn of(resources: &Resources, project: &Project, task: &Task) -> Option<Self> {
         let team = task.definition.team.as_ref().and_then(|id| project.team(id.as_str()));
         let is_whole =
@@ -65,9 +65,24 @@ impl TaskBaseline {
         })
     }
 
+    /// A baseline for the scripts of these checks, which is kept in `folder`.
+    pub fn of_checks(resources: &Resources, folder: &Path, checks: Vec<String>) -> Self {
+        Self {
+            file: folder.join(BASELINE),
+            root: resources.project.clone(),
+            hidden: resources.dir.home().private_folders().into_iter().collect(),
+            is_whole: false,
+            checks,
+        }
+    }
+
+    pub fn is_taken(&self) -> bool {
+        self.file.exists()
+    }
+
     /// An existing baseline is kept, because the task may have changed files since it was taken.
     pub fn take(&self) -> Result<(), String> {
-        if self.file.exists() {
+        if self.is_taken() {
             return Ok(());
         }
         let files = self.digests();

@@ -1,4 +1,4 @@
-//! Runs a task's checks on its work, with the user's version of their scripts.
+//! Runs checks on the work of a task or an agent team, with the user's version of their scripts.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use volery_project::NotReady;
 use volery_spec::Position;
 use volery_worktrees::Repo;
 
-use super::baseline::TaskBaseline;
+use super::baseline::Baseline;
 use super::check_pool::{CheckJob, CheckPool, UsersScripts};
 use super::check_run::{CheckRun, Checked};
 use super::check_scripts::{CheckFiles, Scripts};
@@ -16,11 +16,11 @@ use super::preparation::{commit_of, explain, off_thread};
 use super::sources;
 use crate::agent::{AgentFolders, Resources};
 
-pub(super) struct TaskChecks {
+pub(super) struct WorkChecks {
     run: CheckRun,
     pool: Arc<CheckPool>,
     cwd: PathBuf,
-    /// The task's own folder in the state.
+    /// Their own folder in the state.
     folder: PathBuf,
     subject: CheckSubject,
 }
@@ -29,17 +29,17 @@ enum CheckSubject {
     /// The commit of the task's own worktree. The user's scripts are at `users_tip`, or else where
     /// that commit forks from the checkout's branch.
     Commit { users_tip: Option<String> },
-    /// The checkout, with the branches of the tasks below this one.
+    /// The checkout, with these commits merged in.
     Checkout {
         commits: Vec<String>,
         /// Sentences that say whose work is checked, and whose is not.
         scope: String,
         /// A team that an earlier version started has none.
-        baseline: Option<TaskBaseline>,
+        baseline: Option<Baseline>,
     },
 }
 
-impl TaskChecks {
+impl WorkChecks {
     /// `None` if none are due.
     pub fn of(
         resources: &Arc<Resources>,
@@ -62,6 +62,17 @@ impl TaskChecks {
             folder: resources.dir.task_folder(task.id.as_str()),
             subject,
         })
+    }
+
+    pub fn of_checkout(
+        run: CheckRun,
+        pool: &Arc<CheckPool>,
+        folder: PathBuf,
+        commits: Vec<String>,
+        baseline: Option<Baseline>,
+    ) -> Self {
+        let subject = CheckSubject::Checkout { commits, scope: String::new(), baseline };
+        Self { cwd: run.resources.project.clone(), run, pool: pool.clone(), folder, subject }
     }
 
     /// `commit` is that of the task's own worktree.
@@ -97,9 +108,9 @@ impl TaskChecks {
     async fn on_checkout(
         &self,
         commits: &[String],
-        baseline: Option<&TaskBaseline>,
+        baseline: Option<&Baseline>,
     ) -> Result<Checked, NotReady> {
-        let users = baseline.map_or(Ok(CheckFiles::default()), TaskBaseline::check_files)?;
+        let users = baseline.map_or(Ok(CheckFiles::default()), Baseline::check_files)?;
         self.run.require_sandbox()?;
         if !commits.is_empty() {
             return self.with_branches(commits, users).await;
@@ -195,6 +206,6 @@ fn checkout_subject(resources: &Resources, project: &Project, task: &Task) -> Ch
         scope: list("Checked with the work of", &taken)
             + &list("Left out, since it did not complete: the work of", &left),
         commits: taken.into_iter().filter_map(commit_of).collect(),
-        baseline: TaskBaseline::of(resources, project, first.unwrap_or(task)),
+        baseline: Baseline::of(resources, project, first.unwrap_or(task)),
     }
 }

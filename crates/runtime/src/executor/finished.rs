@@ -49,6 +49,11 @@ pub(crate) enum Finished {
         outcome: super::settlement::Settled,
         touched_config: bool,
     },
+    ReportChecked {
+        run: u64,
+        checked: super::check_run::Checked,
+        touched_config: bool,
+    },
     Merge {
         step: u64,
         end: MergeStepEnd,
@@ -63,7 +68,9 @@ impl Finished {
     pub fn has_touched_config(&self) -> bool {
         matches!(
             self,
-            Self::Tool { touched_config: true, .. } | Self::Settled { touched_config: true, .. }
+            Self::Tool { touched_config: true, .. }
+                | Self::Settled { touched_config: true, .. }
+                | Self::ReportChecked { touched_config: true, .. }
         )
     }
 
@@ -182,6 +189,11 @@ impl Finished {
                     only_resolved: outcome.only_resolved,
                 };
                 Input::Settled { task, settlement, changes, checks, findings, touched_config }
+            }
+            Self::ReportChecked { run, checked, touched_config } => {
+                let output = committer.keep(Content::Text(committer.masked(checked.output)));
+                let checks = Checks { passed: checked.passed, output };
+                Input::ReportChecked { run, checks, touched_config }
             }
             Self::Merge { step, end } => Input::Merge { step, event: merge_event(end, committer) },
             Self::Notice(text) => Input::Notice(text),

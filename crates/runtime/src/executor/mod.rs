@@ -14,6 +14,7 @@ mod finished;
 mod merging;
 mod output_schema;
 mod preparation;
+mod report_checks;
 mod sandbox_cleanup;
 mod settlement;
 mod setup;
@@ -266,6 +267,7 @@ impl Executor {
             }
             self.site_questions.decide(committer);
             crate::tasks::submit_reviews(committer)?;
+            crate::tasks::submit_scheduled(committer)?;
             let news = committer.take_events()?;
             for (seq, event) in &news {
                 self.absorb(*seq, event, committer)?;
@@ -394,6 +396,7 @@ impl Executor {
                 }
                 Effect::Commit { agent } => self.commit_worktree(agent, committer.project()),
                 Effect::Settle { task, settlement } => self.settle(task, *settlement, committer)?,
+                Effect::CheckReport { run } => self.check_report(*run, committer.project()),
                 Effect::Merge { step } => self.merge(*step, committer)?,
                 Effect::RemoveWorktree { agent } => {
                     self.remove_worktree(agent, committer.project())

@@ -10,10 +10,10 @@ use volery_spec::{Position, TaskId, text};
 use volery_store::Reader;
 use volery_worktrees::{Changes, Error as GitError};
 
-use super::baseline::{Differences, TaskBaseline};
+use super::baseline::{Baseline, Differences};
 use super::check_pool::CheckPool;
 use super::check_run::Checked;
-use super::checks::TaskChecks;
+use super::checks::WorkChecks;
 use super::output_schema;
 use super::preparation::{commit, off_thread, work_message};
 use crate::agent::Resources;
@@ -25,11 +25,11 @@ pub(super) struct Settlement {
     tree: Option<Worktree>,
     message: String,
     claims_completion: bool,
-    baseline: Option<TaskBaseline>,
+    baseline: Option<Baseline>,
     /// Otherwise what has changed in the checkout is the user's doing, or its members'.
     may_have_written: bool,
-    review: Option<(TaskId, TaskBaseline)>,
-    checks: Option<TaskChecks>,
+    review: Option<(TaskId, Baseline)>,
+    checks: Option<WorkChecks>,
     /// Its result as JSON, or why that does not fit its schema.
     output: Option<Result<String, String>>,
 }
@@ -54,7 +54,7 @@ impl Settlement {
     ) -> Result<Self, Error> {
         let Task { definition, progress, .. } = task;
         let with_baseline =
-            |it: &Task| Some((it.id.clone(), TaskBaseline::of(resources, project, it)?));
+            |it: &Task| Some((it.id.clone(), Baseline::of(resources, project, it)?));
         let text = |id| journal.body(&Body::Stored(id));
         let claims_completion = progress.claim == Some(TaskStatus::Completed);
         let mut output = None;
@@ -68,11 +68,11 @@ impl Settlement {
             tree: progress.tree.clone(),
             message: work_message(&task.id, &text(definition.objective)?),
             claims_completion,
-            baseline: TaskBaseline::of(resources, project, task),
+            baseline: Baseline::of(resources, project, task),
             may_have_written: task.definition.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
             review: project.review_to_confirm(task).and_then(with_baseline),
-            checks: TaskChecks::of(resources, pool, project, task),
+            checks: WorkChecks::of(resources, pool, project, task),
             output,
         })
     }

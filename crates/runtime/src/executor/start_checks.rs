@@ -14,7 +14,7 @@ use super::check_scripts::Scripts;
 use super::preparation::explain;
 use crate::agent::{AgentFolders, Resources};
 
-const NOTICE_CHARS: usize = 300;
+pub(super) const NOTICE_CHARS: usize = 300;
 
 pub(super) struct StartChecks {
     task: TaskId,

@@ -5,13 +5,14 @@ use std::fs;
 use std::path::Path;
 
 use volery_coders::CliHome;
-use volery_core::{ActivationId, Project, merge_queue_id};
-use volery_project::{Error, git_tree, repo_of};
+use volery_core::{ActivationId, Project, ReportChecks, merge_queue_id};
+use volery_project::{Error, NotReady, git_tree, repo_of};
 use volery_spec::{AgentId, TaskId, Tool, Workspace};
 
-use super::baseline::TaskBaseline;
+use super::baseline::Baseline;
 use super::merging::{MergeStep, MergeStepEnd};
 use super::preparation::{self, WorktreePlan, off_thread};
+use super::report_checks::AgentTeamChecks;
 use super::settlement::{Settled, Settlement};
 use super::setup::Setup;
 use super::start_checks::StartChecks;
@@ -33,8 +34,10 @@ impl Executor {
         if task.is_none() && member == Ok(Workspace::Private) {
             return self.set_up_private_workspace(agent, activation, project);
         }
-        let baseline = task.and_then(|task| TaskBaseline::of(&self.resources, project, task));
-        let has_worktree = task.is_none_or(|task| task.definition.worktree);
+        let baseline = task.and_then(|task| Baseline::of(&self.resources, project, task));
+        let has_worktree =
+            task.map_or(member != Ok(Workspace::Project), |it| it.definition.worktree);
+        let report_checks = self.prepare_report_checks(agent, project);
         let plan = has_worktree.then(|| WorktreePlan::for_agent(&self.resources, project, agent));
         let resources = self.resources.clone();
         let checks =
@@ -42,6 +45,7 @@ impl Executor {
         let (workspace_lock, events) =
             (task.map(|_| self.workspace_lock(agent)), self.events.clone());
         let work = async move {
+            report_checks.await?;
             let plan =
                 plan.transpose().map_err(|why| format!("its worktree could not be made: {why}"))?;
             // A worktree whose work has landed may still be being removed.
@@ -90,18 +94,65 @@ impl Executor {
         let setup = Setup::of(&self.resources, agent).filter(|_| runs_commands);
         let job = setup.zip(self.resources.folders(project, agent).ok());
         let (events, id) = (self.events.clone(), agent.clone());
+        let report_checks = self.prepare_report_checks(agent, project);
         let work = async move {
+            report_checks.await?;
             if let Some((setup, folders)) = job
                 && let Err(why) = setup.run_once(&folders).await
             {
                 let text = format!("In the private workspace of {id}, {why}");
                 events.send(ExecutorEvent::Finished(Box::new(Finished::Progress(text))));
             }
+            Ok(None)
         };
-        self.spawn(agent, work, move |agent, _| Finished::Prepared {
+        self.spawn(agent, work, move |agent, tree| Finished::Prepared {
             agent,
             activation,
-            tree: Ok(None),
+            tree: tree.unwrap_or(Ok(None)),
+        });
+    }
+
+    /// Agents that wake together wait for one run of the checks.
+    fn prepare_report_checks(
+        &mut self,
+        agent: &AgentId,
+        project: &Project,
+    ) -> impl Future<Output = Result<(), String>> + use<> {
+        let job = project.must_prepare_report_checks(agent).then(|| {
+            let checks = AgentTeamChecks::new(&self.resources, &self.task_checks, project);
+            (checks, self.workspace_lock(&ReportChecks::runner_id()), self.events.clone())
+        });
+        async move {
+            let Some((checks, lock, events)) = job else { return Ok(()) };
+            let _seat = lock.lock().await;
+            if let Some(notice) = checks.prepare().await? {
+                events.send(ExecutorEvent::Finished(Box::new(Finished::Progress(notice))));
+            }
+            Ok(())
+        }
+    }
+
+    pub(super) fn check_report(&mut self, run: u64, project: &Project) {
+        let checks = AgentTeamChecks::new(&self.resources, &self.task_checks, project);
+        let unmerged = project.head().worktrees.iter().filter(|(_, it)| it.merged_into.is_none());
+        let trees: Vec<_> = unmerged
+            .map(|(agent, tree)| (agent.clone(), tree.clone(), self.workspace_lock(agent)))
+            .collect();
+        let locks: Vec<_> =
+            project.spec().members().map(|it| self.workspace_lock(&it.id)).collect();
+        let (stopped, stamp) = (self.resources.processes.stopped(), self.reloader.stamp.renewed());
+        let work = async move {
+            stopped.await;
+            // A coding CLI holds its lock until it can write no more.
+            for lock in locks {
+                drop(lock.lock().await);
+            }
+            checks.run(trees).await
+        };
+        self.spawn(&ReportChecks::runner_id(), work, move |_, checked| Finished::ReportChecked {
+            run,
+            checked: checked.unwrap_or_else(|| NotReady::from(BROKE).into()),
+            touched_config: stamp.has_changed(),
         });
     }
 

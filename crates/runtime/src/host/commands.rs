@@ -63,7 +63,7 @@ impl Committer {
         identity: &AgentIdentity,
     ) -> Result<Created, Refusal> {
         match (command, identity.task()) {
-            (Command::Task(command), Some(task)) => tasks::handle(self, Some(task), command),
+            (Command::Task(command), _) => tasks::handle(self, Some(&identity.agent), command),
             (Command::Call { tool, arguments }, None) => {
                 self.call(Some(&identity.agent), tool, &arguments)
             }

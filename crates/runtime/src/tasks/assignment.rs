@@ -160,6 +160,9 @@ impl<'a> Submitter<'a> {
         assignment: &Assignment<'_>,
         own: &AdapterOptions,
     ) -> Result<bool, Refusal> {
+        if self.starter.is_some() {
+            return Ok(false);
+        }
         let kind = &assignment.kind;
         let roles_own = own
             .dangerously_skip_permissions

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use volery_core::{ContentId, Project, Refusal, Task, TaskDefinition, TaskStatus, TeamSettings};
 use volery_project::{ProjectDir, TaskRequest, TaskTimeout};
 use volery_spec::{
-    AdapterProtocol, AgentKind, ApprovalMode, LaunchMode, Position, Slot, Spec, Strategy, TaskId,
-    TeamId, Workspace,
+    AdapterProtocol, AgentId, AgentKind, ApprovalMode, LaunchMode, Member, Position, Slot, Spec,
+    Strategy, TaskId, TaskTool, TeamId, Workspace,
 };
 
+use super::starter;
 use crate::committer::Committer;
 
 const MOST_TRIES: u32 = 20;
@@ -20,6 +21,11 @@ pub(super) struct Submitter<'a> {
     dir: &'a ProjectDir,
     pub root: PathBuf,
     pub parent: Option<&'a Task>,
+    /// The configured agent or chat at the top of the tree that the task joins.
+    pub starter: Option<Member<'a>>,
+    /// That agent works for a run that is unattended.
+    is_in_unattended_run: bool,
+    depth: u32,
     team: Option<&'a (TeamId, TeamSettings)>,
 }
 
@@ -41,6 +47,9 @@ pub(super) fn resolve(
     }
     let slot = submitter.slot(request);
     let assignment = submitter.cast(request, &slot)?;
+    if let Some(agent) = &submitter.starter {
+        starter::check_rights(spec, agent, request, &assignment.kind)?;
+    }
     let own = assignment.role.map(|(_, entry)| entry.adapter_options.clone()).unwrap_or_default();
     let options = request.adapter_options.or(&slot.adapter_options).or(&own);
     let bypass = submitter.bypass(request, &assignment, &own)?;
@@ -56,7 +65,8 @@ pub(super) fn resolve(
             "an unattended task cannot run in a pane, whose dialogs wait for a person; use the mode `headless`".into(),
         ));
     }
-    let mode = if unattended { Some(LaunchMode::Headless) } else { options.mode };
+    let is_headless = unattended || submitter.starter.is_some();
+    let mode = if is_headless { Some(LaunchMode::Headless) } else { options.mode };
     let pane = submitter.pane(id, &assignment.kind, mode)?;
     // A pane is not metered, so an agent could spend without limit through one.
     if pane.is_some() && submitter.parent.is_some() {
@@ -80,7 +90,9 @@ pub(super) fn resolve(
         || !leads && submitter.team.is_some_and(|(_, settings)| settings.worktrees)
         // Without a worktree, the task could change the checkout that its submitter is kept out of.
         || submitter.parent.is_some_and(|parent| parent.definition.worktree);
-    let worktree = !from.is_empty() || request.worktree.unwrap_or(by_default);
+    let is_kept_out =
+        submitter.starter.as_ref().is_some_and(|it| !spec.may_change_checkout(it.entry));
+    let worktree = is_kept_out || !from.is_empty() || request.worktree.unwrap_or(by_default);
     let is_in_git = cwd.ancestors().any(|folder| folder.join(".git").exists());
     if worktree && !is_in_git {
         return Err(Refusal::Invalid(format!(
@@ -90,11 +102,13 @@ pub(super) fn resolve(
     }
     let role = assignment.role.map(|(id, _)| id.clone());
     let mut definition = TaskDefinition {
+        depth: submitter.depth,
         has_baseline: false,
         unattended,
         objective,
         brief: objective,
         may_delegate: leads
+            || assignment.role.is_some_and(|(_, entry)| spec.grants(entry, TaskTool::Submit))
             || role.as_ref().is_some_and(|role| ["coordinator", "parent"].contains(&role.as_str())),
         role,
         role_reason: assignment.reason,
@@ -150,13 +164,20 @@ pub(super) fn resolve(
 impl<'a> Submitter<'a> {
     pub fn of(
         committer: &'a Committer,
-        by: Option<&TaskId>,
+        by: Option<&AgentId>,
         team: Option<&'a (TeamId, TeamSettings)>,
     ) -> Result<Self, Refusal> {
         let (project, dir) = (committer.project(), committer.dir());
         let root = dir.origin().map_err(|error| Refusal::NotReady(error.to_string()))?.root;
-        let parent = by.map(|id| project.known_task(id)).transpose()?;
-        Ok(Self { project, spec: project.spec(), dir, root, parent, team })
+        let parent =
+            by.and_then(AgentId::task).map(|id| project.known_task(&id.into())).transpose()?;
+        let (spec, top) = (project.spec(), parent.map_or(by, Task::starting_agent));
+        let gone = |id| Refusal::Forbidden(format!("`{id}` is no longer in the configuration"));
+        let starter = top.map(|id| spec.member(id.as_str()).ok_or_else(|| gone(id))).transpose()?;
+        let is_in_unattended_run =
+            top.is_some_and(|id| !id.is_instance()) && project.head().unattended.is_some();
+        let depth = parent.map_or(0, |it| it.definition.depth) + u32::from(by.is_some());
+        Ok(Self { project, spec, dir, root, parent, starter, is_in_unattended_run, depth, team })
     }
 
     /// The real path of a folder in the checkout.
@@ -186,6 +207,7 @@ impl<'a> Submitter<'a> {
     pub fn is_unattended(&self, request: &TaskRequest) -> bool {
         let parents = self.parent.map(|parent| parent.definition.unattended);
         parents == Some(true)
+            || self.is_in_unattended_run
             || self.team.is_some_and(|(_, settings)| settings.unattended)
             || request.unattended.or(parents).unwrap_or(self.spec.submit.unattended)
     }
@@ -195,7 +217,7 @@ impl<'a> Submitter<'a> {
         let Some(checks) = &request.checks else { return Ok(Vec::new()) };
         let of_strategies = self.spec.strategies.values().flat_map(|it| &it.checks);
         let written: Vec<_> = self.spec.checks.iter().chain(of_strategies).collect();
-        let is_allowed = request.by_person && self.parent.is_none()
+        let is_allowed = request.by_person && self.depth == 0
             || checks.iter().all(|it| written.contains(&it))
                 && (self.parent.is_some() || self.spec.checks.iter().all(|it| checks.contains(it)));
         match is_allowed {

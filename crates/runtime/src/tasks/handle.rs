@@ -1,12 +1,12 @@
 //! Carries out a command about tasks: checks its text, stores that, and has the core decide.
 
-use volery_core::{Input, Refusal, TaskOp, TaskReport, TeamSettings};
+use volery_core::{Input, Refusal, ReportKind, TaskOp, TaskReport, TeamSettings};
 use volery_project::{Created, ReportRequest, TaskCommand, TaskRequest, TeamRequest};
-use volery_spec::{Position, TaskId, TeamId, text};
+use volery_spec::{AgentId, Position, TeamId, text};
 
-use super::backlog;
 use super::definition::Submitter;
 use super::submission::{Placement, checked, define, keep, keep_json, new_id};
+use super::{backlog, scheduled};
 use crate::committer::Committer;
 
 const TITLE_CHARS: usize = 120;
@@ -14,31 +14,37 @@ const KIND_BYTES: usize = 64;
 
 pub(crate) fn handle(
     committer: &mut Committer,
-    by: Option<TaskId>,
+    by: Option<&AgentId>,
     command: TaskCommand,
 ) -> Result<Created, Refusal> {
     let op = match command {
         TaskCommand::Submit(request) => {
-            let parent = by.as_ref().and_then(|id| committer.project().task(id.as_str()));
+            let parent = by.and_then(|id| committer.project().task_of(id));
             let team =
                 request.team.clone().or(parent.and_then(|task| task.definition.team.clone()));
             let settings =
                 team.as_ref().map(|id| committer.project().known_team(id)).transpose()?;
             let team = team.zip(settings.map(|team| team.settings.clone()));
             let (id, definition) =
-                define(committer, by.as_ref(), &request, team.as_ref(), Placement::default())?;
+                define(committer, by, &request, team.as_ref(), Placement::default())?;
             TaskOp::Submit { id, definition }
         }
         TaskCommand::CreateTeam(request) => {
             let id = new_team()?;
-            let settings = Box::new(settings(committer, by.as_ref(), &id, request)?);
+            let settings = Box::new(settings(committer, by, &id, request)?);
             TaskOp::CreateTeam { id, settings }
         }
         TaskCommand::RunBacklog(request) => {
             let run = backlog::run(committer, *request)?;
             let team = Some(run.team.clone());
-            committer.decide(Input::Task { by, op: TaskOp::RunBacklog(Box::new(run)) })?;
+            decide(committer, by, TaskOp::RunBacklog(Box::new(run)))?;
             return Ok(Created { team, ..Created::default() });
+        }
+        TaskCommand::Schedule { .. } if by.is_some() => {
+            return Err(Refusal::Forbidden("only the user may schedule a task".into()));
+        }
+        TaskCommand::Schedule { tool, arguments, task } => {
+            return scheduled::add(committer, tool, &arguments, &task);
         }
         TaskCommand::Continue { task, text } => {
             TaskOp::Continue { task, body: keep(committer, "message", &text)? }
@@ -56,7 +62,15 @@ pub(crate) fn handle(
         }
         TaskCommand::Cancel(task) => TaskOp::Cancel(task),
         TaskCommand::Report { task, report } => {
-            TaskOp::Report { task, report: kept_report(committer, &report)? }
+            let report = kept_report(committer, &report)?;
+            let claims_completion = report.kind == ReportKind::Completed;
+            let outcome = decide(committer, by, TaskOp::Report { task, report });
+            if claims_completion && matches!(outcome, Err(Refusal::NotNow(_))) {
+                committer.discard_kept();
+                // Refused unless it came too early.
+                let _ = decide(committer, by, TaskOp::ReportedEarly);
+            }
+            return outcome;
         }
         TaskCommand::Forget(task) => TaskOp::Forget(task),
         TaskCommand::Note { team, task, position, report } => {
@@ -69,12 +83,20 @@ pub(crate) fn handle(
         TaskCommand::Waiting(waits) => TaskOp::Waiting(waits),
         TaskCommand::Resume => TaskOp::Resume,
     };
-    committer.decide(Input::Task { by, op }).map(Created::of)
+    decide(committer, by, op)
+}
+
+fn decide(committer: &mut Committer, by: Option<&AgentId>, op: TaskOp) -> Result<Created, Refusal> {
+    let input = match by {
+        Some(agent) if agent.task().is_none() => Input::AgentTask { agent: agent.clone(), op },
+        _ => Input::Task { by: by.and_then(AgentId::task).map(Into::into), op },
+    };
+    committer.decide(input).map(Created::of)
 }
 
 fn start_strategy(
     committer: &mut Committer,
-    by: Option<TaskId>,
+    by: Option<&AgentId>,
     name: &str,
     team: TeamRequest,
     coordinator: TaskRequest,
@@ -91,25 +113,25 @@ fn start_strategy(
         strategy: Some(name.into()),
         checks: if strategy.checks.is_empty() { &spec.checks } else { &strategy.checks }.clone(),
         may_skip_checks: strategy.autonomy.allow_skip_checks == Some(true),
-        unattended: Submitter::of(committer, by.as_ref(), None)?.is_unattended(&coordinator),
+        unattended: Submitter::of(committer, by, None)?.is_unattended(&coordinator),
         requires_reviewer: strategy.autonomy.require_reviewer == Some(true),
-        ..settings(committer, by.as_ref(), &id, TeamRequest { title: Some(title), ..team })?
+        ..settings(committer, by, &id, TeamRequest { title: Some(title), ..team })?
     };
     let mission = volery_project::wording::strategy_prompt(name, strategy, &objective);
     let request = TaskRequest { objective, position: Some(Position::Coordinator), ..coordinator };
     // Resolved first, so that a coordinator that cannot start leaves no team behind.
     let placement = Placement { mission: Some(&mission), ..Placement::default() };
     let (task, definition) =
-        define(committer, by.as_ref(), &request, Some(&(id.clone(), settings.clone())), placement)?;
+        define(committer, by, &request, Some(&(id.clone(), settings.clone())), placement)?;
     let submit = TaskOp::Submit { id: task, definition };
     let create = TaskOp::CreateTeam { id: id.clone(), settings: Box::new(settings) };
-    committer.decide(Input::Task { by: by.clone(), op: create })?;
-    Ok(Created { team: Some(id), ..Created::of(committer.decide(Input::Task { by, op: submit })?) })
+    decide(committer, by, create)?;
+    Ok(Created { team: Some(id), ..decide(committer, by, submit)? })
 }
 
 fn settings(
     committer: &mut Committer,
-    by: Option<&TaskId>,
+    by: Option<&AgentId>,
     id: &TeamId,
     request: TeamRequest,
 ) -> Result<TeamSettings, Refusal> {

@@ -5,7 +5,10 @@ mod backlog;
 mod brief;
 mod definition;
 mod handle;
+mod scheduled;
+mod starter;
 mod submission;
 
 pub(crate) use backlog::submit_reviews;
 pub(crate) use handle::handle;
+pub(crate) use scheduled::submit_scheduled;

@@ -5,7 +5,7 @@ use volery_core::{
     BacklogEntry, Content, ContentId, Fallback, Refusal, TaskDefinition, TeamSettings,
 };
 use volery_project::{EngineChoice, TaskRequest};
-use volery_spec::{LaunchMode, TaskId, TeamId};
+use volery_spec::{AgentId, LaunchMode, TaskId, TeamId};
 
 use super::brief::{self, Setting};
 use super::definition::{self, Submitter};
@@ -28,7 +28,7 @@ pub(super) struct Placement<'a> {
 
 pub(super) fn define(
     committer: &mut Committer,
-    by: Option<&TaskId>,
+    by: Option<&AgentId>,
     request: &TaskRequest,
     team: Option<&(TeamId, TeamSettings)>,
     Placement { mission, item, reviews }: Placement<'_>,

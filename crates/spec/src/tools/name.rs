@@ -79,6 +79,12 @@ impl ToolName {
     }
 }
 
+impl From<TaskTool> for ToolName {
+    fn from(tool: TaskTool) -> Self {
+        Self::Task(tool)
+    }
+}
+
 impl From<Tool> for ToolName {
     fn from(tool: Tool) -> Self {
         Self::Builtin(tool)
@@ -126,6 +132,13 @@ impl ToolPattern {
             Some(prefix) => name.starts_with(prefix),
             None => self.as_str() == name,
         }
+    }
+
+    /// Whether it gives an agent a task tool. `*` gives none, since tasks cost money and reach the
+    /// project.
+    pub fn names_task_tool(&self) -> bool {
+        self.as_str().starts_with(TaskTool::PREFIX)
+            && TaskTool::FOR_AGENTS.iter().any(|tool| self.matches_name(tool.full_name()))
     }
 
     /// What is said of `shell.exec` is also said of `shell.process`.

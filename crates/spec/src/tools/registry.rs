@@ -96,7 +96,7 @@ macro_rules! tool_registry {
             Note = "report", NoteArgs,
                 "Write on a team's blackboard.";
             SteerTask = "steer_task", SteerTaskArgs,
-                "Send a message to a task that is live or blocked, and learn whether it was heard.";
+                "Send a message to a task, and learn whether it was heard. continue reopens one that has ended.";
             SteerTeam = "steer_team", SteerTeamArgs,
                 "Send a message to a team's live members, with the latest blackboard entries.";
             Steer = "steer", SteerArgs,
@@ -173,8 +173,8 @@ macro_rules! names_and_traits {
                 }
             }
 
-            /// Its name in the journal.
-            pub(super) fn full_name(self) -> &'static str {
+            /// Its name in the journal and in the configuration.
+            pub fn full_name(self) -> &'static str {
                 match self {
                     $(Self::$task_tool => concat!("volery.", $task_name),)*
                 }
@@ -216,6 +216,15 @@ impl Tool {
     pub fn is_for_agenda(self) -> bool {
         matches!(self.pack(), Some(BuiltinPack::Plan | BuiltinPack::Scheduler))
     }
+}
+
+impl TaskTool {
+    /// What the configuration's names of these tools start with.
+    pub const PREFIX: &str = "volery.";
+
+    /// Those that a configured agent can name in its `tools`.
+    pub const FOR_AGENTS: [Self; 6] =
+        [Self::Submit, Self::Status, Self::TaskResult, Self::Wait, Self::SteerTask, Self::Cancel];
 }
 
 impl fmt::Display for Tool {

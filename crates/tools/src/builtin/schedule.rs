@@ -138,6 +138,7 @@ impl DeliveryArgs {
             cadence,
             start,
             timezone: self.timezone.map(Text::trimmed),
+            task: None,
         })))
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use volery_config::Source;
-use volery_core::{Agent, AgentState, Phase, Project, Refusal, Verdict};
+use volery_core::{Agent, AgentState, Phase, Project, Refusal, Task, Verdict};
 use volery_project::{ApprovalView, Command, Error, ProjectDir, Tone, UserMessage, View};
 use volery_runtime::{Client, Deltas};
 use volery_spec::{AgentId, Priority, Spec, text};
@@ -58,6 +58,8 @@ struct ChatSession<'a> {
     yes: bool,
     /// Whether any turn has failed.
     has_failed: bool,
+    /// A script's input has ended, so the turn lasts for as long as the chat's tasks get on.
+    awaits_tasks: bool,
 }
 
 pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure> {
@@ -90,6 +92,7 @@ pub async fn command(context: &Context, args: ChatArgs) -> Result<Exit, Failure>
         id: None,
         yes: args.yes,
         has_failed: false,
+        awaits_tasks: false,
     };
     let outcome = chat.converse(editor, args.resume.then_some(args.agent.as_deref())).await;
     chat.leave().await;
@@ -135,7 +138,7 @@ impl ChatSession<'_> {
         self.greet(project.spec());
         let mut ending = match &self.id {
             Some(id) if project.is_in_mid_turn(id) => {
-                self.take_turn(Command::ResumeChat(id.clone())).await
+                self.take_turn(Some(Command::ResumeChat(id.clone()))).await
             }
             _ => Ok(None),
         };
@@ -149,9 +152,7 @@ impl ChatSession<'_> {
                 Err(failure) => return Err(failure),
             }
             let Some(line) = self.read(&mut editor).await? else {
-                // A person has seen each failure, but a script has only the exit code.
-                let has_failed = self.has_failed && !std::io::stdin().is_terminal();
-                return Ok(if has_failed { Exit::Failed } else { Exit::Done });
+                return self.end_of_input().await;
             };
             ending = match slash::parse(&line) {
                 Some((name, rest)) => self.run_slash_command(name, rest).await,
@@ -159,6 +160,38 @@ impl ChatSession<'_> {
                 None => self.say(line).await,
             };
         }
+    }
+
+    /// A person has seen each failure, and can come back for a task's result. A script has only the
+    /// output and the exit code.
+    async fn end_of_input(&mut self) -> Result<Exit, Failure> {
+        let (is_script, project) = (!std::io::stdin().is_terminal(), self.view.project()?);
+        if is_script && (self.tasks(&project).next().is_some() || self.is_in_turn(&project)) {
+            self.awaits_tasks = true;
+            if let Some(exit) = self.take_turn(None).await? {
+                return Ok(exit);
+            }
+        }
+        self.screen.catch_up(&self.view)?;
+        self.screen.flush();
+        let project = self.view.project()?;
+        let open: Vec<&str> = self.tasks(&project).map(|task| task.id.as_str()).collect();
+        if !open.is_empty() {
+            let flag = self.context.project_flag(&self.dir);
+            note(format_args!(
+                "The chat's tasks have not all ended: {}. `volery task list{flag}` shows them, and `volery chat{flag} --continue` takes up their results.",
+                open.join(", ")
+            ));
+        }
+        Ok(match is_script {
+            true if self.has_failed => Exit::Failed,
+            true if !open.is_empty() => Exit::NeedsPerson,
+            _ => Exit::Done,
+        })
+    }
+
+    fn tasks<'a>(&'a self, project: &'a Project) -> impl Iterator<Item = &'a Task> {
+        self.id.iter().flat_map(|chat| project.tasks_below(chat))
     }
 
     fn greet(&mut self, spec: &Spec) {
@@ -219,11 +252,11 @@ impl ChatSession<'_> {
             self.screen.show_chat(self.id.clone(), []);
         }
         let to = self.id.as_ref().map(ToString::to_string);
-        self.take_turn(Command::Converse(UserMessage::new(to, Priority::P1, text))).await
+        self.take_turn(Some(Command::Converse(UserMessage::new(to, Priority::P1, text)))).await
     }
 
-    async fn take_turn(&mut self, command: Command) -> Result<Option<Exit>, Failure> {
-        self.follow_to_end(Some(command)).await?;
+    async fn take_turn(&mut self, command: Option<Command>) -> Result<Option<Exit>, Failure> {
+        self.follow_to_end(command).await?;
         let project = self.view.project()?;
         let chat = self.id.as_ref().and_then(|id| project.agent(id.as_str()));
         self.has_failed |= chat.is_some_and(|it| matches!(it.state, AgentState::Failed { .. }));
@@ -327,8 +360,9 @@ impl ChatSession<'_> {
             self.screen.flush();
         }
         let waits_for_us = rest.iter().any(|approval| approval.chat.is_some());
-        Ok(covered.is_empty()
-            && (waits_for_us || !self.is_in_turn(&project) || self.is_held(&project)))
+        let goes_on = self.is_in_turn(&project)
+            || self.awaits_tasks && self.tasks(&project).any(|task| project.gets_on(task));
+        Ok(covered.is_empty() && (waits_for_us || !goes_on || self.is_held(&project)))
     }
 
     fn is_in_turn(&self, project: &Project) -> bool {

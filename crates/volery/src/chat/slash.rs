@@ -41,7 +41,7 @@ impl ChatSession<'_> {
             ("agents", "") => note(self.agents(&spec)),
             ("agents", name) => self.new_chat(super::agent_named(&spec, Some(name))?, &spec).await,
             ("compact", _) => match self.id.clone() {
-                Some(id) => return self.take_turn(Command::Compact(id)).await,
+                Some(id) => return self.take_turn(Some(Command::Compact(id))).await,
                 None => note("There is nothing to summarise yet."),
             },
             ("skill" | "skills", _) => {

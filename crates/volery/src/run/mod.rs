@@ -12,7 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use volery_core::{Outlook, UnattendedRun, Verdict};
 use volery_project::{Command, Error, HostStatus, ProjectDir, UserMessage, View};
 use volery_runtime::{Client, Deltas};
-use volery_spec::Priority;
+use volery_spec::{Priority, TaskId};
 
 use crate::exit::{Exit, Failure};
 use crate::output::note;
@@ -242,8 +242,12 @@ impl RunWatcher {
     /// Answers what `--yes` covers and asks about the next of the rest. Returns whether it answered.
     async fn review_approvals(&mut self) -> Result<bool, Failure> {
         let mut open = self.view.approvals()?;
+        let is_of_run =
+            |id: &TaskId| self.view.task_named(id.as_str()).is_ok_and(|it| it.is_of_run());
         open.retain(|approval| {
-            approval.chat.is_none() && approval.task_id.is_none() && approval.sender.is_none()
+            approval.chat.is_none()
+                && approval.task_id.as_ref().is_none_or(is_of_run)
+                && approval.sender.is_none()
         });
         let (covered, rest): (Vec<_>, Vec<_>) =
             open.iter().partition(|approval| self.yes && approval.is_routine);

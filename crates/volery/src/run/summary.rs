@@ -71,6 +71,13 @@ pub(super) fn print(
                 "No longer watching. The project is still running; `volery stop{flag}` stops it."
             ),
         ),
+        RunEnd::Settled(Outlook::Stalled) if let Some(why) = &status.report_blocked_by => (
+            Exit::NeedsPerson,
+            format!(
+                "\n{}\n\nThe agent team's report was turned down too often, and does not count. {again} gives the team new tries, and `-m TEXT` a hint.",
+                volery_spec::text::printable(why.trim_end())
+            ),
+        ),
         RunEnd::Settled(Outlook::Stalled) => (
             Exit::NeedsPerson,
             format!(
@@ -133,6 +140,7 @@ pub(super) fn print(
             "status": status.status,
             "outlook": status.outlook,
             "report": report,
+            "report_blocked_by": status.report_blocked_by,
             "replies": replies,
             "approvals": status.approvals,
             "refused": status.refused,

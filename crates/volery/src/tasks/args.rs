@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use volery_project::{EngineChoice, ReviewVerdict, TaskInput, TaskState, TaskTimeout};
+use volery_project::{EngineChoice, ReviewVerdict, TaskInput, TaskRequest, TaskState, TaskTimeout};
 use volery_service::{CoordinatorArgs, Object, SubmitArgs, SweepOptions, WaitArgs, WaitMode};
 use volery_spec::{AdapterOptions, AgentId, AgentKind, LaunchMode, Position, TaskPriority};
 
@@ -216,6 +216,30 @@ pub struct SubmitFlags {
 }
 
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Starting a task")]
+#[command(group = clap::ArgGroup::new("task_options").multiple(true).requires("task").args([
+    "agent", "role", "model", "timeout", "timeout_ms", "mode", "adapter_options", "unsafe_bypass",
+    "worktree", "unattended", "check",
+]))]
+pub struct ScheduledTaskFlags {
+    /// Start a task in place of sending a message, unless the last one has not ended
+    #[arg(long, conflicts_with_all = ["to", "priority", "wait_for_quiet"])]
+    task: bool,
+    #[command(flatten)]
+    engine: EngineFlags,
+    /// Give each task a Git worktree and branch of its own
+    #[arg(long)]
+    worktree: bool,
+    /// Refuse whatever would wait for a person, and list it in the result
+    #[arg(long)]
+    unattended: bool,
+    /// A command that must pass before the task is complete, in place of the project's `checks`.
+    /// May be repeated
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    check: Vec<String>,
+}
+
+#[derive(Debug, Args)]
 pub struct EngineFlags {
     /// The coding CLI to run, or `builtin`. `volery task engines` lists them. With several, the next
     /// takes a task over when one fails
@@ -313,6 +337,26 @@ impl SubmitFlags {
             output_schema: self.output_schema,
             tries: self.tries,
             fallbacks,
+        })
+    }
+}
+
+impl ScheduledTaskFlags {
+    pub fn into_request(self, objective: String) -> Option<TaskRequest> {
+        let (engine, fallbacks) = self.engine.split();
+        self.task.then(|| TaskRequest {
+            objective,
+            role: engine.role,
+            agent_kind: engine.agent_kind,
+            model: engine.model,
+            adapter_options: engine.adapter_options.unwrap_or_default(),
+            timeout: engine.timeout_ms,
+            worktree: self.worktree.then_some(true),
+            unattended: self.unattended.then_some(true),
+            checks: Some(self.check).filter(|checks| !checks.is_empty()),
+            fallbacks,
+            by_person: true,
+            ..TaskRequest::default()
         })
     }
 }

@@ -13,7 +13,7 @@ mod team;
 mod team_args;
 pub mod watch;
 
-pub use self::args::TaskVerb;
+pub use self::args::{ScheduledTaskFlags, TaskVerb};
 pub use self::catalog::{StrategyVerb, strategy};
 pub use self::target::TargetProject;
 pub use self::task::{cancelled, task};

@@ -273,3 +273,32 @@ fn checks_say_so_if_the_users_later_commit_conflicts_with_the_team() {
     git(&project, &["commit", "-qam", "Mend"]);
     refused(&project, request, "commits that the user has made");
 }
+
+#[test]
+fn a_coordinator_that_keeps_reporting_too_early_is_blocked_with_the_reason() {
+    let project = project(REVIEWED, true);
+    let (team, mut request) = start(&project, &[]);
+    for try_number in 1..=6 {
+        let message = format!("Finished, take {try_number}.");
+        request.call("report_task_event", json!({"type": "completed", "message": message}));
+        if try_number == 6 {
+            break;
+        }
+        request = project.server.next();
+        has(request.last(), "no reviewer has given a verdict");
+    }
+    team.exits(3);
+    let id = project.column(&["task", "list"], "task_id").remove(0);
+    let id = id.as_str().unwrap();
+    let shown = project.exits(0, &["task", "status", id]).stdout;
+    has(&shown, "kept reporting completion too early");
+    has(&shown, "no reviewer has given a verdict");
+    assert_eq!(project.server.unanswered(), 0);
+
+    // One that falls silent instead shows the reason too, with its last words.
+    project.exits(0, &["task", "steer", id, "Get a review."]);
+    (0..3).for_each(|_| project.server.next().say("All is well."));
+    let summary = project.outcome(3, id)["summary"].to_string();
+    has(&summary, "no reviewer has given a verdict");
+    has(&summary, "All is well.");
+}

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agenda;
+mod agent_tasks;
 mod answers;
 mod api;
 mod api_backlogs;
@@ -79,6 +80,7 @@ mod reload;
 mod remove;
 mod replay;
 mod replay_config;
+mod report_checks;
 mod rules;
 mod sandbox;
 mod secrets;
