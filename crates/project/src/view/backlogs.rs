@@ -196,7 +196,7 @@ impl View {
             (BTreeMap::new(), TestsView::default(), RefusedView::default());
         for item in &tasks {
             *counts.entry(item.status).or_default() += 1;
-            refused.merge(&item.refused);
+            refused.merge(&item.refused.as_of(&item.name));
             if item.status == ItemState::Landed {
                 tests.deleted.extend(item.tests.deleted.iter().cloned());
                 tests.changed.extend(item.tests.changed.iter().cloned());

@@ -51,6 +51,12 @@ impl RefusedView {
         self.items.iter().map(line).chain(more).collect()
     }
 
+    /// The user knows a backlog's task by its name, and not by the ids of its agents.
+    pub(super) fn as_of(&self, name: &str) -> Self {
+        let named = |item: &RefusedItem| RefusedItem { agent: name.into(), ..item.clone() };
+        Self { items: self.items.iter().map(named).collect(), more: self.more }
+    }
+
     pub(super) fn merge(&mut self, other: &Self) {
         other.items.iter().cloned().for_each(|item| self.add(item));
         self.more = self.more.saturating_add(other.more);

@@ -109,7 +109,7 @@ fn what_cannot_be_done_holds_up_only_its_followers_and_costs_nothing_when_run_ag
         "right": doing("Go right", "touch right") + &order("MEND", "mv right right2"),
         "hopeless": doing("Break it", "echo BUG > bug.txt"),
         "follower": {"objective": doing("Follow", "touch follower"), "after": "hopeless"},
-        "quitter": doing("Give up", "true") + &order("SAY", "failed"),
+        "quitter": doing("Give up", "curl -s http://unlisted.invalid/") + &order("SAY", "failed"),
     }});
     write(&project, backlog.clone());
     let account = ending(&project, 1, &RUN);
@@ -123,7 +123,9 @@ fn what_cannot_be_done_holds_up_only_its_followers_and_costs_nothing_when_run_ag
     has(&project.exits(3, &["task", "wait", follower]).stderr, "did not land");
 
     let requests = heard.count(&[]);
-    has(&project.exits(1, &RUN).stdout, "--retry");
+    let again = project.exits(1, &RUN).stdout;
+    has(&again, "--retry");
+    has(&again, "quitter: the host unlisted.invalid");
     assert_eq!(heard.count(&[]), requests);
 
     backlog["tasks"]["hopeless"] = json!(doing("Do it well", "echo fine > bug.txt"));

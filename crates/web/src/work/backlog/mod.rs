@@ -7,9 +7,7 @@ mod table;
 
 use axum::extract::{Path, Query};
 use maud::{Markup, html};
-use volery_project::{
-    BacklogStatus, BacklogView, ItemState, ItemView, NeedKind, RefusedView, span,
-};
+use volery_project::{BacklogStatus, BacklogView, ItemState, ItemView, NeedKind, span};
 
 use self::items::{colour, name, progress, state, status, title};
 use self::table::TableQuery;
@@ -46,7 +44,7 @@ pub(crate) async fn page(
             (open_items(context, &backlog, "Did not land", ItemState::Failed))
             #notes .columns {
                 (next(&backlog))
-                .stack { (tests(&backlog.tests, Extent::Whole)) (refused(&refused_by_name(&backlog))) }
+                .stack { (tests(&backlog.tests, Extent::Whole)) (refused(&backlog.refused)) }
             }
             (table::table(context, &backlog, &query))
         })
@@ -171,17 +169,6 @@ fn open_item(context: &PageContext, backlog: &BacklogView, item: &ItemView) -> M
             }
         }
     }
-}
-
-/// The user knows a task by its name in the file, and not by its agent's id.
-fn refused_by_name(backlog: &BacklogView) -> RefusedView {
-    let mut refused = backlog.refused.clone();
-    for request in &mut refused.items {
-        if let Some(item) = backlog.tasks.iter().find(|it| it.refused.items.contains(request)) {
-            request.agent = item.name.as_str().into();
-        }
-    }
-    refused
 }
 
 fn next(backlog: &BacklogView) -> Markup {
