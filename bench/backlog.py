@@ -22,7 +22,7 @@ PR_SET_CHILD_SUBREAPER = 36
 READY_TOGETHER = 16
 FILES = 200
 CHECK = "! ls clash-a clash-b"
-WANTED = re.compile(r"Create ([\w-]+)\.")
+WANTED = re.compile(r"(Create|Change) ([\w/.-]+) now")
 
 
 class Model(BaseHTTPRequestHandler):
@@ -34,16 +34,18 @@ class Model(BaseHTTPRequestHandler):
         messages = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"]
         wanted = WANTED.search(messages[1]["content"])
         assert wanted
-        if len(messages) == 2:
-            name, arguments = "file_write", {"path": wanted[1], "content": "text\n"}
-        else:
-            kind = "completed" if len(messages) == 4 else "failed"
-            name, arguments = "report_task_event", {"type": kind, "message": "Done."}
+        steps: list[tuple[str, dict[str, str]]] = [("file_read", {"path": wanted[2]})] * (wanted[1] == "Change")
+        steps.append(("file_write", {"path": wanted[2], "content": messages[1]["content"].splitlines()[0]}))
+        steps += [("report_task_event", {"type": kind, "message": "Done."}) for kind in ("completed", "failed")]
+        name, arguments = steps[min(len(messages) // 2, len(steps)) - 1]
         call = {"index": 0, "id": f"c{len(messages)}", "function": {"name": name, "arguments": json.dumps(arguments)}}
         event = {"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
         body = f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n".encode()
         head = f"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ncontent-length: {len(body)}\r\n\r\n"
         self.wfile.write(head.encode() + body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
 
 
 class Server(ThreadingHTTPServer):
@@ -84,7 +86,7 @@ class Repository:
         self.git("commit", "-qm", "More")
 
     def completed(self, files: list[str]) -> list[str]:
-        tasks = [self.run(VOLERY, "task", "submit", f"Create {file}.", "--worktree") for file in files]
+        tasks = [self.run(VOLERY, "task", "submit", f"Create {file} now.", "--worktree") for file in files]
         self.run(VOLERY, "task", "wait", *tasks)
         return tasks
 
@@ -149,10 +151,13 @@ def landing_times(url: str) -> tuple[float, float]:
 
 
 def backlog_cost(url: str, size: int) -> tuple[float, float]:
-    """Wall and CPU time. Each task from the fiftieth on comes after an earlier one."""
+    """Wall and CPU time. The repository keeps its size, and each task from the fiftieth on follows another."""
     with repository(url, [CHECK]) as repo:
         tasks = {
-            f"t{place}": {"objective": f"Create file{place}.", "after": [f"t{place - 50}"] if place >= 50 else []}
+            f"t{place}": {
+                "objective": f"Change src/{place % FILES}.txt now, to {place}.",
+                "after": [f"t{place - 50}"] if place >= 50 else [],
+            }
             for place in range(size)
         }
         file = repo.root.parent / "backlog.yaml"

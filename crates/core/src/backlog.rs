@@ -1,11 +1,11 @@
 //! A backlog: a task team that the core itself coordinates, and whose work lands on one branch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, ContentId};
+use crate::{Body, ContentId, Usage};
 
 /// What a backlog has beyond a team's row. Its branch and checks are in the team's settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -19,8 +19,12 @@ pub struct BacklogState {
     pub tip: Option<String>,
     /// The newest tip that Volery did not make. The checks' scripts are taken from there.
     pub users_tip: Option<String>,
-    /// The items that have landed, and whose tasks have since been cleaned up.
+    /// The items whose tasks have been cleaned up, and what all such tasks had cost.
     pub cleaned: BTreeMap<String, CleanedItem>,
+    pub cleaned_usage: Usage,
+    /// The commits that the user has squashed or rebased. Later changes would hide that their work
+    /// is still there.
+    pub rewritten: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,10 +49,20 @@ pub struct BacklogEntry {
     pub options: String,
 }
 
+impl BacklogEntry {
+    /// The last line of an item's commit.
+    pub fn trailer(name: &str) -> String {
+        format!("Volery-Task: {name}")
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CleanedItem {
     /// See [`BacklogEntry::work`].
     pub work: String,
+    pub options: String,
     pub objective: ContentId,
+    pub has_landed: bool,
     pub commit: Option<String>,
+    pub usage: Usage,
 }

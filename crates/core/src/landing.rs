@@ -36,6 +36,8 @@ impl fmt::Display for MergeTarget {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Landing {
     pub target: MergeTarget,
+    /// The checkout's branch when the user asked for the merge. It lands on no other.
+    pub checked_out: Option<String>,
     /// They must pass on the merged result.
     pub checks: Vec<String>,
     pub on_failure: OnFailure,
@@ -54,6 +56,7 @@ impl Landing {
     pub(crate) fn new(target: MergeTarget, checks: Vec<String>, on_failure: OnFailure) -> Self {
         Self {
             target,
+            checked_out: None,
             checks,
             on_failure,
             stage: LandingStage::Queued,

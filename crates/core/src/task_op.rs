@@ -1,5 +1,6 @@
 //! What can be asked of tasks, task teams and backlogs.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,8 @@ pub enum TaskOp {
         owners: Vec<AgentId>,
         team: Option<TeamId>,
         runs_checks: bool,
+        /// The branch that each owner's checkout is on.
+        checked_out: BTreeMap<AgentId, String>,
     },
     /// A worktree was merged into the checkout outside the queue. Only journals of 0.2.0 hold this.
     Merged {
@@ -84,6 +87,10 @@ pub struct BacklogRun {
     pub settings: TeamSettings,
     pub file: PathBuf,
     pub review: Option<ContentId>,
+    /// The earlier and the new name of each item that is otherwise as it was.
+    pub renamed: Vec<(String, String)>,
+    /// Adds to [`crate::BacklogState::rewritten`].
+    pub rewritten: Vec<String>,
     pub items: Vec<ItemRun>,
     /// Tasks that have tried and failed get new tries.
     pub retries: bool,

@@ -10,9 +10,8 @@ use volery_project::{
     TaskInput, TaskRequest, TaskTimeout, View,
 };
 use volery_spec::{Backlog, TaskOptions, TeamId};
-use volery_worktrees::Repo;
+use volery_worktrees::{Missing, Repo};
 
-use crate::branches::refused;
 use crate::host_watch::HostWatch;
 use crate::submit::created;
 use crate::{Service, forbidden, invalid};
@@ -20,7 +19,6 @@ use crate::{Service, forbidden, invalid};
 /// The whole backlog is read at most this often, and for at most a twentieth of the time.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 const REST_PER_LOOK: u32 = 20;
-const NAMED_ITEMS: usize = 5;
 
 #[derive(Debug, Clone, Default)]
 pub struct BacklogOptions {
@@ -53,23 +51,15 @@ impl Service {
         if !self.is_person() {
             return Err(forbidden("only the user may run a backlog"));
         }
-        let into = match options.into.clone().or(backlog.into) {
+        let into = match options.into.clone().or(backlog.into.clone()) {
             Some(branch) => branch,
             None => self.earlier_branch(file)?.unwrap_or_else(|| default_branch(file)),
         };
         let repo = Repo::open(&self.top()?).await.map_err(|error| invalid(error.to_string()))?;
         repo.check_name(&into).await.map_err(|error| invalid(error.to_string()))?;
-        let mut lost = self.lost_items(&repo, file, &into).await?;
-        lost.retain(|name| backlog.items.iter().any(|item| item.name == *name));
-        if !lost.is_empty() && !options.retries {
-            let more = if lost.len() > NAMED_ITEMS { " and more" } else { "" };
-            lost.truncate(NAMED_ITEMS);
-            return Err(invalid(format!(
-                "{}{more} had landed on {into}, but neither that nor your branch has the commits now. \
-                 Add `--retry` to do the work again, or take it out of the file",
-                lost.join(", ")
-            )));
-        }
+        repo.check_unambiguous(&into).await.map_err(|error| invalid(error.to_string()))?;
+        let Missing { lost, rewritten } =
+            self.check_earlier_runs(repo, (file, &into), &backlog, options.retries).await?;
         let request = |line: usize, objective: String, written: TaskOptions| {
             let bypasses = written.adapter_options.dangerously_skip_permissions == Some(true);
             match bypasses && !options.allows_bypass {
@@ -98,7 +88,8 @@ impl Service {
             items,
             unattended: options.unattended,
             retries: options.retries,
-            lost,
+            lost: lost.into_iter().collect(),
+            rewritten: rewritten.into_iter().collect(),
         };
         created(self.send(TaskCommand::RunBacklog(Box::new(request))).await?.created.team)
     }
@@ -108,29 +99,6 @@ impl Service {
         let rows = self.view()?.backlog_rows()?.into_iter().rev();
         let mut own = rows.filter(|team| team.backlog.as_ref().is_some_and(|it| it.file == file));
         Ok(own.next().and_then(|team| team.settings.branch))
-    }
-
-    /// The items that had landed, and whose commits the user has since thrown away or rewritten.
-    async fn lost_items(
-        &self,
-        repo: &Repo,
-        file: &Path,
-        branch: &str,
-    ) -> Result<Vec<String>, Error> {
-        let view = self.view()?;
-        let Some(team) = view.project()?.backlog_at(file, branch).map(|team| team.id.clone())
-        else {
-            return Ok(Vec::new());
-        };
-        let earlier = view.backlog(team.as_str())?;
-        let landed =
-            || earlier.tasks.iter().filter_map(|it| Some((&it.name, it.commit.as_deref()?)));
-        let commits: Vec<&str> = landed().map(|(_, commit)| commit).collect();
-        let lost = repo.clone().towards(Some(branch)).lost(&commits).await.map_err(refused)?;
-        Ok(landed()
-            .filter(|(_, commit)| lost.contains(*commit))
-            .map(|(name, _)| name.clone())
-            .collect())
     }
 
     /// The backlog of this file or with this id, or else the newest.

@@ -12,6 +12,7 @@ mod commands;
 mod connection;
 mod error_report;
 mod host_watch;
+mod landed_items;
 mod list;
 mod look;
 mod merge;

@@ -1,12 +1,13 @@
 //! Merging worktrees into the user's checkout, by way of the merge queue.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::Instant;
 use volery_core::{LandingStage, MergeTarget, Worktree};
-use volery_project::{Error, LandingStatus, TaskCommand, View};
+use volery_project::{Error, LandingStatus, TaskCommand, View, repo_of};
 use volery_spec::{AgentId, TaskId, TeamId};
 
 use crate::host_watch::HostWatch;
@@ -80,16 +81,24 @@ impl Service {
         team: Option<TeamId>,
         runs_checks: bool,
     ) -> Result<Vec<AgentId>, Error> {
-        // A team's member goes to the team's branch first.
-        let (view, mut elsewhere) = (self.view()?, Vec::new());
+        let (view, mut elsewhere, mut checked_out) = (self.view()?, Vec::new(), BTreeMap::new());
+        let mut branches = BTreeMap::new();
         for owner in &owners {
-            if worktree(&view, owner)?.landing.is_some_and(|it| it.target != MergeTarget::Checkout)
-            {
+            let tree = worktree(&view, owner)?;
+            if !branches.contains_key(&tree.checkout) {
+                // The queue has the words for a checkout that is gone, or on no branch.
+                let branch = async { repo_of(&tree).await.ok()?.checked_out().await.ok()? }.await;
+                branches.insert(tree.checkout.clone(), branch);
+            }
+            checked_out.extend(branches[&tree.checkout].clone().map(|it| (owner.clone(), it)));
+            // A team's member goes to the team's branch first.
+            if tree.landing.is_some_and(|it| it.target != MergeTarget::Checkout) {
                 elsewhere.push(owner.clone());
             }
         }
         self.merges(&elsewhere).await?;
-        self.send(TaskCommand::Merge { owners: owners.clone(), team, runs_checks }).await?;
+        let merge = TaskCommand::Merge { owners: owners.clone(), team, runs_checks, checked_out };
+        self.send(merge).await?;
         Ok(owners)
     }
 

@@ -126,7 +126,10 @@ pub(crate) fn others(context: &PageContext) -> Result<Vec<NeedItem>, Problem> {
             }
         }
     }
-    if status.outlook == Outlook::Stalled {
+    if let Some(why) = &status.report_blocked_by {
+        let title = "The agent team's report was turned down too often";
+        needs.push(need(Colour::NeedsYou, title, why, at("/messages")));
+    } else if status.outlook == Outlook::Stalled {
         let advice = "Nobody is working and there is no report. Tell the agents what to do next.";
         needs.push(need(Colour::NeedsYou, "The agent team has stalled", advice, at("/messages")));
     }

@@ -19,8 +19,13 @@ impl Repo {
     ///
     /// The merge is committed with the tip's version of each file that conflicts, and the markers are
     /// an uncommitted change on top. So they are in no commit, and an agent that throws its changes
-    /// away loses none of the tip's.
-    pub async fn merge_in(&self, tree: &Tree, tip: &str, message: &str) -> Result<Tree, Error> {
+    /// away loses none of the tip's. `theirs` is `tip`, or what [`Self::in_place_of`] made of it.
+    pub async fn merge_in(
+        &self,
+        tree: &Tree,
+        [tip, theirs]: [&str; 2],
+        message: &str,
+    ) -> Result<Tree, Error> {
         // After a kill the files may be half written, so they must not be committed again.
         let note = merge_note(tree);
         let work = match off_thread(&note, |file| unless_missing(fs::read(file))).await? {
@@ -31,10 +36,10 @@ impl Repo {
         let registration = registration.ok_or_else(|| Error::Missing(tree.branch.clone()))?;
         let merged = Tree { base: tip.into(), ..tree.clone() };
         let _only_committer = SetupRecord::lock(&tree.path).await?;
-        if !self.contains(&work, tip).await? {
+        if !self.contains(&work, theirs).await? {
             let noted = work.clone();
             off_thread(&note, move |file| write_if_changed(file, noted.as_bytes())).await?;
-            let (with_markers, files) = self.merged_content(&work, tip).await?;
+            let (with_markers, files) = self.merged_content(&work, theirs).await?;
             let scratch = ScratchIndex::new(|| self.git_in(&tree.path), &registration).await?;
             scratch.git(["read-tree", "--reset", "-u", &with_markers]).run().await?;
             if let Some(files) = files.filter(|files| !files.is_empty()) {
@@ -42,7 +47,9 @@ impl Repo {
                 scratch.git(["reset", "-q", tip, "--"]).args(paths).run().await?;
             }
             let content = scratch.git(["write-tree"]).line().await?;
-            let commit = self.record(&content, &[&work, tip], &format!("Merge {tip}")).await?;
+            let commit = self
+                .record(&content, &[&work, tip], &format!("Merge newer work into {}", tree.branch))
+                .await?;
             let lock = self.lock().await?;
             self.move_branch(tree, Some(&registration), &commit).await?;
             drop(lock);
@@ -91,6 +98,13 @@ impl Repo {
             }
         }
         Ok(marked)
+    }
+
+    /// A new file that Git named after a commit, as it does when a folder takes a file's place.
+    pub async fn set_aside(&self, tip: &str, commit: &str) -> Result<Option<String>, Error> {
+        let is_id = |it: &str| it.len() >= 40 && it.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let mut files = self.changed_files(tip, commit).await?.into_iter();
+        Ok(files.find(|file| file.rsplit_once('~').is_some_and(|(_, end)| is_id(end))))
     }
 
     /// Whether `commit` differs from the merge of `work` and `tip` only where that conflicts.

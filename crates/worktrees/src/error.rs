@@ -25,6 +25,8 @@ pub enum Error {
     BadBranch(String),
     #[error("the branch `{0}` is checked out; switch that checkout to another branch")]
     BranchInUse(String),
+    #[error("the branch `{0}` is being rebased; finish or abort that")]
+    Rebasing(String),
     #[error("the branch `{0}` exists, and holds other work; delete it, or choose another name")]
     BranchTaken(String),
     #[error("{} holds files that are not a worktree's; move them away", .0.display())]
@@ -63,6 +65,20 @@ pub enum Error {
         folder.display()
     )]
     Unfinished { operation: &'static str, branch: String, folder: PathBuf },
+    #[error(
+        "the agent went back behind {base:.12}, where it started, so its files would undo that \
+         work. They are not committed, and are in {}",
+        folder.display()
+    )]
+    Behind { base: String, folder: PathBuf },
+    #[error(
+        "your checkout has left the branch `{0}` since you asked for the merge; nothing was changed"
+    )]
+    Switched(String),
+    #[error(
+        "`{0}` is already a tag, or another name of a commit; choose another name for the branch"
+    )]
+    Ambiguous(String),
     /// As when a service manager stops Volery, and all that it has started.
     #[error("`{0}` was ended by a signal")]
     Signalled(String),

@@ -5,6 +5,14 @@ use std::collections::BTreeSet;
 use crate::git::{fields, name};
 use crate::{Error, Repo, Tree};
 
+/// Commits that are on no branch that matters.
+#[derive(Default)]
+pub struct Missing {
+    /// Their work is there in other commits.
+    pub rewritten: BTreeSet<String>,
+    pub lost: BTreeSet<String>,
+}
+
 impl Repo {
     pub(crate) async fn find(&self, revision: &str) -> Result<Option<String>, Error> {
         let commit = format!("{revision}^{{commit}}");
@@ -83,6 +91,15 @@ impl Repo {
         Ok((content, (!is_clean).then(|| output.collect())))
     }
 
+    /// `tip`, made to count as newer than `base` if it does not build on that. A merge with it then
+    /// brings only what was done since `base`, and not what the user has dropped or rewritten.
+    pub async fn in_place_of(&self, tip: &str, base: &str) -> Result<String, Error> {
+        match self.contains(tip, base).await? {
+            true => Ok(tip.into()),
+            false => self.record(&self.content_of(tip).await?, &[tip, base], "Trial").await,
+        }
+    }
+
     /// The newest commit of the target that `commit` builds on, or else `commit`.
     pub async fn fork_point_of(&self, commit: &str) -> String {
         let shared = self.git(["merge-base", self.target(), commit]).line().await;
@@ -99,8 +116,12 @@ impl Repo {
         Ok(messages.filter(|message| !message.is_empty()).collect())
     }
 
-    /// Those of `commits` that neither the target nor the checkout's branch has.
-    pub async fn lost(&self, commits: &[&str]) -> Result<BTreeSet<String>, Error> {
+    /// Those of `commits` that none of `branches` has.
+    async fn outside(
+        &self,
+        commits: &[&str],
+        branches: &[&str],
+    ) -> Result<BTreeSet<String>, Error> {
         let list = |prefix: &str, ids: &[&str]| {
             ids.iter().map(|id| format!("{prefix}{id}\n")).collect::<String>()
         };
@@ -111,10 +132,43 @@ impl Repo {
                 .line()
         };
         let present = walk(&["--no-walk"], list("", commits)).await?;
-        let outside = walk(&[], list("", commits) + &list("^", &[self.target(), "HEAD"])).await?;
+        let outside = walk(&[], list("", commits) + &list("^", branches)).await?;
         let [present, outside] = [&present, &outside].map(|it| it.lines().collect::<BTreeSet<_>>());
-        let is_lost = |id: &&&str| !present.contains(*id) || outside.contains(*id);
-        Ok(commits.iter().filter(is_lost).map(|id| (*id).into()).collect())
+        let is_outside = |id: &&&str| !present.contains(*id) || outside.contains(*id);
+        Ok(commits.iter().filter(is_outside).map(|id| (*id).into()).collect())
+    }
+
+    /// Those of `commits` that the target has, and the checkout's branch has not.
+    pub async fn unmerged(&self, commits: &[&str]) -> Result<BTreeSet<String>, Error> {
+        let elsewhere = self.outside(commits, &[self.target()]).await?;
+        Ok(&self.outside(commits, &["HEAD"]).await? - &elsewhere)
+    }
+
+    /// Finds those of `commits`, each with its trailer, that neither the target nor the checkout's
+    /// branch has. `last` is the commit that had them all.
+    pub async fn missing(&self, commits: &[(&str, String)], last: &str) -> Result<Missing, Error> {
+        let ids = Vec::from_iter(commits.iter().map(|(id, _)| *id));
+        let branches = [self.target(), "HEAD"];
+        let outside = self.outside(&ids, &branches).await?;
+        let mut lost = outside.clone();
+        for branch in branches.into_iter().filter(|_| !outside.is_empty()) {
+            let Some(tip) = self.find(branch).await? else { continue };
+            // A squash keeps the files, and a rebase keeps the messages.
+            if let Ok((merged, _)) = self.merged_content(&tip, last).await
+                && merged == self.content_of(&tip).await?
+                && !self.contains(&tip, last).await?
+            {
+                lost.clear();
+            }
+            let known = Vec::from_iter(outside.iter().map(String::as_str));
+            let messages = self.messages(&tip, &known).await?;
+            let lines: BTreeSet<_> =
+                messages.iter().flat_map(|it| it.lines()).map(str::trim).collect();
+            for (id, _) in commits.iter().filter(|(_, trailer)| lines.contains(trailer.as_str())) {
+                lost.remove(*id);
+            }
+        }
+        Ok(Missing { rewritten: &outside - &lost, lost })
     }
 
     /// What the commit changed.

@@ -51,6 +51,8 @@ pub(crate) enum Hold {
     Unfinished(&'static str),
     /// The agent only looks at another commit, and has changed nothing there.
     Visiting,
+    /// The agent has gone back behind the commit that it started from, and its files lack that work.
+    Behind,
 }
 
 /// A stash or a branch that an agent made in the sandbox.

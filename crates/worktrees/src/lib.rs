@@ -42,6 +42,7 @@ pub use access::{GitAccess, GitPlace};
 pub use adopt::Ahead;
 pub use disk::delete;
 pub use error::Error;
+pub use history::Missing;
 pub use intake::SideWork;
 pub use merge::{Advanced, MergeStyle};
 pub use private_dir::holds_private_dir;
@@ -58,6 +59,8 @@ pub struct Repo {
     settings: Arc<GitOverrides>,
     /// The full name of the branch that work is compared with and lands on, if not the checkout's.
     branch: Option<String>,
+    /// The branch that the checkout must be on for work to land there.
+    expected: Option<String>,
 }
 
 #[derive(Clone)]
@@ -117,7 +120,7 @@ impl Repo {
             locate("--git-dir")
         )?;
         let settings = Arc::new(GitOverrides::read(&top).await?);
-        Ok(Self { top, common_dir, own_dir, settings, branch: None })
+        Ok(Self { top, common_dir, own_dir, settings, branch: None, expected: None })
     }
 
     /// Opens the checkout whose top this was. Fails if it has moved, rather than open a repository
@@ -133,6 +136,11 @@ impl Repo {
     #[must_use]
     pub fn towards(self, branch: Option<&str>) -> Self {
         Self { branch: branch.map(|name| format!("refs/heads/{name}")), ..self }
+    }
+
+    #[must_use]
+    pub fn expecting(self, checked_out: Option<String>) -> Self {
+        Self { expected: checked_out, ..self }
     }
 
     fn target(&self) -> &str {

@@ -3,8 +3,10 @@
 //! The target is the checkout's branch, unless [`Repo::towards`] has named another.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
 
+use crate::disk::read_plain;
 use crate::git::{fields, name, path};
 use crate::scratch_index::is_within;
 use crate::{Error, Repo};
@@ -17,8 +19,8 @@ const UNFINISHED: [&str; 5] =
 pub enum MergeStyle<'a> {
     /// Keeps the work's own commits, and makes a merge commit with this message if it must.
     Merge(&'a str),
-    /// One commit with this message.
-    Squash(&'a str),
+    /// One commit, of what was done since `base`.
+    Squash { base: &'a str, message: &'a str },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,16 +36,46 @@ impl Repo {
         self.find(self.target()).await
     }
 
+    /// The checkout's branch, if it is on one.
+    pub async fn checked_out(&self) -> Result<Option<String>, Error> {
+        let full = self.git(["symbolic-ref", "-q", "HEAD"]).line_if_any().await?;
+        Ok(full.and_then(|it| it.strip_prefix("refs/heads/").map(Into::into)))
+    }
+
     /// Fails unless the target can be moved.
     pub async fn check_target(&self) -> Result<(), Error> {
         let Some(branch) = self.target().strip_prefix("refs/heads/") else {
-            let is_on_branch = self.git(["symbolic-ref", "-q", "HEAD"]).answer().await?.0;
             let is_busy = UNFINISHED.iter().any(|state| self.own_dir.join(state).exists());
-            return if is_on_branch && !is_busy { Ok(()) } else { Err(Error::NotOnBranch) };
+            let now = self.checked_out().await?.filter(|_| !is_busy).ok_or(Error::NotOnBranch)?;
+            let left = self.expected.clone().filter(|expected| *expected != now);
+            return left.map_or(Ok(()), |branch| Err(Error::Switched(branch)));
         };
         self.check_name(branch).await?;
+        if self.is_target_being_rebased() {
+            return Err(Error::Rebasing(branch.into()));
+        }
         let _lock = self.lock().await?;
         self.check_unused(branch).await
+    }
+
+    /// Fails if a new branch of this name could be taken for something else, such as a tag.
+    pub async fn check_unambiguous(&self, branch: &str) -> Result<(), Error> {
+        let is_new = self.find(&format!("refs/heads/{branch}")).await?.is_none();
+        match is_new && (branch.starts_with("refs/") || self.find(branch).await?.is_some()) {
+            true => Err(Error::Ambiguous(branch.into())),
+            false => Ok(()),
+        }
+    }
+
+    /// A rebase detaches `HEAD`, so `git worktree list` does not name its branch.
+    fn is_target_being_rebased(&self) -> bool {
+        let linked =
+            fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
+        linked.map(|entry| entry.path()).chain([self.common_dir.clone()]).any(|folder| {
+            let names = ["rebase-merge/head-name", "rebase-apply/head-name"];
+            let mut names = names.iter().filter_map(|file| read_plain(&folder.join(file)));
+            names.any(|name| name.trim_ascii_end() == self.target().as_bytes())
+        })
     }
 
     /// A commit on top of `tip` that has `work`, or `None` if `tip` has all of it. Nothing refers to
@@ -56,10 +88,12 @@ impl Repo {
     ) -> Result<Option<String>, Error> {
         let commit = match style {
             MergeStyle::Merge(message) => self.join(tip, work, message, false).await?,
-            MergeStyle::Squash(message) => match self.merged_content(tip, work).await? {
-                (content, None) => self.record(&content, &[tip], message).await?,
-                (_, Some(files)) => return Err(Error::Conflict { files }),
-            },
+            MergeStyle::Squash { base, message } => {
+                match self.merged_content(&self.in_place_of(tip, base).await?, work).await? {
+                    (content, None) => self.record(&content, &[tip], message).await?,
+                    (_, Some(files)) => return Err(Error::Conflict { files }),
+                }
+            }
         };
         Ok((commit != tip).then_some(commit))
     }

@@ -36,6 +36,9 @@ impl Repo {
                 let (branch, folder) = (tree.branch.clone(), tree.path.clone());
                 Err(Error::Unfinished { operation, branch, folder })
             }
+            (_, Some(Hold::Behind)) => {
+                Err(Error::Behind { base: tree.base.clone(), folder: tree.path.clone() })
+            }
             (changes, _) => Ok(changes),
         }
     }
@@ -207,7 +210,7 @@ impl Repo {
             other => other?.0,
         };
         let own = self.git(["rev-list", "-1"]).args(&work.commits).args(["--not", &tree.base]);
-        Ok(matches!(work.hold, Some(Hold::Unfinished(_)))
+        Ok(matches!(work.hold, Some(Hold::Unfinished(_) | Hold::Behind))
             || !own
                 .args(self.find("HEAD").await?)
                 .args(self.tip().await?)
@@ -286,6 +289,7 @@ impl Repo {
             Some(_) => self.take_history(tree, &from_setup, &mut commits).await?,
             None => AgentHistory::default(),
         };
+        let own = commits.clone();
         if !commits.contains(&tree.base) {
             commits.push(tree.base.clone());
         }
@@ -307,12 +311,34 @@ impl Repo {
             scratch.git(["reset", "-q", &commits[0], "--"]).args(paths).run().await?;
             content = scratch.git(["write-tree"]).line().await?;
         }
-        let hold = self.hold(&history, &mut commits, &content).await?;
+        let mut hold = self.hold(&history, &mut commits, &content).await?;
+        if hold.is_none()
+            && history.caught_up.is_none()
+            && self.undoes(tree, &own, &content).await?
+        {
+            // With the base as a parent, its files would undo the base's commits unnoticed.
+            (hold, commits) = (Some(Hold::Behind), vec![tree.base.clone()]);
+        }
         if hold.is_some() {
             scratch.reset(&commits[0]).await?;
             content = self.content_of(&commits[0]).await?;
         }
         Ok((WorkState { commits, content, registration, history, hold }, Some(scratch)))
+    }
+
+    /// Whether none of `commits` builds on the base, and merging the base would change `content`.
+    async fn undoes(&self, tree: &Tree, commits: &[String], content: &str) -> Result<bool, Error> {
+        for commit in commits {
+            if *commit == tree.base || self.contains(commit, &tree.base).await? {
+                return Ok(false);
+            }
+        }
+        let Some(newest) = commits.first() else { return Ok(false) };
+        if self.git(["merge-base", newest, &tree.base]).line_if_any().await?.is_none() {
+            return Ok(false);
+        }
+        let work = self.record(content, &[newest], "Trial").await?;
+        Ok(self.merged_content(&work, &tree.base).await?.0 != content)
     }
 
     /// The hooks that the user has changed in commits which the agent took in. The sandbox kept the
@@ -370,7 +396,7 @@ impl Repo {
 
     /// Only the files of a nested repository are committed, not its history, and nothing of a
     /// submodule. Git cannot safely be asked about either.
-    async fn has_nested_work(&self, tree: &Tree, content: &str) -> Result<bool, Error> {
+    pub async fn has_nested_work(&self, tree: &Tree, content: &str) -> Result<bool, Error> {
         let Ok(made) = SetupRecord::file(&tree.path).metadata().and_then(|it| it.modified()) else {
             return Ok(false);
         };

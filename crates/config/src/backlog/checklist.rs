@@ -28,7 +28,7 @@ pub(super) fn read(
             .help("write each as a line such as `- [ ] Parse weeks in durations.`");
     }
     let objectives = Vec::from_iter(items.iter().map(|item| item.text(&text)));
-    let names = names::of_items(&Vec::from_iter(objectives.iter().map(String::as_str)));
+    let names = names::of_items(objectives.iter().zip(items.iter().map(|item| &item.outline)));
     let (mut tasks, mut firsts) = (Vec::<WrittenTask>::new(), HashMap::new());
     let mut task_of_item = HashMap::<usize, usize>::new();
     let all = items.into_iter().zip(objectives).zip(&names).enumerate();
@@ -173,7 +173,7 @@ impl<'a> Scanner<'a> {
             }
             None => self.ancestors.last().map(|it| self.after_bullet(it)),
         };
-        let outline = is_open.then(|| self.outline(parent)).flatten();
+        let outline = self.outline(parent);
         let (end, waiter) = (own.source.end, own.open_item);
         own.item = Some(self.items.len());
         own.open_item = if is_open { own.item } else { waiter };

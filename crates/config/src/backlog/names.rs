@@ -43,9 +43,12 @@ pub fn valid_branch(name: &str) -> Result<(), &'static str> {
 ///
 /// A name is how a later run knows an item, so it comes from the item's first line alone: other
 /// items can come and go, and details can be added below. Only where that is not enough to tell two
-/// items apart does all their text count. Pass the ticked items too, so that ticking renames nothing.
-pub fn of_items(texts: &[&str]) -> Vec<String> {
-    let texts = Vec::from_iter(texts.iter().map(|text| (first_line_name(text), folded(text))));
+/// items apart does all their text count, with their outline. Pass the ticked items too, so that
+/// ticking renames nothing.
+pub fn of_items<'a>(items: impl Iterator<Item = (&'a String, &'a Option<String>)>) -> Vec<String> {
+    let texts = Vec::from_iter(items.map(|(text, outline)| {
+        (first_line_name(text), folded(text) + outline.as_deref().unwrap_or_default())
+    }));
     let mut sharers: HashMap<&str, HashSet<&str>> = HashMap::new();
     for (name, text) in &texts {
         sharers.entry(name).or_default().insert(text);

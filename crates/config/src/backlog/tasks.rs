@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{WrittenTask, empty_objective, names};
 use crate::report::{Location, Reporter, quote};
 use crate::settings::Cursor;
-use crate::syntax::{Node, NodeKind};
+use crate::syntax::{Node, NodeKind, Style};
 
 pub(super) fn read<'a>(
     document: &'a Node,
@@ -22,6 +22,7 @@ pub(super) fn read<'a>(
         if objective.is_empty() && !at.get("objective").is_doubtful() {
             empty_objective(entry.key, report);
         }
+        check_comment(entry.value.get("objective").unwrap_or(&entry.value), report);
         tasks.push(WrittenTask {
             name: name.into(),
             location: entry.key,
@@ -37,6 +38,19 @@ pub(super) fn read<'a>(
             .help("under `tasks:`, write a line such as `parser: Parse weeks in durations.`");
     }
     tasks
+}
+
+/// YAML would cut `Fix issue #12` short, and the agent would be paid to guess.
+fn check_comment(objective: &Node, report: &mut Reporter) {
+    let Location { file, end, .. } = objective.location;
+    let rest = report.file(file).text.get(end..).unwrap_or_default();
+    let comment = rest.trim_start_matches([' ', '\t']).strip_prefix('#');
+    let is_plain = objective.as_scalar().is_some_and(|it| it.style == Style::Plain);
+    if is_plain && comment.is_some_and(|it| it.starts_with(char::is_alphanumeric)) {
+        report
+            .error(objective.location, "YAML ends this objective at the `#`")
+            .help("put the objective in quotes, or a space after the `#` of a comment");
+    }
 }
 
 /// Each name once. They are taken as written, since a task may be called `null`.

@@ -120,6 +120,14 @@ fn a_review_takes_nothing_from_the_defaults() {
 }
 
 #[test]
+fn an_objective_is_not_cut_short_at_a_number_sign() {
+    let cut = "tasks:\n  a: Fix issue #12 now\n  b:\n    objective: Close #x";
+    let error = |line| format!("{line} YAML ends this objective at the `#`");
+    assert_eq!(yaml(cut).unwrap_err(), [2, 4].map(error));
+    assert!(yaml("tasks:\n  a: 'Fix #12' #quoted\n  b: Fix it # soon").is_ok());
+}
+
+#[test]
 fn nothing_is_filled_in_or_imported() {
     for text in ["${PATH}", "${UNSET}", "a $${B} ${C:-${D}}", "@import(other.yaml)", "@import(a) b"]
     {

@@ -123,6 +123,9 @@ fn a_name_does_not_depend_on_other_items() {
     let twins = names("- [ ] Test\n  a\n- [ ] Test\n  b");
     assert_ne!(twins[0], twins[1]);
     assert_eq!(names("- [ ] Test\n  b\n- [x] Test\n  a"), twins[1..]);
+    let sections = names("# A\n- [ ] Test\n# B\n- [ ] Test");
+    assert_ne!(sections[0], sections[1]);
+    assert_eq!(names("# A\n- [x] Test\n# B\n- [ ] Test"), sections[1..]);
 }
 
 #[test]
@@ -152,7 +155,7 @@ check: make\nreview: true\n---\n- [ ] A",
 #[test]
 fn every_problem_is_reported_in_one_pass() {
     assert_eq!(
-        markdown("- [ ] A\n- [ ]\n- [ ] \n- [] B\n- [ ]C\n- [x] A\n- [ ] D\n  - [ ]  A\n- [ ]")
+        markdown("- [ ] A\n- [ ]\n- [ ] \n- [] B\n- [ ]C\n- [x] A\n- [ ] D\n- [ ]  A\n- [ ]")
             .unwrap_err(),
         [
             "2 this task has no objective",

@@ -8,9 +8,9 @@ use volery_spec::{AgentId, Priority, TaskId, TeamId};
 
 use super::{Project, Refusal};
 use crate::{
-    Advance, BacklogPhase, BacklogRun, BacklogState, Body, Cause, CleanedItem, Effect, EventKind,
-    ItemRun, Landing, LandingStage, MergeBatch, MergeTarget, OnFailure, ReviewVerdict, Route, Task,
-    TaskStatus, Team, Usage,
+    Advance, BacklogEntry, BacklogPhase, BacklogRun, BacklogState, Body, Cause, CleanedItem,
+    Effect, EventKind, ItemRun, Landing, LandingStage, MergeBatch, MergeTarget, OnFailure,
+    ReviewVerdict, Route, Task, TaskStatus, Team, Usage,
 };
 
 impl Task {
@@ -42,7 +42,7 @@ impl Project {
     }
 
     pub(super) fn run_backlog(&mut self, run: &BacklogRun) -> Result<(), Refusal> {
-        let BacklogRun { team, settings, file, review, items, retries } = run;
+        let BacklogRun { team, settings, file, review, renamed, rewritten, items, retries } = run;
         let mut kept = BTreeSet::new();
         for item in items {
             match item {
@@ -56,11 +56,16 @@ impl Project {
         if self.team(team.as_str()).is_none() {
             self.create_team(None, team, settings)?;
         }
+        let has_new_checks =
+            self.team(team.as_str()).is_some_and(|it| it.settings.checks != settings.checks);
         self.update_team(team, |row| {
             row.settings.clone_from(settings);
             let backlog = row.backlog.get_or_insert_default();
             (backlog.file, backlog.review) = (file.clone(), *review);
+            backlog.rewritten.extend(rewritten.iter().cloned());
+            backlog.cleaned.retain(|_, item| item.has_landed);
         });
+        renamed.iter().for_each(|(from, to)| self.rename_item(team, from, to));
         let is_dropped = |task: &&Task| {
             task.definition.item.is_some()
                 && !kept.contains(&task.id)
@@ -88,26 +93,47 @@ impl Project {
                 }
             }
         }
-        self.open_backlog(team);
+        self.open_backlog(team, has_new_checks);
+        self.remove_spent_worktrees(team);
         if self.lift_limits(self.active_on(super::AgentGroup::Tasks)) {
             self.emit(None, EventKind::Resumed);
         }
         Ok(())
     }
 
-    /// Checks the branch anew, unless the backlog is under way or has nothing left to do.
-    fn open_backlog(&mut self, id: &TeamId) {
+    fn rename_item(&mut self, team: &TeamId, from: &str, to: &str) {
+        if let Some(id) = self.tasks.item(team, from).map(|task| task.id.clone()) {
+            self.redefine(&id, |it| it.item.iter_mut().for_each(|entry| entry.name = to.into()));
+        }
+        self.update_backlog(team, |backlog| {
+            let item = backlog.cleaned.remove(from);
+            backlog.cleaned.extend(item.map(|item| (to.into(), item)));
+        });
+    }
+
+    /// A kill may have come before their removal.
+    fn remove_spent_worktrees(&mut self, team: &TeamId) {
+        let is_spent = |task: &&Task| {
+            task.has_landed_in_backlog()
+                || task.definition.reviews.is_some() && task.progress.status.is_final()
+        };
+        let spent = self.members_of(team).into_iter().filter(is_spent);
+        let effects = spent.map(|task| Effect::RemoveWorktree { agent: task.agent.clone() });
+        self.decision.effects.extend(effects.collect::<Vec<_>>());
+    }
+
+    /// Checks the branch anew, unless it has passed these checks and the backlog is under way or has
+    /// nothing left to do.
+    fn open_backlog(&mut self, id: &TeamId, has_new_checks: bool) {
         let Some(team) = self.team(id.as_str()) else { return };
         let is_open = team.backlog.as_ref().is_some_and(|it| it.phase == BacklogPhase::Open);
         let has_work = self.members_of(id).iter().any(|task| {
             task.progress.is_landing() || task.progress.is_open() && self.has_what_it_needs(task)
         });
-        let phase = match has_work {
-            true if is_open && team.completed_at.is_none() => return,
-            true => BacklogPhase::Opening,
-            false => BacklogPhase::Open,
-        };
-        self.update_backlog(id, |backlog| backlog.phase = phase);
+        if is_open && !has_new_checks && (team.completed_at.is_none() || !has_work) {
+            return;
+        }
+        self.update_backlog(id, |backlog| backlog.phase = BacklogPhase::Opening);
         self.touch_members(id);
     }
 
@@ -157,7 +183,9 @@ impl Project {
             let item = task.definition.team.as_ref().and_then(|team| self.tasks.item(team, name));
             item.is_some_and(|it| !it.has_landed_in_backlog())
                 || item.is_none()
-                    && self.backlog_of(task).is_some_and(|it| !it.cleaned.contains_key(*name))
+                    && self.backlog_of(task).is_some_and(|backlog| {
+                        !backlog.cleaned.get(*name).is_some_and(|it| it.has_landed)
+                    })
         })
     }
 
@@ -295,18 +323,29 @@ impl Project {
         }
     }
 
-    /// Keeps what a later run of the file must know of a landed item whose task is being removed.
-    pub(super) fn remember_landed(&mut self, task: &Task) {
-        let (Some(team), Some(entry)) = (&task.definition.team, &task.definition.item) else {
+    /// Keeps what the account, and a later run of the file, must know of a task that is being removed.
+    pub(super) fn remember_item(&mut self, task: &Task) {
+        let Task { definition, progress, .. } = task;
+        let Some(team) = definition.team.as_ref().filter(|_| self.backlog_of(task).is_some())
+        else {
             return;
         };
-        if let Some(LandingStage::Landed(commit)) = task.progress.landing().map(|it| &it.stage)
-            && task.has_landed_in_backlog()
-        {
-            let (work, objective) = (entry.work.clone(), task.definition.objective);
-            let item = CleanedItem { work, objective, commit: commit.clone() };
-            self.update_backlog(team, |it| drop(it.cleaned.insert(entry.name.clone(), item)));
-        }
+        let has_landed = task.has_landed_in_backlog();
+        let item = |entry: &BacklogEntry| CleanedItem {
+            work: entry.work.clone(),
+            options: entry.options.clone(),
+            objective: definition.objective,
+            has_landed,
+            commit: match progress.landing().map(|it| &it.stage) {
+                Some(LandingStage::Landed(commit)) if has_landed => commit.clone(),
+                _ => None,
+            },
+            usage: progress.usage,
+        };
+        self.update_backlog(team, |backlog| {
+            backlog.cleaned_usage = [backlog.cleaned_usage, progress.usage].into_iter().sum();
+            backlog.cleaned.extend(definition.item.iter().map(|it| (it.name.clone(), item(it))));
+        });
     }
 
     /// A backlog counts as complete whenever nothing in it can move, however much has landed.

@@ -1,5 +1,7 @@
 //! How work enters the merge queue, and how it leaves: landed, refused, or back with its agent.
 
+use std::collections::BTreeMap;
+
 use volery_spec::{AgentId, TeamId};
 
 use super::{Project, Refusal};
@@ -34,6 +36,7 @@ impl Project {
         owners: &[AgentId],
         team: Option<&TeamId>,
         runs_checks: bool,
+        checked_out: &BTreeMap<AgentId, String>,
     ) -> Result<(), Refusal> {
         let mut landings = Vec::new();
         for owner in owners {
@@ -67,7 +70,9 @@ impl Project {
                 (None, None) => (self.spec.checks.clone(), OnFailure::Refuse),
             };
             let checks = if runs_checks { checks } else { Vec::new() };
-            landings.push((owner, Landing::new(MergeTarget::Checkout, checks, on_failure)));
+            let landing = Landing::new(MergeTarget::Checkout, checks, on_failure);
+            landings
+                .push((owner, Landing { checked_out: checked_out.get(owner).cloned(), ..landing }));
         }
         for (owner, landing) in landings {
             self.update_task(owner, |progress| progress.send_backs = 0);
@@ -242,7 +247,8 @@ impl Project {
             "Your work conflicts in {files} with newer commits on {target}. Those commits are now \
              merged into your worktree, with Git's conflict markers in these files. Edit each so \
              that both your change and theirs are kept, leave no marker, and report again. Volery \
-             completes the merge. If one side deleted a file, decide whether it stays."
+             completes the merge. A binary file has no markers, nor has one that a side deleted or \
+             moved: `git status` shows it, `HEAD` has their version, and you must choose what stays."
         ));
         let is_repeat = landing.conflict.as_ref().is_some_and(|last| last.tip == conflict.tip);
         self.update_tree(owner, |tree| tree.pending_merge = Some(conflict.tip.clone()));

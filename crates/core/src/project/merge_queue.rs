@@ -74,7 +74,8 @@ impl Project {
             let is_whole = it.on_failure == OnFailure::RefuseAll;
             let team = self.task_of(owner).and_then(|task| task.definition.team.clone());
             let team = team.filter(|_| is_whole || it.target.branch().is_some());
-            (it.target.clone(), self.worktree_of(owner).map(|tree| &tree.checkout), team, is_whole)
+            let checkout = self.worktree_of(owner).map(|tree| &tree.checkout);
+            (it.target.clone(), (checkout, it.checked_out.clone()), team, is_whole)
         };
         let (target, _, team, is_whole) = group(first, lead);
         ready.retain(|(owner, it)| group(owner, it) == group(first, lead));

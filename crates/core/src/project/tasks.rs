@@ -51,8 +51,8 @@ impl Project {
             {
                 Err(Refusal::Forbidden("only the user may do that".into()))
             }
-            TaskOp::Merge { owners, team, runs_checks } => {
-                self.merge_into_checkout(owners, team.as_ref(), *runs_checks)
+            TaskOp::Merge { owners, team, runs_checks, checked_out } => {
+                self.merge_into_checkout(owners, team.as_ref(), *runs_checks, checked_out)
             }
             TaskOp::Scheduled { schedule, task } => self.start_scheduled_task(*schedule, task),
             TaskOp::RunBacklog(run) => self.run_backlog(run),
@@ -294,7 +294,7 @@ impl Project {
             running.cancel(Cancellation::TaskEnded);
         }
         self.retire(&task.agent);
-        self.remember_landed(task);
+        self.remember_item(task);
         self.tasks.remove(task.id.as_str());
         self.close_pane(&task.definition);
         self.emit(Some(&task.agent), EventKind::TaskForgotten { task: task.id.clone() });

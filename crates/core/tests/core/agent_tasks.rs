@@ -44,7 +44,12 @@ fn only_a_named_tool_starts_a_task_and_only_its_starter_controls_it() {
     rig.launch("t_0", cli());
     let stranger = ask(&mut rig, "pm", TaskTool::Cancel, TaskOp::Cancel("t_0".into()));
     assert!(stranger.unwrap_err().contains("not a task that you started"));
-    let merge = TaskOp::Merge { owners: Vec::new(), team: None, runs_checks: false };
+    let merge = TaskOp::Merge {
+        owners: Vec::new(),
+        team: None,
+        checked_out: Default::default(),
+        runs_checks: false,
+    };
     assert!(ask(&mut rig, "pm", TaskTool::Submit, merge).unwrap_err().contains("only the user"));
 }
 

@@ -1,5 +1,6 @@
 //! What front ends ask of tasks and teams.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,8 @@ pub enum TaskCommand {
         owners: Vec<AgentId>,
         team: Option<TeamId>,
         runs_checks: bool,
+        /// The branch that each owner's checkout is on.
+        checked_out: BTreeMap<AgentId, String>,
     },
     /// An agent starts or stops waiting for other tasks, and holds no slot meanwhile.
     Waiting(bool),
@@ -136,6 +139,8 @@ pub struct BacklogRequest {
     pub retries: bool,
     /// Items that had landed, and whose commits the branch no longer has. They are done again.
     pub lost: Vec<String>,
+    /// The commits that the user has squashed or rebased.
+    pub rewritten: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! A backlog as front ends show it: where each item stands, and what to do next.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -123,6 +123,11 @@ impl fmt::Display for ItemState {
 }
 
 impl ItemView {
+    /// An objective as it stands here.
+    pub fn shortened(objective: &str) -> String {
+        one_line(objective, OBJECTIVE_CHARS)
+    }
+
     /// Checks that passed before it pass after it, so only its report shows whether it is done.
     pub fn changed_nothing(&self) -> bool {
         self.status == ItemState::Landed && self.commit.is_none()
@@ -169,10 +174,19 @@ impl View {
 
     /// The backlog with this team's id, or this start of one.
     pub fn backlog(&self, written: &str) -> Result<BacklogView, Error> {
-        self.at_once(|| self.backlog_view(&self.team_named(written)?))
+        self.backlog_without(written, &BTreeSet::new())
     }
 
-    fn backlog_view(&self, team: &Team) -> Result<BacklogView, Error> {
+    /// As `backlog`, but the items of these names no longer count as landed.
+    pub fn backlog_without(
+        &self,
+        written: &str,
+        lost: &BTreeSet<String>,
+    ) -> Result<BacklogView, Error> {
+        self.at_once(|| self.backlog_view(&self.team_named(written)?, lost))
+    }
+
+    fn backlog_view(&self, team: &Team, lost: &BTreeSet<String>) -> Result<BacklogView, Error> {
         let not_one = || Refusal::Invalid(format!("{} is a task team, and no backlog", team.id));
         let state = team.backlog.as_deref().ok_or_else(not_one)?;
         let members = self.journal.members_of(&team.id)?;
@@ -189,6 +203,12 @@ impl View {
         }
         for task in members.iter().filter(|task| task.definition.item.is_some()) {
             tasks.push(self.item_view(task, &around)?);
+        }
+        for item in tasks.iter_mut().filter(|it| lost.contains(&it.name)) {
+            let commit = item.commit.take().unwrap_or_default();
+            item.status = ItemState::Failed;
+            item.why =
+                Some(format!("It had landed as {commit:.12}, which the branch no longer has."));
         }
         mark_waiting(&mut tasks);
 
@@ -216,10 +236,10 @@ impl View {
             None if is_queue_at_work || tasks.iter().any(moves) => BacklogStatus::Running,
             None if counts.contains_key(&ItemState::InputRequired) => BacklogStatus::InputRequired,
             None => BacklogStatus::Running,
+            Some(_) if halted.is_some() => BacklogStatus::Halted,
             Some(_) if tasks.iter().all(|it| it.status == ItemState::Landed) => {
                 BacklogStatus::Landed
             }
-            Some(_) if halted.is_some() => BacklogStatus::Halted,
             Some(_) => BacklogStatus::Incomplete,
         };
         let mut view = BacklogView {
@@ -234,7 +254,11 @@ impl View {
             created_at: Time(team.created_at),
             ended_at: team.completed_at.map(Time),
             counts,
-            usage: members.iter().map(|task| task.progress.usage).sum(),
+            usage: members
+                .iter()
+                .map(|task| task.progress.usage)
+                .chain([state.cleaned_usage])
+                .sum(),
             tests,
             refused,
             next: Vec::new(),
@@ -245,18 +269,20 @@ impl View {
     }
 
     fn cleaned_item(&self, name: &str, item: &CleanedItem) -> Result<ItemView, Error> {
+        let why =
+            "Its task was removed before it had landed. Running the file again starts it anew.";
         Ok(ItemView {
             name: name.into(),
             task_id: None,
-            status: ItemState::Landed,
-            objective: one_line(&self.text(item.objective)?, OBJECTIVE_CHARS),
+            status: if item.has_landed { ItemState::Landed } else { ItemState::Failed },
+            objective: ItemView::shortened(&self.text(item.objective)?),
             after: Vec::new(),
             commit: item.commit.clone(),
-            why: None,
+            why: (!item.has_landed).then(|| why.into()),
             needs: None,
             engine: None,
             setbacks: 0,
-            usage: Usage::default(),
+            usage: item.usage,
             tests: TestsView::default(),
             refused: RefusedView::default(),
         })
@@ -303,7 +329,7 @@ impl View {
             name: entry.map(|it| it.name.clone()).unwrap_or_default(),
             task_id: Some(task.id.clone()),
             status,
-            objective: one_line(&self.text(definition.objective)?, OBJECTIVE_CHARS),
+            objective: ItemView::shortened(&self.text(definition.objective)?),
             after: entry.map(|it| it.after.clone()).unwrap_or_default(),
             commit: match stage {
                 Some(LandingStage::Landed(commit)) if status == ItemState::Landed => commit.clone(),
@@ -382,6 +408,7 @@ fn next_steps(backlog: &BacklogView, is_unattended: bool) -> Vec<NextCommand> {
                 "tries all that failed again, with your edits to the file",
             ));
         }
+        (BacklogStatus::Incomplete, None) => steps.push(step(run, "starts the rest anew")),
         (_, None) => {}
     }
     steps

@@ -1,5 +1,6 @@
 //! The message of the one commit that a backlog's task becomes.
 
+use volery_core::BacklogEntry;
 use volery_spec::text;
 
 const SUBJECT_CHARS: usize = 72;
@@ -36,7 +37,7 @@ impl CommitMessage {
                 vec![subject, wrapped(rest), wrapped(&self.report)]
             }
         };
-        let trailer = format!("Volery-Task: {}", self.name);
+        let trailer = BacklogEntry::trailer(&self.name);
         let all = paragraphs.into_iter().chain([trailer]).filter(|it| !it.trim().is_empty());
         all.map(|it| text::printable(it.trim())).collect::<Vec<_>>().join("\n\n")
     }

@@ -96,7 +96,9 @@ impl MergeStep {
                 true => Repo::open(&self.folder).await?,
                 false => Repo::reopen(&self.folder).await?,
             };
-            let target = checkout.clone().towards(self.batch.target.branch());
+            let checked_out = self.entries.first().and_then(|it| it.landing.checked_out.clone());
+            let target =
+                checkout.clone().towards(self.batch.target.branch()).expecting(checked_out);
             Ok::<_, GitError>(match &self.batch.advance {
                 Some(Advance { from, to, .. }) => {
                     MergeStepEnd::Advanced(target.advance(from, to).await?)
@@ -223,7 +225,7 @@ impl QueuedWork {
         tip: &str,
         top: &str,
     ) -> Result<Result<MergeOutcome, String>, GitError> {
-        let tree = git_tree(&self.tree);
+        let (tree, base) = (git_tree(&self.tree), self.tree.base.as_str());
         let work = match (&self.tree.changes, &self.landing.target) {
             (Some(changes), MergeTarget::Branch(_)) => changes.commit.clone(),
             (Some(changes), _) if repo.is_still_at(&tree, &changes.commit).await? => {
@@ -234,9 +236,9 @@ impl QueuedWork {
         };
         let stacked = match &self.squash {
             Some((message, since)) => {
-                let known: Vec<&str> = [tip].into_iter().chain(since.as_deref()).collect();
+                let known: Vec<&str> = [tip, base].into_iter().chain(since.as_deref()).collect();
                 let message = message.write(&repo.messages(&work, &known).await?);
-                repo.stack(top, &work, MergeStyle::Squash(&message)).await
+                repo.stack(top, &work, MergeStyle::Squash { base, message: &message }).await
             }
             None => repo.stack(top, &work, MergeStyle::Merge(&self.message)).await,
         };
@@ -248,10 +250,10 @@ impl QueuedWork {
             Ok(Some(commit)) => commit,
             Ok(None) => return Ok(Ok(MergeOutcome::Contained)),
             Err(GitError::Conflict { files }) => {
-                let with_tip = if top == tip {
-                    Some(files.clone())
-                } else {
-                    repo.conflicts(tip, &work).await?
+                let with_tip = match self.squash {
+                    _ if top == tip => Some(files.clone()),
+                    Some(_) => repo.conflicts(&repo.in_place_of(tip, base).await?, &work).await?,
+                    None => repo.conflicts(tip, &work).await?,
                 };
                 return Ok(Ok(match with_tip {
                     Some(files) => MergeOutcome::Conflict { work, files: first(files) },
@@ -264,6 +266,12 @@ impl QueuedWork {
         if let Some(conflict) = self.landing.conflict.as_ref().filter(|_| marked.is_empty()) {
             let sides = [conflict.work.as_str(), &conflict.tip];
             marked = repo.half_resolved(sides, &work, &self.landing.contested).await?;
+            if let Some(file) = repo.set_aside(top, &commit).await? {
+                return Ok(Err(format!(
+                    "Git made {file:?} because one side has a file where the other has a folder. \
+                     Give it a real name, or remove it."
+                )));
+            }
         }
         Ok(match &first(marked)[..] {
             [] => Ok(MergeOutcome::Merged(commit)),

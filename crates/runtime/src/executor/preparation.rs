@@ -27,6 +27,8 @@ pub(crate) struct WorktreePlan {
     upstream: Option<String>,
     /// A commit to merge in, and the message for any files that are not yet committed.
     merge: Option<(String, String)>,
+    /// Only what it has done since its base is its work, as for a backlog's item.
+    is_squashed: bool,
 }
 
 impl WorktreePlan {
@@ -72,6 +74,7 @@ impl WorktreePlan {
         plan.upstream = backlogs.or(lands_on);
         let pending = known.and_then(|tree| tree.pending_merge.clone());
         plan.merge = pending.map(|tip| (tip, work_message(&task.id, "Work before a merge")));
+        plan.is_squashed = task.definition.item.is_some();
         Ok(plan)
     }
 
@@ -96,6 +99,7 @@ impl WorktreePlan {
             folder,
             upstream: None,
             merge: None,
+            is_squashed: false,
         }
     }
 
@@ -104,7 +108,7 @@ impl WorktreePlan {
             return Err(format!("{} has moved or is gone", self.cwd.display()).into());
         }
         let repo = Repo::open(&self.cwd).await.map_err(explain)?.towards(self.upstream.as_deref());
-        let Self { mut plan, setup, project, folder, upstream, merge, .. } = self;
+        let Self { mut plan, setup, project, folder, upstream, merge, is_squashed, .. } = self;
         let unbased = Worktree {
             path: plan.path.clone(),
             checkout: repo.top().into(),
@@ -123,7 +127,11 @@ impl WorktreePlan {
         }
         let mut tree = repo.create(plan).await.map_err(explain)?;
         if let Some((tip, message)) = merge {
-            tree = repo.merge_in(&tree, &tip, &message).await.map_err(explain)?;
+            let theirs = match is_squashed {
+                true => repo.in_place_of(&tip, &tree.base).await.map_err(explain)?,
+                false => tip.clone(),
+            };
+            tree = repo.merge_in(&tree, [&tip, &theirs], &message).await.map_err(explain)?;
         }
         Ok(Worktree { base: tree.base, ..unbased })
     }

@@ -25,6 +25,8 @@ pub(super) struct Settlement {
     tree: Option<Worktree>,
     message: String,
     claims_completion: bool,
+    /// Its work is to land with nobody there to look in its worktree.
+    is_item: bool,
     baseline: Option<Baseline>,
     /// Otherwise what has changed in the checkout is the user's doing, or its members'.
     may_have_written: bool,
@@ -68,6 +70,7 @@ impl Settlement {
             tree: progress.tree.clone(),
             message: work_message(&task.id, &text(definition.objective)?),
             claims_completion,
+            is_item: definition.item.is_some(),
             baseline: Baseline::of(resources, project, task),
             may_have_written: task.definition.position != Some(Position::Coordinator)
                 || project.may_have_written(task, task.created_at),
@@ -88,6 +91,14 @@ impl Settlement {
                     );
                     return Settled { objection: Some(why), ..Settled::default() };
                 }
+                Err(GitError::Behind { base, .. }) if self.claims_completion => {
+                    let why = format!(
+                        "Not complete, because your history no longer has {base}, so your files \
+                         would undo the work in it. Commit, run `git merge {base}`, resolve any \
+                         conflict, and report again. To undo a commit on purpose, use `git revert`."
+                    );
+                    return Settled { objection: Some(why), ..Settled::default() };
+                }
                 Err(error) => {
                     return Settled { changes: Some(Err(error.to_string())), ..Settled::default() };
                 }
@@ -96,7 +107,9 @@ impl Settlement {
         };
         let mut tests = self.differences(changes.as_ref()).await.map(Differences::of_tests);
         let (output, objection) = match self.output.take().transpose() {
-            Ok(output) => (output, self.unreviewed().await),
+            Ok(output) => {
+                (output, self.stranded(changes.as_ref()).await.or(self.unreviewed().await))
+            }
             Err(why) => (None, Some(why)),
         };
         let commit = changes.as_ref().map(|changes| changes.commit.as_str());
@@ -141,6 +154,25 @@ impl Settlement {
         let [deleted, changed, added] =
             repo.deleted_changed_and_added(&git_tree(tree), &changes.commit).await.ok()?;
         Some(Differences { deleted, changed, added })
+    }
+
+    /// An empty branch would count as a task that needed no change.
+    async fn stranded(&self, changes: Option<&Changes>) -> Option<String> {
+        let changes =
+            changes.filter(|it| self.is_item && self.claims_completion && it.files.is_empty())?;
+        let (repo, tree) =
+            (repo_of(self.tree.as_ref()?).await.ok()?, git_tree(self.tree.as_ref()?));
+        let side_work = repo.side_work(&tree).await.ok()?;
+        let mut places: Vec<_> = side_work.iter().map(ToString::to_string).collect();
+        let is_nested = repo.has_nested_work(&tree, &changes.commit).await.ok()?;
+        places.extend(is_nested.then(|| "new files in a submodule, which never land".into()));
+        (!places.is_empty()).then(|| {
+            format!(
+                "Not complete, because your branch has no change, and your worktree has {}. Bring \
+                 your work onto your branch, and report again. If you cannot, report `failed`.",
+                places.join(", and ")
+            )
+        })
     }
 
     async fn unreviewed(&self) -> Option<String> {

@@ -215,7 +215,8 @@ impl Executor {
     /// A worktree that stays, for whatever reason, is left to `volery task cleanup`.
     pub(super) fn remove_worktree(&mut self, agent: &AgentId, project: &Project) {
         while self.commits.try_join_next().is_some() {}
-        let Some(tree) = project.worktree_of(agent).cloned() else { return };
+        let tree = project.worktree_of(agent).filter(|tree| tree.path.exists());
+        let Some(tree) = tree.cloned() else { return };
         let workspace_lock = self.workspace_lock(agent);
         let folder =
             project.task_of(agent).map(|it| self.resources.dir.task_folder(it.id.as_str()));

@@ -1,8 +1,11 @@
 //! Turns a backlog's file into one operation of the core, and submits the reviews that it asks for.
 
+use std::collections::{HashMap, HashSet};
+
 use sha2::{Digest, Sha256};
 use volery_core::{
-    BacklogEntry, BacklogRun, Content, Input, ItemRun, Project, Refusal, Task, TaskOp, TeamSettings,
+    BacklogEntry, BacklogRun, CleanedItem, Content, Input, ItemRun, Project, Refusal, Task, TaskOp,
+    TeamSettings,
 };
 use volery_project::wording::{bullets, with_sections};
 use volery_project::{BacklogRequest, ItemRequest, TaskRequest};
@@ -19,7 +22,8 @@ pub(super) fn run(
     committer: &mut Committer,
     request: BacklogRequest,
 ) -> Result<BacklogRun, Refusal> {
-    let BacklogRequest { file, into, checks, review, items, unattended, retries, lost } = request;
+    let BacklogRequest { file, into, checks, review, items, unattended, retries, lost, rewritten } =
+        request;
     let project = committer.project();
     let id = match project.backlog_at(&file, &into) {
         Some(team) => team.id.clone(),
@@ -38,34 +42,68 @@ pub(super) fn run(
         ..TeamSettings::default()
     };
     let team = (id.clone(), settings.clone());
-    let mut runs = Vec::new();
+    let (mut runs, mut renamed) = (Vec::new(), Vec::new());
+    let mut unlisted = unlisted_items(project, &id, &items);
     for item in items {
-        let (line, is_lost) = (item.line, lost.contains(&item.name));
-        let run = item_run(committer, &team, item, review.as_ref(), is_lost);
+        let project = committer.project();
+        let is_known = project.backlog_item(&id, &item.name).is_some()
+            || cleaned_item(project, &id, &item.name).is_some();
+        let earlier_name = (!is_known).then(|| unlisted.remove(&digests(&item.request))).flatten();
+        renamed.extend(earlier_name.clone().map(|earlier| (earlier, item.name.clone())));
+        let known_as =
+            Some(earlier_name.unwrap_or(item.name.clone())).filter(|it| !lost.contains(it));
+        let line = item.line;
+        let run = item_run(committer, &team, item, review.as_ref(), known_as.as_deref());
         runs.extend(
             run.map_err(|why| Refusal::Invalid(format!("{}:{line}: {why}", file.display())))?,
         );
     }
     let review = review.map(|it| committer.masked(serde_json::json!(it).to_string()));
     let review = review.map(|text| committer.keep(Content::Text(text)));
-    Ok(BacklogRun { team: id, settings, file, review, items: runs, retries })
+    Ok(BacklogRun { team: id, settings, file, review, renamed, rewritten, items: runs, retries })
 }
 
-/// `None` for an item that has landed, and whose task has been cleaned up.
+/// Of what an item asks for, and of how it is to be done.
+fn digests(request: &TaskRequest) -> (String, String) {
+    let digest = |text: &str| hex(&Sha256::digest(text)[..8]);
+    let options = TaskRequest { objective: String::new(), unattended: None, ..request.clone() };
+    (digest(request.objective.trim()), digest(&written_options(&options)))
+}
+
+fn cleaned_item<'a>(project: &'a Project, team: &TeamId, name: &str) -> Option<&'a CleanedItem> {
+    project.team(team.as_str())?.backlog.as_ref()?.cleaned.get(name).filter(|it| it.has_landed)
+}
+
+/// The earlier items that the file no longer names, by their digests. They may only have been renamed.
+fn unlisted_items(
+    project: &Project,
+    team: &TeamId,
+    items: &[ItemRequest],
+) -> HashMap<(String, String), String> {
+    let listed: HashSet<&String> = items.iter().map(|item| &item.name).collect();
+    let entries = project.members_of(team).into_iter().filter_map(|it| it.definition.item.as_ref());
+    let backlog = project.team(team.as_str()).and_then(|team| team.backlog.as_ref());
+    let cleaned = backlog.into_iter().flat_map(|it| &it.cleaned).filter(|(_, it)| it.has_landed);
+    entries
+        .map(|it| (&it.name, &it.work, &it.options))
+        .chain(cleaned.map(|(name, it)| (name, &it.work, &it.options)))
+        .filter(|(name, ..)| !listed.contains(name))
+        .map(|(name, work, options)| ((work.clone(), options.clone()), name.clone()))
+        .collect()
+}
+
+/// `None` for an item that has landed, and whose task has been cleaned up. `known_as` is the name
+/// under which earlier runs have it, unless their work is lost.
 fn item_run(
     committer: &mut Committer,
     team: &(TeamId, TeamSettings),
     ItemRequest { name, after, mut request, .. }: ItemRequest,
     review: Option<&TaskRequest>,
-    is_lost: bool,
+    known_as: Option<&str>,
 ) -> Result<Option<ItemRun>, Refusal> {
-    let digest = |text: &str| hex(&Sha256::digest(text)[..8]);
-    let options = TaskRequest { objective: String::new(), unattended: None, ..request.clone() };
-    let (work, options) = (digest(request.objective.trim()), digest(&written_options(&options)));
-    let project = committer.project();
-    let backlog = project.team(team.0.as_str()).and_then(|team| team.backlog.as_ref());
-    let cleaned = backlog.and_then(|it| it.cleaned.get(&name)).filter(|_| !is_lost);
-    let earlier = project.backlog_item(&team.0, &name).filter(|_| !is_lost);
+    let ((work, options), project) = (digests(&request), committer.project());
+    let cleaned = known_as.and_then(|name| cleaned_item(project, &team.0, name));
+    let earlier = known_as.and_then(|name| project.backlog_item(&team.0, name));
     if cleaned.is_some_and(|it| it.work == work) {
         return Ok(None);
     }

@@ -77,8 +77,8 @@ pub(crate) fn handle(
             TaskOp::Note { team, task, position, report: kept_report(committer, &report)? }
         }
         TaskCommand::ForgetTeam(team) => TaskOp::ForgetTeam(team),
-        TaskCommand::Merge { owners, team, runs_checks } => {
-            TaskOp::Merge { owners, team, runs_checks }
+        TaskCommand::Merge { owners, team, runs_checks, checked_out } => {
+            TaskOp::Merge { owners, team, runs_checks, checked_out }
         }
         TaskCommand::Waiting(waits) => TaskOp::Waiting(waits),
         TaskCommand::Resume => TaskOp::Resume,

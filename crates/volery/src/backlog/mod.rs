@@ -80,8 +80,7 @@ pub async fn command(context: &Context, verb: BacklogVerb) -> Result<Exit, Failu
         BacklogVerb::Run(flags) => return run(output, &target, flags).await,
         BacklogVerb::Status { backlog, format } => {
             let service = target.service()?;
-            let backlog =
-                service.view()?.backlog(service.backlog_id(backlog.as_deref())?.as_str())?;
+            let backlog = service.account(&service.backlog_id(backlog.as_deref())?).await?;
             print(output, &backlog, &format)?;
             if backlog.status == BacklogStatus::Running && !inspect::is_hosted(service.dir()).await
             {
@@ -91,9 +90,9 @@ pub async fn command(context: &Context, verb: BacklogVerb) -> Result<Exit, Failu
         BacklogVerb::List => {
             let mut backlogs = Vec::new();
             if target.is_registered()? {
-                let view = target.service()?.view()?;
-                for team in view.backlog_rows()? {
-                    backlogs.push(view.backlog(team.id.as_str())?);
+                let service = target.service()?;
+                for team in service.view()?.backlog_rows()? {
+                    backlogs.push(service.account(&team.id).await?);
                 }
             }
             output.table(&backlogs, account::list, "There are no backlogs.")?;
@@ -127,10 +126,11 @@ async fn run(output: Output, target: &TargetProject, flags: RunFlags) -> Result<
         note("It runs in the background. `volery backlog status` shows how it stands.");
         return Ok(Exit::Done);
     }
-    let Some(backlog) = follow::to_rest(&service, &started, cursor).await? else {
+    if follow::to_rest(&service, &started, cursor).await?.is_none() {
         note("No longer waiting. The work continues; `volery backlog cancel` ends it.");
         return Ok(Exit::Interrupted);
-    };
+    }
+    let backlog = service.account(&team).await?;
     print(output, &backlog, &format)?;
     Ok(match backlog.status {
         BacklogStatus::Landed => Exit::Done,

@@ -158,7 +158,7 @@ fn status_line(task: &TaskView) -> String {
     match task.status {
         _ if task.reported => {}
         TaskState::Completed => text += "; this is what it printed, not a report",
-        TaskState::Blocked => text += "; it stopped without a final report",
+        TaskState::Blocked => text += "; Volery stopped it",
         _ => {}
     }
     let touched = task.tests.as_ref().and_then(tests);

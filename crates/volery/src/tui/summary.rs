@@ -135,7 +135,10 @@ fn needs(status: &StatusView) -> Vec<String> {
             .find(|it| it.resumes_at.is_none())
             .map(|limit| format!("{} is reached", limit.key)),
         counted(status.agents.iter().filter(has_failed).count(), "agent failed", "agents failed"),
-        (status.outlook == Outlook::Stalled).then(|| "the agent team has stalled".into()),
+        (status.outlook == Outlook::Stalled).then(|| match status.report_blocked_by {
+            Some(_) => "the agent team's report was turned down".into(),
+            None => "the agent team has stalled".into(),
+        }),
         is_unhosted(status).then(|| host.into()),
     ];
     needs.into_iter().flatten().collect()

@@ -18,6 +18,7 @@ mod backlog;
 mod backlog_night;
 mod backlog_pages;
 mod backlog_plan;
+mod backlog_surprises;
 mod backup;
 mod bounds;
 mod browser;

@@ -196,8 +196,11 @@ impl World {
             };
             ItemRun::New { id, definition: Box::new(definition) }
         };
-        let items =
-            ITEMS.iter().filter(|(name, _)| !cleaned.contains_key(*name)).map(item).collect();
+        let items = ITEMS
+            .iter()
+            .filter(|(name, _)| !cleaned.get(*name).is_some_and(|it| it.has_landed))
+            .map(item)
+            .collect();
         let settings = TeamSettings {
             checks: vec!["test".into()],
             branch: Some(BRANCH.into()),
@@ -208,6 +211,8 @@ impl World {
             settings,
             file: "backlog.yaml".into(),
             review: Some(TEXT),
+            renamed: Vec::new(),
+            rewritten: Vec::new(),
             items,
             retries,
         };
@@ -242,7 +247,12 @@ impl World {
                 let owners = loose
                     .filter(|it| it.progress.status == TaskStatus::Completed)
                     .map(|it| it.agent.clone());
-                self.user(TaskOp::Merge { owners: owners.collect(), team: None, runs_checks: true })
+                self.user(TaskOp::Merge {
+                    owners: owners.collect(),
+                    team: None,
+                    checked_out: Default::default(),
+                    runs_checks: true,
+                })
             }
             25..29 => self.run_backlog(false),
             _ if self.in_flight.is_empty() => self.run_backlog(true),

@@ -1,0 +1,97 @@
+//! What has become of a backlog's commits, on a branch that the user may rewrite, merge or delete.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use volery_core::BacklogEntry;
+use volery_project::{BacklogView, Error, ItemView, View};
+use volery_spec::{Backlog, TeamId};
+use volery_worktrees::{Missing, Repo};
+
+use crate::branches::refused;
+use crate::{Service, invalid};
+
+const NAMED_ITEMS: usize = 5;
+const REMEDY: &str = "Add `--retry` to do the work again, or take it out of the file";
+
+impl Service {
+    /// The backlog as it stands, less the commits that the user has thrown away.
+    pub async fn account(&self, team: &TeamId) -> Result<BacklogView, Error> {
+        let view = self.view()?;
+        let backlog = view.backlog(team.as_str())?;
+        let lost = match Repo::open(&view.team_named(team.as_str())?.settings.cwd).await {
+            Ok(repo) => missing(&view, &repo.towards(Some(&backlog.branch)), &backlog).await?.lost,
+            Err(_) => BTreeSet::new(),
+        };
+        if lost.is_empty() { Ok(backlog) } else { view.backlog_without(team.as_str(), &lost) }
+    }
+
+    /// Work that has been paid for is done again only with `retries`. Returns what [`missing`] does.
+    pub(crate) async fn check_earlier_runs(
+        &self,
+        repo: Repo,
+        (file, branch): (&Path, &str),
+        backlog: &Backlog,
+        retries: bool,
+    ) -> Result<Missing, Error> {
+        let (repo, view) = (repo.towards(Some(branch)), self.view()?);
+        let mut runs = Vec::new();
+        for team in view.backlog_rows()? {
+            if team.settings.branch.as_deref() == Some(branch) {
+                runs.push(view.backlog(team.id.as_str())?);
+            }
+        }
+        let own = runs.iter().find(|run| run.file == file);
+        let missing = match own {
+            Some(own) => missing(&view, &repo, own).await?,
+            None => Missing::default(),
+        };
+        if retries {
+            return Ok(missing);
+        }
+        let names = backlog.items.iter().map(|item| &item.name);
+        if let Some(names) = listed(names.filter(|name| missing.lost.contains(*name))) {
+            return Err(invalid(format!(
+                "{names} had landed on {branch}, but neither that nor your branch has the commits \
+                 now. {REMEDY}"
+            )));
+        }
+        let known: HashSet<_> = own.iter().flat_map(|it| &it.tasks).map(|it| &it.name).collect();
+        let new = backlog.items.iter().filter(|item| !known.contains(&item.name));
+        let new: HashSet<_> =
+            new.map(|it| (&it.name, ItemView::shortened(&it.objective))).collect();
+        for other in runs.iter().filter(|run| run.file != file) {
+            let twins =
+                || landed(other).filter(|(it, _)| new.contains(&(&it.name, it.objective.clone())));
+            let commits: Vec<_> = twins().map(|(_, commit)| commit).collect();
+            let unmerged = repo.unmerged(&commits).await.map_err(refused)?;
+            let twins = twins().filter(|(_, commit)| unmerged.contains(*commit));
+            if let Some(names) = listed(twins.map(|(item, _)| &item.name)) {
+                let file = other.file.display();
+                return Err(invalid(format!("{names} landed on {branch} from {file}. {REMEDY}")));
+            }
+        }
+        Ok(missing)
+    }
+}
+
+fn landed(backlog: &BacklogView) -> impl Iterator<Item = (&ItemView, &str)> {
+    backlog.tasks.iter().filter_map(|item| Some((item, item.commit.as_deref()?)))
+}
+
+/// What is lost comes by its items' names.
+async fn missing(view: &View, repo: &Repo, backlog: &BacklogView) -> Result<Missing, Error> {
+    let state = view.team_named(backlog.team_id.as_str())?.backlog.unwrap_or_default();
+    let Some(last) = &state.tip else { return Ok(Missing::default()) };
+    let items = || landed(backlog).filter(|(_, commit)| !state.rewritten.contains(*commit));
+    let commits = items().map(|(item, commit)| (commit, BacklogEntry::trailer(&item.name)));
+    let found = repo.missing(&commits.collect::<Vec<_>>(), last).await.map_err(refused)?;
+    let lost = items().filter(|(_, commit)| found.lost.contains(*commit));
+    Ok(Missing { lost: lost.map(|(item, _)| item.name.clone()).collect(), ..found })
+}
+
+fn listed<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<String> {
+    let first: Vec<_> = names.by_ref().take(NAMED_ITEMS).map(String::as_str).collect();
+    let more = if names.next().is_some() { " and more" } else { "" };
+    (!first.is_empty()).then(|| first.join(", ") + more)
+}
