@@ -81,9 +81,7 @@ impl View {
                 (Tone::Good, "the checks pass".into())
             }
             TaskChecked { checks, .. } => {
-                let output = self.text(checks.output)?;
-                let first = one_line(output.lines().next().unwrap_or_default(), LINE_CHARS);
-                (Tone::Bad, format!("does not pass its checks. {first}"))
+                (Tone::Bad, format!("does not pass its checks. {}", line(checks.output)?))
             }
             TaskEnded { status, result, .. } => {
                 let result = result.as_ref().map(|body| self.journal.body(body)).transpose()?;

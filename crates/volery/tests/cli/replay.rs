@@ -144,8 +144,8 @@ fn an_export_of_format_1_still_replays() {
     project.write("volery.yaml", include_str!("format-2/volery.yaml"));
     let result = &project.json(&["replay", "run.jsonl", "--config", "volery.yaml"])[0];
     assert_eq!(result["recorded_by"], json!(["0.2.0"]));
-    // It is the one default that differs from that release's.
-    assert_eq!(result["config"]["changed"], json!(["backend.network"]));
+    // These are the defaults that differ from that release's.
+    assert_eq!(result["config"]["changed"], json!(["limits.max_depth", "backend.network"]));
 }
 
 #[test]
