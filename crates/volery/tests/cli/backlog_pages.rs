@@ -20,7 +20,7 @@ fn a_backlog_is_run_watched_searched_and_its_failure_continued() {
     let backlog = json!({"review": {}, "defaults": {"tries": 1}, "tasks": {
         "slow": format!("Count owls.{}", order("DO", &format!("{UNTIL_GO}; touch owls"))),
         "broken": format!("Count <script>wrens.{}", order("DO", "echo 'BUG <script>' > wrens.txt")),
-        "follower": {"objective": format!("Sum up.{}", order("DO", "touch sum")), "after": "broken"},
+        "follower": {"objective": format!("Sum up.{}", order("DO", &format!("{UNTIL_GO}; touch sum"))), "after": "broken"},
     }});
     project.write("backlog.yaml", &backlog.to_string());
     browser.spawn(&project, "backlogs.run_and_mend").exits(0);

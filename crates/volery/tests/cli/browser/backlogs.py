@@ -53,11 +53,15 @@ def run_and_mend(room: Room) -> None:
 
     page.goto(backlog.replace("/backlogs/", "/teams/"))
     assert page.url == backlog
+    room.is_live()
     hint.fill("There are seven. DO<<echo seven > wrens.txt >>;")
     room.press("Continue")
     expect(page.locator("#failed")).to_have_count(0)
-    for count in [2, 3]:
-        expect(page.locator("#backlog h2")).to_have_text(f"{count} of 3 tasks have landed on night.")
+    expect(page.locator("#backlog h2")).to_have_text("2 of 3 tasks have landed on night.")
+    expect(page.get_by_role("group", name="At work").locator("b")).to_have_text(["follower"])
+    follower = next(it for it in room.volery("task", "list") if it.get("name") == "follower")
+    (worktree(room, follower["task_id"]) / "go").touch()
+    expect(page.locator("#backlog h2")).to_have_text("3 of 3 tasks have landed on night.")
     page.get_by_role("link", name="follower").click()
     expect(page.locator("#task .landing")).to_contain_text("Landed on night")
     expect(page.locator("#reviews .pill")).to_have_text("approved")
@@ -66,6 +70,8 @@ def run_and_mend(room: Room) -> None:
 
     page.on("dialog", lambda question: question.accept())
     page.get_by_role("link", name="backlog.yaml into night").click()
+    page.wait_for_url(backlog)
+    room.is_live()
     room.press("Clean up")
     expect(page.locator(".account a")).to_have_count(0)
 
@@ -132,6 +138,7 @@ def merge_a_team(room: Room) -> None:
     page.get_by_role("link", name="Census").click()
     expect(page.locator("#members .pill")).to_have_text(["landed", "landed"])
     expect(page.locator("#team .facts")).to_contain_text("Branch")
+    room.is_live()
     room.fits_a_phone()
     room.press("Merge the team's work")
     expect(page.locator("#team .landing")).to_contain_text("Landed in your checkout")
