@@ -27,6 +27,12 @@ pub struct BacklogState {
     pub rewritten: BTreeSet<String>,
 }
 
+impl BacklogState {
+    pub fn landed_and_cleaned(&self, name: &str) -> Option<&CleanedItem> {
+        self.cleaned.get(name).filter(|item| item.has_landed)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BacklogPhase {

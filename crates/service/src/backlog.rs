@@ -6,13 +6,14 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 use volery_project::{
-    BacklogRequest, BacklogStatus, BacklogView, EngineChoice, Error, ItemRequest, TaskCommand,
-    TaskInput, TaskRequest, TaskTimeout, View,
+    BacklogRequest, BacklogView, EngineChoice, Error, ItemRequest, TaskCommand, TaskInput,
+    TaskRequest, TaskTimeout, View,
 };
 use volery_spec::{Backlog, TaskOptions, TeamId};
-use volery_worktrees::{Missing, Repo};
+use volery_worktrees::Repo;
 
 use crate::host_watch::HostWatch;
+use crate::landed_items::BranchEdits;
 use crate::submit::created;
 use crate::{Service, forbidden, invalid};
 
@@ -58,7 +59,7 @@ impl Service {
         let repo = Repo::open(&self.top()?).await.map_err(|error| invalid(error.to_string()))?;
         repo.check_name(&into).await.map_err(|error| invalid(error.to_string()))?;
         repo.check_unambiguous(&into).await.map_err(|error| invalid(error.to_string()))?;
-        let Missing { lost, rewritten } =
+        let BranchEdits { lost_items, rewritten } =
             self.check_earlier_runs(repo, (file, &into), &backlog, options.retries).await?;
         let request = |line: usize, objective: String, written: TaskOptions| {
             let bypasses = written.adapter_options.dangerously_skip_permissions == Some(true);
@@ -88,7 +89,7 @@ impl Service {
             items,
             unattended: options.unattended,
             retries: options.retries,
-            lost: lost.into_iter().collect(),
+            lost: lost_items.into_iter().collect(),
             rewritten: rewritten.into_iter().collect(),
         };
         created(self.send(TaskCommand::RunBacklog(Box::new(request))).await?.created.team)
@@ -155,16 +156,6 @@ impl BacklogWaiter<'_> {
     /// Waits until another look is due. It starts a host if none is running.
     pub async fn news(&mut self) -> Result<(), Error> {
         self.host.changed(self.is_behind.then_some(self.next_look)).await
-    }
-
-    /// Waits until nothing more can happen without a person.
-    pub async fn until_rest(&mut self) -> Result<BacklogView, Error> {
-        loop {
-            match self.look()? {
-                Some(backlog) if backlog.status != BacklogStatus::Running => return Ok(backlog),
-                _ => self.news().await?,
-            }
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use volery_project::{Error, TaskCommand, TaskState};
 use volery_spec::{TaskId, TeamCleanup, TeamId};
 
 use crate::branches::{Branch, UNSETTLED, refused};
-use crate::{ErrorReport, HostLink, Service, forbidden, not_now};
+use crate::{ErrorReport, HostLink, Service, first_few, forbidden, not_now};
 
 /// What to remove.
 #[derive(Debug)]
@@ -173,10 +173,8 @@ async fn may_remove(branch: &Branch, options: SweepOptions) -> Result<(), Error>
 
 /// Words for what `Repo::ignored_work` has found.
 pub fn ignored_files(files: &[PathBuf]) -> String {
-    const SHOWN: usize = 5;
-    let names: Vec<_> = files.iter().take(SHOWN).map(|file| format!("{file:?}")).collect();
-    let more = if files.len() > SHOWN { " and more" } else { "" };
-    format!("ignored files that no merge takes ({}{more})", names.join(", "))
+    let names = first_few(files.iter().map(|file| format!("{file:?}")));
+    format!("ignored files that no merge takes ({})", names.unwrap_or_default())
 }
 
 async fn remove(branch: &Branch) -> Result<(), Error> {

@@ -9,10 +9,18 @@ use volery_spec::{Backlog, TeamId};
 use volery_worktrees::{Missing, Repo};
 
 use crate::branches::refused;
-use crate::{Service, invalid};
+use crate::{Service, first_few, invalid};
 
-const NAMED_ITEMS: usize = 5;
 const REMEDY: &str = "Add `--retry` to do the work again, or take it out of the file";
+
+/// What the user has done to the commits that a backlog landed.
+#[derive(Default)]
+pub(crate) struct BranchEdits {
+    /// The names of the items whose work is gone.
+    pub lost_items: BTreeSet<String>,
+    /// The commits that were squashed or rebased.
+    pub rewritten: BTreeSet<String>,
+}
 
 impl Service {
     /// The backlog as it stands, less the commits that the user has thrown away.
@@ -20,20 +28,24 @@ impl Service {
         let view = self.view()?;
         let backlog = view.backlog(team.as_str())?;
         let lost = match Repo::open(&view.team_named(team.as_str())?.settings.cwd).await {
-            Ok(repo) => missing(&view, &repo.towards(Some(&backlog.branch)), &backlog).await?.lost,
+            Ok(repo) => {
+                branch_edits(&view, &repo.towards(Some(&backlog.branch)), &backlog)
+                    .await?
+                    .lost_items
+            }
             Err(_) => BTreeSet::new(),
         };
         if lost.is_empty() { Ok(backlog) } else { view.backlog_without(team.as_str(), &lost) }
     }
 
-    /// Work that has been paid for is done again only with `retries`. Returns what [`missing`] does.
+    /// Fails if the run would do work again that has been paid for, unless `retries` asks for that.
     pub(crate) async fn check_earlier_runs(
         &self,
         repo: Repo,
         (file, branch): (&Path, &str),
         backlog: &Backlog,
         retries: bool,
-    ) -> Result<Missing, Error> {
+    ) -> Result<BranchEdits, Error> {
         let (repo, view) = (repo.towards(Some(branch)), self.view()?);
         let mut runs = Vec::new();
         for team in view.backlog_rows()? {
@@ -42,15 +54,15 @@ impl Service {
             }
         }
         let own = runs.iter().find(|run| run.file == file);
-        let missing = match own {
-            Some(own) => missing(&view, &repo, own).await?,
-            None => Missing::default(),
+        let edits = match own {
+            Some(own) => branch_edits(&view, &repo, own).await?,
+            None => BranchEdits::default(),
         };
         if retries {
-            return Ok(missing);
+            return Ok(edits);
         }
         let names = backlog.items.iter().map(|item| &item.name);
-        if let Some(names) = listed(names.filter(|name| missing.lost.contains(*name))) {
+        if let Some(names) = first_few(names.filter(|name| edits.lost_items.contains(*name))) {
             return Err(invalid(format!(
                 "{names} had landed on {branch}, but neither that nor your branch has the commits \
                  now. {REMEDY}"
@@ -66,12 +78,12 @@ impl Service {
             let commits: Vec<_> = twins().map(|(_, commit)| commit).collect();
             let unmerged = repo.unmerged(&commits).await.map_err(refused)?;
             let twins = twins().filter(|(_, commit)| unmerged.contains(*commit));
-            if let Some(names) = listed(twins.map(|(item, _)| &item.name)) {
+            if let Some(names) = first_few(twins.map(|(item, _)| &item.name)) {
                 let file = other.file.display();
                 return Err(invalid(format!("{names} landed on {branch} from {file}. {REMEDY}")));
             }
         }
-        Ok(missing)
+        Ok(edits)
     }
 }
 
@@ -79,19 +91,17 @@ fn landed(backlog: &BacklogView) -> impl Iterator<Item = (&ItemView, &str)> {
     backlog.tasks.iter().filter_map(|item| Some((item, item.commit.as_deref()?)))
 }
 
-/// What is lost comes by its items' names.
-async fn missing(view: &View, repo: &Repo, backlog: &BacklogView) -> Result<Missing, Error> {
+async fn branch_edits(
+    view: &View,
+    repo: &Repo,
+    backlog: &BacklogView,
+) -> Result<BranchEdits, Error> {
     let state = view.team_named(backlog.team_id.as_str())?.backlog.unwrap_or_default();
-    let Some(last) = &state.tip else { return Ok(Missing::default()) };
+    let Some(last) = &state.tip else { return Ok(BranchEdits::default()) };
     let items = || landed(backlog).filter(|(_, commit)| !state.rewritten.contains(*commit));
     let commits = items().map(|(item, commit)| (commit, BacklogEntry::trailer(&item.name)));
-    let found = repo.missing(&commits.collect::<Vec<_>>(), last).await.map_err(refused)?;
-    let lost = items().filter(|(_, commit)| found.lost.contains(*commit));
-    Ok(Missing { lost: lost.map(|(item, _)| item.name.clone()).collect(), ..found })
-}
-
-fn listed<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<String> {
-    let first: Vec<_> = names.by_ref().take(NAMED_ITEMS).map(String::as_str).collect();
-    let more = if names.next().is_some() { " and more" } else { "" };
-    (!first.is_empty()).then(|| first.join(", ") + more)
+    let Missing { lost, rewritten } =
+        repo.missing(&commits.collect::<Vec<_>>(), last).await.map_err(refused)?;
+    let lost = items().filter(|(_, commit)| lost.contains(*commit));
+    Ok(BranchEdits { lost_items: lost.map(|(item, _)| item.name.clone()).collect(), rewritten })
 }

@@ -197,3 +197,11 @@ fn not_now(why: impl Into<String>) -> Error {
 fn forbidden(why: impl Into<String>) -> Error {
     Refusal::Forbidden(why.into()).into()
 }
+
+/// Such as `a, b, c, d, e and more`, or `None` if there are no names.
+fn first_few(mut names: impl Iterator<Item = impl ToString>) -> Option<String> {
+    const SHOWN: usize = 5;
+    let first: Vec<_> = names.by_ref().take(SHOWN).map(|name| name.to_string()).collect();
+    let more = if names.next().is_some() { " and more" } else { "" };
+    (!first.is_empty()).then(|| first.join(", ") + more)
+}

@@ -86,7 +86,7 @@ impl Service {
         for owner in &owners {
             let tree = worktree(&view, owner)?;
             if !branches.contains_key(&tree.checkout) {
-                // The queue has the words for a checkout that is gone, or on no branch.
+                // The queue reports a checkout that is gone, or on no branch.
                 let branch = async { repo_of(&tree).await.ok()?.checked_out().await.ok()? }.await;
                 branches.insert(tree.checkout.clone(), branch);
             }

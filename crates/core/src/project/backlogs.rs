@@ -22,6 +22,14 @@ impl Task {
                 && matches!(it.stage, LandingStage::Landed(_))
         })
     }
+
+    /// Its commit on its backlog's branch. An item that changed nothing lands without one.
+    pub fn backlog_commit(&self) -> Option<String> {
+        match &self.progress.landing()?.stage {
+            LandingStage::Landed(commit) if self.has_landed_in_backlog() => commit.clone(),
+            _ => None,
+        }
+    }
 }
 
 impl Project {
@@ -183,9 +191,7 @@ impl Project {
             let item = task.definition.team.as_ref().and_then(|team| self.tasks.item(team, name));
             item.is_some_and(|it| !it.has_landed_in_backlog())
                 || item.is_none()
-                    && self.backlog_of(task).is_some_and(|backlog| {
-                        !backlog.cleaned.get(*name).is_some_and(|it| it.has_landed)
-                    })
+                    && self.backlog_of(task).is_some_and(|it| it.landed_and_cleaned(name).is_none())
         })
     }
 
@@ -330,16 +336,12 @@ impl Project {
         else {
             return;
         };
-        let has_landed = task.has_landed_in_backlog();
         let item = |entry: &BacklogEntry| CleanedItem {
             work: entry.work.clone(),
             options: entry.options.clone(),
             objective: definition.objective,
-            has_landed,
-            commit: match progress.landing().map(|it| &it.stage) {
-                Some(LandingStage::Landed(commit)) if has_landed => commit.clone(),
-                _ => None,
-            },
+            has_landed: task.has_landed_in_backlog(),
+            commit: task.backlog_commit(),
             usage: progress.usage,
         };
         self.update_backlog(team, |backlog| {

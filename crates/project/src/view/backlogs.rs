@@ -331,10 +331,7 @@ impl View {
             status,
             objective: ItemView::shortened(&self.text(definition.objective)?),
             after: entry.map(|it| it.after.clone()).unwrap_or_default(),
-            commit: match stage {
-                Some(LandingStage::Landed(commit)) if status == ItemState::Landed => commit.clone(),
-                _ => None,
-            },
+            commit: task.backlog_commit(),
             why: why.map(|body| self.journal.body(body)).transpose()?,
             needs,
             engine: progress.started_at.map(|_| definition.engine()),

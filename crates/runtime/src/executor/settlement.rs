@@ -25,7 +25,7 @@ pub(super) struct Settlement {
     tree: Option<Worktree>,
     message: String,
     claims_completion: bool,
-    /// Its work is to land with nobody there to look in its worktree.
+    /// It is a backlog's item, so nobody will look in its worktree before it lands.
     is_item: bool,
     baseline: Option<Baseline>,
     /// Otherwise what has changed in the checkout is the user's doing, or its members'.
@@ -156,7 +156,7 @@ impl Settlement {
         Some(Differences { deleted, changed, added })
     }
 
-    /// An empty branch would count as a task that needed no change.
+    /// Objects to work that is beside an empty branch, which would land as "no change".
     async fn stranded(&self, changes: Option<&Changes>) -> Option<String> {
         let changes =
             changes.filter(|it| self.is_item && self.claims_completion && it.files.is_empty())?;

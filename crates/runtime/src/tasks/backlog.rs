@@ -63,7 +63,7 @@ pub(super) fn run(
     Ok(BacklogRun { team: id, settings, file, review, renamed, rewritten, items: runs, retries })
 }
 
-/// Of what an item asks for, and of how it is to be done.
+/// The digests of an item's objective and of its options.
 fn digests(request: &TaskRequest) -> (String, String) {
     let digest = |text: &str| hex(&Sha256::digest(text)[..8]);
     let options = TaskRequest { objective: String::new(), unattended: None, ..request.clone() };
@@ -71,7 +71,7 @@ fn digests(request: &TaskRequest) -> (String, String) {
 }
 
 fn cleaned_item<'a>(project: &'a Project, team: &TeamId, name: &str) -> Option<&'a CleanedItem> {
-    project.team(team.as_str())?.backlog.as_ref()?.cleaned.get(name).filter(|it| it.has_landed)
+    project.team(team.as_str())?.backlog.as_ref()?.landed_and_cleaned(name)
 }
 
 /// The earlier items that the file no longer names, by their digests. They may only have been renamed.

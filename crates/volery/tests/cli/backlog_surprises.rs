@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::backlog::{RUN, doing, item, on_night, write};
 use crate::delegating::{Gate, ending, one, read};
 use crate::harness::*;
+use crate::merge_queue::completed;
 use crate::task_branches::git;
 use crate::workers::*;
 
@@ -12,19 +13,13 @@ use crate::workers::*;
 const ON_HOST: &str =
     "backend: { kind: host }\npermissions: { allow: [{ tool: shell.exec, unsandboxed: true }] }";
 
-fn completed(project: &Project, objective: &str) -> String {
-    let task = project.exits(0, &["task", "submit", objective, "--worktree"]).stdout;
-    project.exits(0, &["task", "wait", task.trim()]);
-    task.trim().into()
-}
-
 #[test]
 fn an_agent_that_resets_the_merge_away_undoes_nobodys_work() {
     let Some((project, heard)) = workshop("checks: sh check.sh") else { return };
     let reset = "git reset -q --hard HEAD^; echo both > CHANGES.txt";
     let botch = format!("test -e ~/done || {{ touch ~/done; {reset}; }}");
     let objective = doing("Note it", "echo theirs >> CHANGES.txt") + &order("BOTCH", &botch);
-    let task = completed(&project, &objective);
+    let task = completed(&project, [objective]).remove(0);
     project.write("CHANGES.txt", "mine\n");
     project.write("mine.txt", "precious\n");
     project.commit_all();

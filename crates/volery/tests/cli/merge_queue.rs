@@ -7,7 +7,7 @@ use crate::harness::*;
 use crate::task_branches::git;
 use crate::workers::*;
 
-fn completed(project: &Project, objectives: impl IntoIterator<Item = String>) -> Vec<String> {
+pub fn completed(project: &Project, objectives: impl IntoIterator<Item = String>) -> Vec<String> {
     let tasks: Vec<_> =
         objectives.into_iter().map(|it| project.hand_over(&it, &["--worktree"])).collect();
     project.exits(0, &with(&["task", "wait"], &tasks));
