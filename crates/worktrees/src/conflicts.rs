@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::disk::{SetupRecord, delete, off_thread, unless_missing, write_if_changed};
-use crate::git::name;
+use crate::git::{fields, name};
 use crate::scratch_index::ScratchIndex;
 use crate::{Error, Repo, Tree};
 
@@ -45,6 +45,9 @@ impl Repo {
             if let Some(files) = files.filter(|files| !files.is_empty()) {
                 let paths = files.iter().map(|file| format!(":(top,literal){file}"));
                 scratch.git(["reset", "-q", tip, "--"]).args(paths).run().await?;
+                let marked = self.changed_files(&work, &with_markers).await?;
+                let unmarked = files.iter().filter(|file| !marked.contains(file));
+                self.put_beside(tree, &registration, tip, unmarked).await?;
             }
             let content = scratch.git(["write-tree"]).line().await?;
             let commit = self
@@ -60,6 +63,29 @@ impl Repo {
         SetupRecord::rebase(&tree.path, tip).await?;
         delete(&note).await?;
         Ok(merged)
+    }
+
+    /// Writes `tip`'s version of each file as `FILE~TIP`. A binary file has no markers, so its agent
+    /// could otherwise replace that version by doing nothing.
+    async fn put_beside(
+        &self,
+        tree: &Tree,
+        registration: &Path,
+        tip: &str,
+        files: impl Iterator<Item = &String>,
+    ) -> Result<(), Error> {
+        let paths: Vec<_> = files.map(|file| format!(":(top,literal){file}")).collect();
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let listing = self.git(["ls-tree", "-z", tip, "--"]).args(paths).bytes().await?;
+        let is_file = |entry: &&[u8]| entry.starts_with(b"100");
+        let renamed = |entry: &[u8]| [entry, b"~", tip.as_bytes(), b"\0"].concat();
+        let entries = fields(&listing).filter(is_file).flat_map(renamed).collect();
+        let scratch = ScratchIndex::new(|| self.git_in(&tree.path), registration).await?;
+        scratch.git(["read-tree", "--empty"]).run().await?;
+        scratch.git(["update-index", "-z", "--index-info"]).input(entries).run().await?;
+        scratch.git(["checkout-index", "--all", "--force"]).run().await
     }
 
     /// The files in which `commit` has conflict markers that `tip` lacks.
@@ -100,7 +126,8 @@ impl Repo {
         Ok(marked)
     }
 
-    /// A new file that Git named after a commit, as it does when a folder takes a file's place.
+    /// A new file that is named after a commit, and so holds one side of a conflict. Git makes one
+    /// when a folder takes a file's place, and [`Self::merge_in`] does for a binary file.
     pub async fn set_aside(&self, tip: &str, commit: &str) -> Result<Option<String>, Error> {
         let is_id = |it: &str| it.len() >= 40 && it.bytes().all(|byte| byte.is_ascii_hexdigit());
         let mut files = self.changed_files(tip, commit).await?.into_iter();
@@ -118,7 +145,7 @@ impl Repo {
     async fn files_with(&self, pattern: &str, from: &str, to: &str) -> Result<Vec<String>, Error> {
         let listing = self.git(["diff-tree", "-r", "-z", "--name-only", "-M", "--no-textconv"]);
         let listing = listing.args([&format!("-G{pattern}"), from, to]).bytes().await?;
-        Ok(crate::git::fields(&listing).map(name).collect())
+        Ok(fields(&listing).map(name).collect())
     }
 
     /// Whether `commit` has a line in `file` that fits, and that none of `sides` has there.

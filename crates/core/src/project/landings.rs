@@ -247,8 +247,8 @@ impl Project {
             "Your work conflicts in {files} with newer commits on {target}. Those commits are now \
              merged into your worktree, with Git's conflict markers in these files. Edit each so \
              that both your change and theirs are kept, leave no marker, and report again. Volery \
-             completes the merge. A binary file has no markers, nor has one that a side deleted or \
-             moved: `git status` shows it, `HEAD` has their version, and you must choose what stays."
+             completes the merge. A binary file has their version beside it, as FILE~COMMIT: choose \
+             what stays, and remove that. If a side deleted or moved a file, decide whether it stays."
         ));
         let is_repeat = landing.conflict.as_ref().is_some_and(|last| last.tip == conflict.tip);
         self.update_tree(owner, |tree| tree.pending_merge = Some(conflict.tip.clone()));

@@ -266,12 +266,16 @@ impl QueuedWork {
         if let Some(conflict) = self.landing.conflict.as_ref().filter(|_| marked.is_empty()) {
             let sides = [conflict.work.as_str(), &conflict.tip];
             marked = repo.half_resolved(sides, &work, &self.landing.contested).await?;
-            if let Some(file) = repo.set_aside(top, &commit).await? {
-                return Ok(Err(format!(
-                    "Git made {file:?} because one side has a file where the other has a folder. \
-                     Give it a real name, or remove it."
-                )));
-            }
+        }
+        let is_follow_up = self.squash.as_ref().is_some_and(|(_, since)| since.is_some());
+        if (self.landing.conflict.is_some() || is_follow_up)
+            && marked.is_empty()
+            && let Some(file) = repo.set_aside(top, &commit).await?
+        {
+            return Ok(Err(format!(
+                "{file:?} is one side of a conflict: in a binary file, or because one side has a file \
+                 where the other has a folder. Choose what stays, and remove or rename this file."
+            )));
         }
         Ok(match &first(marked)[..] {
             [] => Ok(MergeOutcome::Merged(commit)),

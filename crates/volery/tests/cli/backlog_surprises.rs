@@ -72,6 +72,20 @@ fn work_that_is_not_on_its_branch_and_a_file_that_git_set_aside_do_not_land() {
 }
 
 #[test]
+fn a_binary_file_is_replaced_only_by_an_agent_that_chooses() {
+    let Some((project, _)) = workshop("") else { return };
+    let draw = doing("Draw", "mkdir art; echo theirs | tr h '\\0' > art/logo");
+    let choose = draw.clone() + &order("MEND", "cp art/logo~* seen; rm art/logo~*");
+    let tasks = completed(&project, [draw, choose]);
+    project.write("art/logo", "mine\0");
+    project.commit_all();
+    has(&project.exits(1, &["task", "merge", &tasks[0]]).stderr, "one side of a conflict");
+    assert_eq!(read(&project, "art/logo"), "mine\0");
+    project.exits(0, &["task", "merge", &tasks[1]]);
+    assert_eq!(["art/logo", "seen"].map(|it| read(&project, it)), ["t\0eirs\n", "mine\0"]);
+}
+
+#[test]
 fn a_commit_that_the_user_drops_stays_dropped_and_a_rebase_halts_the_backlog() {
     let Some((project, _)) = workshop(ON_HOST) else { return };
     let mut gate = Gate::new(&project, "gate");
