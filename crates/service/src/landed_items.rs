@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use volery_core::BacklogEntry;
-use volery_project::{BacklogView, Error, ItemView, View};
-use volery_spec::{Backlog, TeamId};
+use volery_core::{BacklogEntry, BacklogState};
+use volery_project::{BacklogView, Error, ItemView};
+use volery_spec::Backlog;
 use volery_worktrees::{Missing, Repo};
 
 use crate::branches::refused;
@@ -23,21 +23,6 @@ pub(crate) struct BranchEdits {
 }
 
 impl Service {
-    /// The backlog as it stands, less the commits that the user has thrown away.
-    pub async fn account(&self, team: &TeamId) -> Result<BacklogView, Error> {
-        let view = self.view()?;
-        let backlog = view.backlog(team.as_str())?;
-        let lost = match Repo::open(&view.team_named(team.as_str())?.settings.cwd).await {
-            Ok(repo) => {
-                branch_edits(&view, &repo.towards(Some(&backlog.branch)), &backlog)
-                    .await?
-                    .lost_items
-            }
-            Err(_) => BTreeSet::new(),
-        };
-        if lost.is_empty() { Ok(backlog) } else { view.backlog_without(team.as_str(), &lost) }
-    }
-
     /// Fails if the run would do work again that has been paid for, unless `retries` asks for that.
     pub(crate) async fn check_earlier_runs(
         &self,
@@ -55,7 +40,10 @@ impl Service {
         }
         let own = runs.iter().find(|run| run.file == file);
         let edits = match own {
-            Some(own) => branch_edits(&view, &repo, own).await?,
+            Some(own) => {
+                let state = view.team_named(own.team_id.as_str())?.backlog.unwrap_or_default();
+                branch_edits(&state, &repo, own).await?
+            }
             None => BranchEdits::default(),
         };
         if retries {
@@ -91,12 +79,11 @@ fn landed(backlog: &BacklogView) -> impl Iterator<Item = (&ItemView, &str)> {
     backlog.tasks.iter().filter_map(|item| Some((item, item.commit.as_deref()?)))
 }
 
-async fn branch_edits(
-    view: &View,
+pub(crate) async fn branch_edits(
+    state: &BacklogState,
     repo: &Repo,
     backlog: &BacklogView,
 ) -> Result<BranchEdits, Error> {
-    let state = view.team_named(backlog.team_id.as_str())?.backlog.unwrap_or_default();
     let Some(last) = &state.tip else { return Ok(BranchEdits::default()) };
     let items = || landed(backlog).filter(|(_, commit)| !state.rewritten.contains(*commit));
     let commits = items().map(|(item, commit)| (commit, BacklogEntry::trailer(&item.name)));

@@ -3,6 +3,7 @@
 //!
 //! `commands` has those on the project as a whole. The other modules have those on tasks and teams.
 
+mod accounts;
 mod args;
 mod backlog;
 mod branches;
@@ -30,6 +31,7 @@ use volery_core::Refusal;
 use volery_project::{AgentIdentity, Command, Error, ProjectDir, Receipt, TaskCommand, View};
 use volery_spec::{AgentId, TaskId, TeamId};
 
+pub use accounts::Accounts;
 pub use args::{
     CancelArgs, CleanupArgs, CoordinatorArgs, CreateTeamArgs, DeleteArgs, DeleteKind, GroupKind,
     ListArgs, ListKind, NoteArgs, NoteKind, Object, ProfileScope, ReportArgs, StartTeamArgs,

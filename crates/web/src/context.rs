@@ -1,8 +1,11 @@
 //! Reads a project for a page, so that all of the page shows one state of the journal.
 
+use std::cell::RefCell;
+
 use volery_core::Project;
-use volery_project::{StatusView, View};
+use volery_project::{BacklogView, StatusView, View};
 use volery_server::{HostingState, Problem, ProjectHandle, ProjectRegistry};
+use volery_service::Accounts;
 
 use crate::widgets::segment;
 use crate::workload::Workload;
@@ -18,6 +21,13 @@ pub struct PageContext<'a> {
     pub base: &'a str,
     /// `/api/projects/NAME`.
     pub api: &'a str,
+    accounts: RefCell<Accounts>,
+}
+
+impl PageContext<'_> {
+    pub fn account(&self, backlog: &str) -> Result<BacklogView, Problem> {
+        Ok(self.accounts.borrow_mut().read(self.view, backlog)?)
+    }
 }
 
 pub(crate) async fn read_project<T: Send + 'static>(
@@ -37,6 +47,7 @@ pub(crate) async fn read_project<T: Send + 'static>(
             hosting_state: &hosting_state,
             base: &base,
             api: &api,
+            accounts: RefCell::default(),
         })
     });
     reading.await

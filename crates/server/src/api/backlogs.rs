@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use volery_project::BacklogView;
-use volery_service::{BacklogOptions, Service};
+use volery_service::{Accounts, BacklogOptions, Service};
 
 use super::Routes;
 use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, PathId, ProjectScope};
@@ -64,7 +64,8 @@ async fn list(scope: ProjectScope, Paged(cursor, _): Paged) -> ApiResult<Page<Ba
         .read(move |view| {
             let rows = view.backlog_rows()?.into_iter().map(|team| (team.number, team.id));
             let Page { items, next_before, next_after } = cursor.cut(rows.collect());
-            let items = items.iter().map(|id| view.backlog(id.as_str()));
+            let mut accounts = Accounts::default();
+            let items = items.iter().map(|id| accounts.read(view, id.as_str()));
             Ok(Page { items: items.collect::<Result<_, _>>()?, next_before, next_after })
         })
         .await
@@ -122,15 +123,16 @@ async fn start(
     let backlog = volery_config::backlog::load(file, &*service.view()?.spec()?)
         .map_err(|errors| Problem::from(errors).remedy("Correct the file, and run it again."))?;
     let team = service.run_backlog(file, backlog, options).await?;
-    Ok(service.view()?.backlog(team.as_str())?)
+    Ok(service.account(team.as_str())?)
 }
 
 async fn account(scope: ProjectScope, PathId(id): PathId) -> ApiResult<BacklogView> {
-    scope.read(move |view| Ok(view.backlog(&id)?)).await
+    scope.read(move |view| Ok(Accounts::default().read(view, &id)?)).await
 }
 
 async fn markdown(scope: ProjectScope, PathId(id): PathId) -> Result<Markdown, Problem> {
-    scope.project.read(move |view| Ok(Markdown(view.backlog(&id)?.markdown() + "\n"))).await
+    let account = scope.project.read(move |view| Ok(Accounts::default().read(view, &id)?)).await?;
+    Ok(Markdown(account.markdown() + "\n"))
 }
 
 async fn cancel(
@@ -142,7 +144,7 @@ async fn cancel(
         .delegate(async move |service| {
             let team = service.view()?.backlog(&id)?.team_id;
             service.cancel_team(&team).await?;
-            Ok(service.view()?.backlog(team.as_str())?)
+            Ok(service.account(team.as_str())?)
         })
         .await
 }

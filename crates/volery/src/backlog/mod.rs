@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use volery_project::{BacklogStatus, BacklogView};
-use volery_service::BacklogOptions;
+use volery_service::{Accounts, BacklogOptions};
 
 use crate::exit::{Exit, Failure};
 use crate::inspect;
@@ -80,7 +80,7 @@ pub async fn command(context: &Context, verb: BacklogVerb) -> Result<Exit, Failu
         BacklogVerb::Run(flags) => return run(output, &target, flags).await,
         BacklogVerb::Status { backlog, format } => {
             let service = target.service()?;
-            let backlog = service.account(&service.backlog_id(backlog.as_deref())?).await?;
+            let backlog = service.account(service.backlog_id(backlog.as_deref())?.as_str())?;
             print(output, &backlog, &format)?;
             if backlog.status == BacklogStatus::Running && !inspect::is_hosted(service.dir()).await
             {
@@ -90,9 +90,9 @@ pub async fn command(context: &Context, verb: BacklogVerb) -> Result<Exit, Failu
         BacklogVerb::List => {
             let mut backlogs = Vec::new();
             if target.is_registered()? {
-                let service = target.service()?;
-                for team in service.view()?.backlog_rows()? {
-                    backlogs.push(service.account(&team.id).await?);
+                let (view, mut accounts) = (target.service()?.view()?, Accounts::default());
+                for team in view.backlog_rows()? {
+                    backlogs.push(accounts.read(&view, team.id.as_str())?);
                 }
             }
             output.table(&backlogs, account::list, "There are no backlogs.")?;
@@ -130,7 +130,7 @@ async fn run(output: Output, target: &TargetProject, flags: RunFlags) -> Result<
         note("No longer waiting. The work continues; `volery backlog cancel` ends it.");
         return Ok(Exit::Interrupted);
     }
-    let backlog = service.account(&team).await?;
+    let backlog = service.account(team.as_str())?;
     print(output, &backlog, &format)?;
     Ok(match backlog.status {
         BacklogStatus::Landed => Exit::Done,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use volery_project::{BacklogStatus, BacklogView, Error, ItemState, ItemView};
+use volery_service::Accounts;
 use volery_spec::text::one_line;
 
 use super::model::{Indicator, OnPress, Row, RowId, UiAction};
@@ -13,13 +14,17 @@ const BACKLOGS: usize = 10;
 const ITEMS: usize = 400;
 
 /// Also returns how many backlogs and tasks were left out. `tasks` has the rows that are read already.
-pub fn read(reader: &RowReader<'_>, tasks: &[Row]) -> Result<(Vec<Row>, usize), Error> {
+pub fn read(
+    reader: &RowReader<'_>,
+    tasks: &[Row],
+    accounts: &mut Accounts,
+) -> Result<(Vec<Row>, usize), Error> {
     let mut teams: Vec<_> = reader.project.teams().filter(|it| it.backlog.is_some()).collect();
     teams.sort_by_key(|team| (team.completed_at.is_some(), Reverse(team.number)));
     let (mut rows, mut room, mut left_out) =
         (Vec::new(), ITEMS, teams.len().saturating_sub(BACKLOGS));
     for team in teams.into_iter().take(BACKLOGS) {
-        let mut backlog = reader.view.backlog(team.id.as_str())?;
+        let mut backlog = accounts.read(reader.view, team.id.as_str())?;
         rows.push(backlog_row(reader, &backlog));
         if backlog.tasks.len() > room {
             backlog.tasks.sort_by_key(|item| {

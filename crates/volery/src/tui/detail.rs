@@ -9,7 +9,7 @@ use volery_project::{
     ApprovalView, BacklogView, Error, EventView, HistoryEntry, HistoryItem, TeamView,
     TimelineEntry, TimelineSource, Tone, View, Window,
 };
-use volery_service::answered_elsewhere;
+use volery_service::{Accounts, answered_elsewhere};
 use volery_spec::AgentId;
 use volery_spec::text::{head, one_line};
 
@@ -64,7 +64,9 @@ fn blocks(view: &View, is_hosted: bool, id: &RowId, tab: Tab) -> Result<Vec<Text
         (RowId::Agent(agent), Tab::Output) => history(view, agent)?,
         (RowId::Agent(agent), _) => headed(&agent_overview(view, is_hosted, agent)?),
         (RowId::Item(task), _) => blocks(view, is_hosted, &RowId::Task(task.clone()), tab)?,
-        (RowId::Backlog(team), Tab::Account) => backlog_account(&view.backlog(team.as_str())?),
+        (RowId::Backlog(team), Tab::Account) => {
+            backlog_account(&Accounts::default().read(view, team.as_str())?)
+        }
         (RowId::Task(task), Tab::Output) => history(view, &view.task_named(task.as_str())?.agent)?,
         (RowId::Task(task), Tab::Events) => {
             timeline(view.task_timeline(&view.task_named(task.as_str())?, EVENTS)?, false)

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use volery_fs::make_private;
 use volery_project::{LiveDelta, View};
 use volery_server::{Bridging, HostingState, ProjectHandle, ProjectRegistry, SchedulerMode};
-use volery_service::answered_elsewhere;
+use volery_service::{Accounts, answered_elsewhere};
 
 use super::detail::{self, DetailContent};
 use super::model::{ProjectSummary, RowKey, Tab};
@@ -43,6 +43,7 @@ struct Followed {
     project: Arc<ProjectHandle>,
     read: Option<(HostingState, ProjectSummary)>,
     wake_causes: WakeCauses,
+    accounts: Accounts,
     relay: JoinHandle<()>,
 }
 
@@ -94,7 +95,9 @@ impl ProjectFeed {
 
     /// Drops the cached summaries, so that every project is read again.
     pub fn forget(&mut self) {
-        self.followed.values_mut().for_each(|followed| followed.read = None);
+        for followed in self.followed.values_mut() {
+            (followed.read, followed.accounts) = Default::default();
+        }
     }
 
     pub fn summaries(&mut self) -> Vec<ProjectSummary> {
@@ -163,7 +166,13 @@ impl Followed {
                 }
             }
         });
-        Self { project: project.clone(), read: None, wake_causes: WakeCauses::new(), relay }
+        Self {
+            project: project.clone(),
+            read: None,
+            wake_causes: WakeCauses::new(),
+            accounts: Accounts::default(),
+            relay,
+        }
     }
 
     fn summary(&mut self) -> ProjectSummary {
@@ -171,7 +180,9 @@ impl Followed {
         self.read.take_if(|(then, _)| *then != now);
         let read = || {
             let summary = View::open(self.project.dir()).and_then(|view| {
-                view.at_once(|| summary::read(&view, now.is_hosted(), &mut self.wake_causes))
+                view.at_once(|| {
+                    summary::read(&view, now.is_hosted(), &mut self.wake_causes, &mut self.accounts)
+                })
             });
             (now, summary.unwrap_or_else(|error| summary::unreadable(self.project.name(), &error)))
         };

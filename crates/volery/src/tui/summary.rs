@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use volery_core::{Outlook, Status, Task};
 use volery_project::{AgentStatus, AgentView, BudgetView, Error, StatusView, TaskState, View};
+use volery_service::Accounts;
 use volery_spec::Limits;
 
 use super::backlogs;
@@ -19,6 +20,7 @@ pub fn read(
     view: &View,
     is_hosted: bool,
     wake_causes: &mut WakeCauses,
+    accounts: &mut Accounts,
 ) -> Result<ProjectSummary, Error> {
     let (status, project) = (view.status(is_hosted)?, view.project()?);
     let reader = RowReader { view, project: &project, status: &status };
@@ -31,7 +33,7 @@ pub fn read(
     });
     let tasks = tasks.into_iter().map(|task| reader.task(task)).collect::<Result<Vec<_>, _>>()?;
     let mut rows = reader.agents(&tasks, wake_causes)?;
-    let (backlogs, unlisted_in_backlogs) = backlogs::read(&reader, &tasks)?;
+    let (backlogs, unlisted_in_backlogs) = backlogs::read(&reader, &tasks, accounts)?;
     rows.extend(tasks.into_iter().chain(backlogs));
     for team in teams {
         rows.push(reader.team(view.team(team.id.as_str())?));

@@ -103,6 +103,12 @@ fn a_commit_that_the_user_drops_stays_dropped_and_a_rebase_halts_the_backlog() {
     git(&project, &["switch", "-qC", "side", "night^"]);
     git(&project, &["branch", "-f", "night", "side"]);
     has(&project.exits(0, &["backlog", "status"]).stdout, "which the branch no longer has");
+    let api = project.api();
+    let account = &api.get("/backlogs")["items"][0];
+    assert_eq!(item(account, "a")["status"], "failed");
+    let page = format!("/projects/team/backlogs/{}", account["team_id"].as_str().unwrap());
+    has(&api.served.page(&page), "which the branch no longer has");
+    drop(api);
     write(&project, json!({"tasks": {"b": second}}));
     project.exits(1, &RUN);
     assert_eq!(subjects(&project, "night"), ["Add b"]);

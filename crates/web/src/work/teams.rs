@@ -39,7 +39,7 @@ pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> 
             section #teams .card.listing {
                 @for team in &shown {
                     @if team.backlog.is_some() {
-                        (backlog::list::row(context, &context.view.backlog(team.id.as_str())?))
+                        (backlog::list::row(context, &context.account(team.id.as_str())?))
                     } @else {
                         (row(context, &context.view.team(team.id.as_str())?))
                     }

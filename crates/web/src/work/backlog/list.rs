@@ -25,7 +25,7 @@ pub(crate) async fn page(project: PathProject, Query(paging): Query<Paging>) -> 
         Ok(html! {
             (drawer("new-backlog", "Run a backlog", is_first, form(context)))
             section #backlogs .card.listing {
-                @for team in teams.iter().take(ROWS) { (row(context, &context.view.backlog(team.id.as_str())?)) }
+                @for team in teams.iter().take(ROWS) { (row(context, &context.account(team.id.as_str())?)) }
                 @if teams.is_empty() { (empty("No backlogs yet. A backlog is a file of tasks that Volery takes to one branch.")) }
             }
             (paging.links("?", teams.get(ROWS).map(|next| next.number + 1)))

@@ -31,7 +31,7 @@ pub(crate) async fn page(
     Query(query): Query<TableQuery>,
 ) -> PageResult {
     let page = project.page(ProjectTab::Backlogs, move |context| {
-        let backlog = context.view.backlog(&id)?;
+        let backlog = context.account(&id)?;
         let is_member = |id: &str| {
             context.project.task(id).is_some_and(|task| task.definition.team.as_ref() == Some(&backlog.team_id))
         };
