@@ -17,7 +17,7 @@ pub(crate) async fn run(
 ) -> TurnOutcome {
     let mut process = match CliProcess::start(&launch.program(), launch) {
         Ok(process) => process,
-        Err(why) => return TurnOutcome::Failed(why),
+        Err(why) => return TurnOutcome::Failed(why.into()),
     };
     on_event(CliEvent::Spawned);
     process.write(&(launch.instructed(&first.text) + "\n"));

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use volery_sandbox::{Program, ProxyLink, SandboxCommand};
+use volery_spec::NotReady;
 
 use crate::engine::CliKind;
 use crate::{CliSandbox, Launch};
@@ -21,7 +22,7 @@ impl CliSandbox {
         &self,
         program: &Program,
         launch: &Launch,
-    ) -> Result<SandboxCommand, String> {
+    ) -> Result<SandboxCommand, NotReady> {
         let kind = CliKind::of(&launch.kind, &launch.adapter)?;
         let mut command = self.command.clone();
         command.env.extend(program.env.clone());
@@ -66,7 +67,7 @@ impl CliSandbox {
     }
 
     /// Shell code that sets `program`.
-    fn choose_program(&self, program: &Program) -> Result<String, String> {
+    fn choose_program(&self, program: &Program) -> Result<String, NotReady> {
         let real = quote(&self.installation.real.to_string_lossy())?;
         let Some(name) = &self.installation.name_in_image else {
             // Its usual name may be a link in a folder that the sandbox does not see.
@@ -84,6 +85,6 @@ impl CliSandbox {
     }
 }
 
-fn quote(word: &str) -> Result<String, String> {
+fn quote(word: &str) -> Result<String, NotReady> {
     shlex::try_quote(word).map(Into::into).map_err(|_| "an argument holds a NUL character".into())
 }

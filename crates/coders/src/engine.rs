@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use volery_sandbox::{Program, find_program, is_program};
-use volery_spec::{Adapter, AdapterProtocol, AgentKind, Tool, Vendor};
+use volery_spec::{Adapter, AdapterProtocol, AgentKind, NotReady, Tool, Vendor};
 
 use crate::{Installation, Launch};
 
@@ -23,15 +23,15 @@ pub(crate) enum CliKind {
 
 impl CliKind {
     /// A written `protocol` wins over a known name.
-    pub(crate) fn of(kind: &AgentKind, adapter: &Adapter) -> Result<Self, String> {
+    pub(crate) fn of(kind: &AgentKind, adapter: &Adapter) -> Result<Self, NotReady> {
         match adapter.protocol {
             Some(AdapterProtocol::Acp) => Ok(Self::Acp),
             Some(AdapterProtocol::Command) => Ok(Self::Command),
-            None => Self::known(kind).ok_or_else(|| {
+            None => Ok(Self::known(kind).ok_or_else(|| {
                 format!(
                     "`{kind}` is no known CLI: set `adapters.{kind}.protocol` to `acp` or `command`"
                 )
-            }),
+            })?),
         }
     }
 
@@ -67,21 +67,23 @@ pub fn locate(
     adapter: &Adapter,
     path: &OsStr,
     root: &Path,
-) -> Result<PathBuf, String> {
+) -> Result<PathBuf, NotReady> {
     let key = format!("`adapters.{kind}.command`");
     let (name, advice) = match (&adapter.command, CliKind::known(kind).and_then(CliKind::product)) {
         (Some(command), _) => (command.as_str(), format!("install it, or correct {key}")),
         (None, Some((name, product))) => (name, format!("install {product}, or set {key}")),
-        (None, None) => return Err(format!("`{kind}` has no program: set {key}")),
+        (None, None) => return Err(format!("`{kind}` has no program: set {key}").into()),
     };
     if name.contains('/') {
         let file = root.join(name);
         return match is_program(&file) {
             true => Ok(file),
-            false => Err(format!("`{}` is not an executable file: {advice}", file.display())),
+            false => {
+                Err(format!("`{}` is not an executable file: {advice}", file.display()).into())
+            }
         };
     }
-    find_program(name, path).ok_or_else(|| format!("`{name}` is not on PATH: {advice}"))
+    find_program(name, path).ok_or_else(|| format!("`{name}` is not on PATH: {advice}").into())
 }
 
 /// The name or the path of the CLI's program, as it is configured.
@@ -139,7 +141,7 @@ impl Launch {
     }
 
     /// Writes a file in `scratch` that only its owner can read, and returns its path.
-    pub(crate) fn write(&self, name: &str, text: &str) -> Result<String, String> {
+    pub(crate) fn write(&self, name: &str, text: &str) -> Result<String, NotReady> {
         let path = self.scratch.join(name);
         let write = || -> io::Result<()> {
             std::fs::create_dir_all(path.parent().unwrap_or(&self.scratch))?;

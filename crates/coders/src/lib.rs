@@ -65,6 +65,6 @@ pub async fn run(
     };
     match prepared {
         Ok(headless) => turn::run(&launch, headless, first_id, orders, &mut on_event).await,
-        Err(why) => TurnOutcome::Failed(why),
+        Err(why) => TurnOutcome::Failed(why.into()),
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use volery_sandbox::Program;
+use volery_spec::NotReady;
 
 use crate::wire::Lenient;
 use crate::{Launch, SERVER, TOOL_TIMEOUT};
@@ -11,7 +12,7 @@ use crate::{Launch, SERVER, TOOL_TIMEOUT};
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 
 /// `more` holds further settings.
-pub(crate) fn program(launch: &Launch, more: Value) -> Result<Program, String> {
+pub(crate) fn program(launch: &Launch, more: Value) -> Result<Program, NotReady> {
     let mut config = match launch.env.get(CONTENT) {
         Some(text) => parse(text).map_err(|why| format!("{CONTENT} is not valid: {why}"))?,
         None => json!({}),
@@ -42,11 +43,11 @@ pub(crate) fn program(launch: &Launch, more: Value) -> Result<Program, String> {
     Ok(program)
 }
 
-pub(crate) fn parse(text: &str) -> Result<Value, String> {
+pub(crate) fn parse(text: &str) -> Result<Value, NotReady> {
     let text = text.trim_start_matches('\u{feff}');
     let parsed: Result<Option<Map<String, Value>>, _> =
         jsonc_parser::parse_to_serde_value(text, &Default::default());
-    parsed.map(|it| Value::Object(it.unwrap_or_default())).map_err(|error| error.to_string())
+    parsed.map(|it| Value::Object(it.unwrap_or_default())).map_err(|error| error.to_string().into())
 }
 
 fn rules_of(config: &Value) -> Value {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use volery_sandbox::Program;
-use volery_spec::Tool;
+use volery_spec::{NotReady, Tool};
 
 use crate::engine::CliKind;
 use crate::wire::plain;
@@ -17,7 +17,7 @@ const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 ///
 /// Gemini, Antigravity and a custom command cannot be given an MCP server here. They get the
 /// server's environment instead, so that they can report from their shell.
-pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, String> {
+pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, NotReady> {
     if prompt.len() > MAX_PROMPT_BYTES {
         return Err(
             "a prompt for a pane is at most 64 KiB: name a file in it, or run headless".into()
@@ -49,7 +49,8 @@ pub fn interactive(launch: &Launch, prompt: &str) -> Result<Program, String> {
             return Err(format!(
                 "`{}` speaks ACP, which has no pane: set `adapter_options.mode` to `headless`",
                 launch.kind
-            ));
+            )
+            .into());
         }
     };
     if matches!(engine, CliKind::Codex | CliKind::Gemini | CliKind::Antigravity | CliKind::Command)
@@ -113,7 +114,7 @@ fn codex_pane(launch: &Launch) -> Program {
     program
 }
 
-fn opencode_pane(launch: &Launch) -> Result<Program, String> {
+fn opencode_pane(launch: &Launch) -> Result<Program, NotReady> {
     let server = &launch.server;
     let command = [vec![server.command.to_string_lossy().into()], server.args.clone()].concat();
     let server = json!({"type": "local", "command": command, "environment": server.env});

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
 use volery_sandbox::Program;
+use volery_spec::NotReady;
 
 use crate::turn::{Driver, Headless, TurnState};
 use crate::wire::{Lenient, exact_paths, plain};
@@ -16,7 +17,7 @@ use crate::{
 const EXTENSION: &str = include_str!("pi.ts");
 
 /// The command line that a pane and a headless turn share.
-pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
+pub(crate) fn program(launch: &Launch) -> Result<Program, NotReady> {
     // pi expands `$NAME` in these values, and runs one that starts with `!`.
     let literal = |(name, value): (&String, &String)| {
         let guard = if value.starts_with('!') { "$" } else { "" };
@@ -42,7 +43,7 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
     Ok(program)
 }
 
-pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, String> {
+pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, NotReady> {
     let mut program = program(launch)?;
     // `--session-id` would silently start a lost conversation afresh.
     let (flag, session) = match &launch.bookmark {

@@ -9,7 +9,7 @@ use volery_sandbox::{
     Child, ChildInput, ChildOutput, ExitStatus, OutputMode, Program, RunError, SpawnOptions,
     exit_note,
 };
-use volery_spec::text;
+use volery_spec::{NotReady, text};
 
 use crate::{Launch, TurnOutcome};
 
@@ -45,7 +45,7 @@ pub(crate) struct CliProcess {
 }
 
 impl CliProcess {
-    pub(crate) fn start(program: &Program, launch: &Launch) -> Result<Self, String> {
+    pub(crate) fn start(program: &Program, launch: &Launch) -> Result<Self, NotReady> {
         let failed = |error| format!("cannot run `{}`: {error}", program.name);
         // Twice as much, since colour codes are taken out later.
         let stderr = OutputMode::Captured(2 * STDERR_BYTES);

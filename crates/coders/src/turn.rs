@@ -173,7 +173,7 @@ pub(crate) async fn run(
     let name = launch.kind.as_str();
     let mut process = match CliProcess::start(&program, launch) {
         Ok(process) => process,
-        Err(why) => return TurnOutcome::Failed(why),
+        Err(why) => return TurnOutcome::Failed(why.into()),
     };
     on_event(CliEvent::Spawned);
     let (mut turn, mut steers) = (TurnState::default(), Vec::new());

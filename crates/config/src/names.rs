@@ -3,21 +3,22 @@
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
+use volery_spec::Invalid;
 use volery_spec::text::{head, hex};
 
 /// Leaves room, within a file name's 255 bytes, for a count or an extension.
 const MAX_NAME_BYTES: usize = 128;
 
 /// Checks that `name` is one safe path component. The error says why not, without repeating it.
-pub fn valid_name(name: &str) -> Result<(), String> {
+pub fn valid_name(name: &str) -> Result<(), Invalid> {
     if name.len() > MAX_NAME_BYTES {
-        return Err(format!("a name is at most {MAX_NAME_BYTES} bytes long"));
+        return Err(format!("a name is at most {MAX_NAME_BYTES} bytes long").into());
     }
     valid_spelling(name)
 }
 
 /// The rules for a name, other than its length.
-pub(crate) fn valid_spelling(name: &str) -> Result<(), String> {
+pub(crate) fn valid_spelling(name: &str) -> Result<(), Invalid> {
     let reason = if name.is_empty() {
         "a name cannot be empty".into()
     } else if !name.chars().all(is_name_char) {

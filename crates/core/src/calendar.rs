@@ -8,7 +8,7 @@ use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::civil::DateTime;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
-use volery_spec::{Cadence, Start, text};
+use volery_spec::{Cadence, Invalid, Start, text};
 
 use crate::Timestamp;
 
@@ -19,9 +19,9 @@ const GRACE_MS: u64 = 60_000;
 
 static ZONES: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
 
-pub fn zone(name: &str) -> Result<TimeZone, String> {
+pub fn zone(name: &str) -> Result<TimeZone, Invalid> {
     let known = ZONES.get(name).ok().filter(|zone| !zone.is_unknown());
-    known.ok_or_else(|| {
+    Ok(known.ok_or_else(|| {
         let names: Vec<String> = ZONES.available().map(|name| name.as_str().into()).collect();
         let names = || names.iter().map(String::as_str);
         let is_its_city = |zone: &&str| {
@@ -33,10 +33,10 @@ pub fn zone(name: &str) -> Result<TimeZone, String> {
             text::one_line(name, 60),
             nearest.unwrap_or("Europe/Berlin")
         )
-    })
+    })?)
 }
 
-fn cron(expression: &str) -> Result<Cron, String> {
+fn cron(expression: &str) -> Result<Cron, Invalid> {
     // The parser would read a step of `*/90` minutes as every hour, so such steps are refused.
     for (field, span) in expression.split_whitespace().zip([60, 24, 31, 12, 7]) {
         let mut steps =
@@ -44,7 +44,8 @@ fn cron(expression: &str) -> Result<Cron, String> {
         if let Some(step) = steps.find(|step| *step > span) {
             return Err(format!(
                 "a `cron` step of {step} does not fit its field; use an interval instead"
-            ));
+            )
+            .into());
         }
     }
     let parser = CronParser::builder()
@@ -53,12 +54,12 @@ fn cron(expression: &str) -> Result<Cron, String> {
         .sloppy_ranges(true);
     // When the clocks change, a time in the skipped hour fires once at its end, and a time in the
     // repeated hour fires once.
-    parser.fixed_time_rule(FixedTimeRule::All).build().parse(expression).map_err(|error| {
+    Ok(parser.fixed_time_rule(FixedTimeRule::All).build().parse(expression).map_err(|error| {
         format!(
             "`cron` takes five fields (minute, hour, day, month, weekday), as in `30 9 * * mon-fri`: {}",
             text::one_line(&error.to_string(), 160)
         )
-    })
+    })?)
 }
 
 fn next_match(cron: &Cron, zone: TimeZone, after: Timestamp) -> Option<Timestamp> {
@@ -72,7 +73,7 @@ fn next_step(due: Timestamp, interval: u64, now: Timestamp) -> Timestamp {
     due.plus((now.since(due) / interval + 1).saturating_mul(interval))
 }
 
-fn instant(written: &str, zone: &TimeZone) -> Result<Timestamp, String> {
+fn instant(written: &str, zone: &TimeZone) -> Result<Timestamp, Invalid> {
     let local = || zone.to_timestamp(written.parse::<DateTime>()?);
     let time = match written.contains('[') {
         true => DateTimeParser::new()
@@ -80,12 +81,12 @@ fn instant(written: &str, zone: &TimeZone) -> Result<Timestamp, String> {
             .map(|time| time.timestamp()),
         false => written.parse::<jiff::Timestamp>().or_else(|_| local()),
     };
-    time.map(|time| Timestamp(time.as_millisecond())).map_err(|_| {
+    Ok(time.map(|time| Timestamp(time.as_millisecond())).map_err(|_| {
         format!(
             "`{}` is not a time; write one like `2030-01-31T09:00:00Z`, or `2030-01-31T09:00` with `timezone`",
             text::one_line(written, 60)
         )
-    })
+    })?)
 }
 
 pub fn first_due(
@@ -93,7 +94,7 @@ pub fn first_due(
     start: Option<&Start>,
     zone: TimeZone,
     now: Timestamp,
-) -> Result<Timestamp, String> {
+) -> Result<Timestamp, Invalid> {
     let start = match start {
         Some(Start::At(written)) => Some(instant(written, &zone)?),
         Some(Start::AfterMs(delay)) => Some(now.plus(*delay)),
@@ -101,7 +102,7 @@ pub fn first_due(
     };
     let due = match (cadence, start) {
         (Cadence::Once, Some(start)) if now.since(start) > GRACE_MS => {
-            return Err(format!("{start} is in the past; it is now {now}"));
+            return Err(format!("{start} is in the past; it is now {now}").into());
         }
         (Cadence::Once, start) => start.unwrap_or(now),
         (Cadence::EveryMs(..SHORTEST_INTERVAL_MS), _) => {

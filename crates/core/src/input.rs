@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgendaOp, AgentId, Spec, TaskId};
+use volery_spec::{AgendaOp, AgentId, Spec, StepFailure, TaskId};
 
 use crate::{
     ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
@@ -115,7 +115,7 @@ pub enum Input {
     Estimated {
         agent: AgentId,
         #[serde(rename = "quote")]
-        estimate: Result<RequestEstimate, String>,
+        estimate: Result<RequestEstimate, StepFailure>,
     },
     ModelReplied {
         agent: AgentId,
@@ -164,7 +164,7 @@ pub enum Input {
         agent: AgentId,
         activation: ActivationId,
         /// `None` for a task that needed only its baseline.
-        tree: Result<Option<Worktree>, String>,
+        tree: Result<Option<Worktree>, StepFailure>,
     },
     Coder {
         agent: AgentId,
@@ -188,7 +188,7 @@ pub enum Input {
     Settled {
         task: TaskId,
         settlement: u32,
-        changes: Option<Result<CommittedChanges, String>>,
+        changes: Option<Result<CommittedChanges, StepFailure>>,
         checks: Option<Checks>,
         #[serde(default, skip_serializing_if = "Findings::is_empty")]
         findings: Findings,

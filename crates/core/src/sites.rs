@@ -2,7 +2,7 @@
 //! that is 80 or 443.
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, SiteAccess};
+use volery_spec::{AgentId, SiteAccess, StepFailure};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,7 +21,7 @@ pub enum SiteOp {
     Record {
         agent: AgentId,
         site: String,
-        outcome: Result<SiteAccess, String>,
+        outcome: Result<SiteAccess, StepFailure>,
     },
     /// Opens a site to every agent.
     Remember {

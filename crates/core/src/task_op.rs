@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Position, TaskId, TeamId};
+use volery_spec::{AgentId, Position, StepFailure, TaskId, TeamId};
 
 use crate::{ContentId, ScheduleId, TaskDefinition, TaskReport, TeamSettings};
 
@@ -38,7 +38,7 @@ pub enum TaskOp {
     /// The task that a schedule's firing waits for, or why the host cannot define it.
     Scheduled {
         schedule: ScheduleId,
-        task: Result<(TaskId, Box<TaskDefinition>), String>,
+        task: Result<(TaskId, Box<TaskDefinition>), StepFailure>,
     },
     /// Drops the row of a task that has ended. Its events stay.
     Forget(TaskId),

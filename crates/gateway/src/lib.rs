@@ -37,6 +37,7 @@ use self::calls::ModelCalls;
 use self::handler::GatewayHandler;
 pub use self::inspect::WebAccess;
 pub use self::setup::CliSetup;
+use volery_spec::NotReady;
 
 /// The way out for one turn of a CLI.
 pub struct Gateway {
@@ -51,7 +52,7 @@ pub struct Gateway {
 
 impl Gateway {
     /// Reads the user's files, so it blocks. An error says what the user must do.
-    pub fn set_up(cli: CliSetup<'_>, context: GatewayContext) -> Result<Self, String> {
+    pub fn set_up(cli: CliSetup<'_>, context: GatewayContext) -> Result<Self, NotReady> {
         let found = setup::discover(cli, context.secrets.clone())?;
         let calls = Arc::new(ModelCalls::new(context));
         let mut handlers = HashMap::new();

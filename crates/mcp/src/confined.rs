@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use volery_proxy::AgentProxy;
 use volery_sandbox::{Child, Sandbox, SandboxCommand, SpawnOptions};
+use volery_spec::NotReady;
 
 /// For a command that does nothing. Fetching an image does not count.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -21,7 +22,7 @@ pub struct ServerSandbox {
 
 impl ServerSandbox {
     /// Does what may take longer than the server's `timeout`, such as fetching a container's image.
-    pub(crate) async fn prepared(&self) -> Result<Self, String> {
+    pub(crate) async fn prepared(&self) -> Result<Self, NotReady> {
         let mut ready = self.clone();
         let prepare = move || {
             let SandboxCommand { home, view, .. } = &ready.command;

@@ -16,7 +16,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
-use volery_spec::{McpServer, ToolName};
+use volery_spec::{McpServer, NotReady, ToolName};
 
 pub use confined::ServerSandbox;
 use reconnector::Reconnector;
@@ -75,7 +75,7 @@ impl McpPool {
     /// `confine` is asked about each server that has `sandbox: true`. With an error, it stays down.
     pub fn start_with(
         servers: Vec<ResolvedServer>,
-        confine: impl Fn(&ResolvedServer) -> Result<ServerSandbox, String>,
+        confine: impl Fn(&ResolvedServer) -> Result<ServerSandbox, NotReady>,
     ) -> Self {
         let start = |server: ResolvedServer| {
             let sandbox = server.settings.sandbox.then(|| confine(&server)).transpose();

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
-use volery_spec::ToolName;
+use volery_spec::{NotReady, ToolName};
 
 use crate::catalog::Catalog;
 use crate::confined::ServerSandbox;
@@ -22,7 +22,7 @@ const STEADY: Duration = Duration::from_secs(30);
 const SOON: Duration = Duration::from_secs(3);
 
 /// `None` for a server that runs outside the sandbox. The error keeps it from starting.
-type SandboxChoice = Result<Option<ServerSandbox>, String>;
+type SandboxChoice = Result<Option<ServerSandbox>, NotReady>;
 
 #[derive(Default)]
 struct ServerState {
@@ -89,7 +89,7 @@ impl Reconnector {
         let (name, call_timeout) = (self.name(), self.server.settings.call_timeout);
         let channel = match self.channel().await {
             Ok(channel) => channel,
-            Err(refusal) => return CallResult::failure(refusal),
+            Err(refusal) => return CallResult::failure(refusal.to_string()),
         };
         let wanted = ToolName::mcp(name, tool);
         if !self.state.borrow().catalog.tools.iter().any(|tool| tool.name == wanted) {
@@ -124,7 +124,7 @@ impl Reconnector {
     }
 
     /// An open channel, or else what to tell the model.
-    async fn channel(&self) -> Result<Arc<CallChannel>, String> {
+    async fn channel(&self) -> Result<Arc<CallChannel>, NotReady> {
         let mut status = self
             .status_when(|status| match status {
                 ServerStatus::Starting => false,
@@ -145,8 +145,11 @@ impl Reconnector {
                 "The MCP server `{name}` is down, so the call was not made. The next attempt to \
                  restart it is in {} s. Cause: {why}",
                 retry_at.duration_since(Instant::now()).as_secs() + 1
-            )),
-            ServerStatus::Starting => Err(format!("The MCP server `{name}` has not started.")),
+            )
+            .into()),
+            ServerStatus::Starting => {
+                Err(format!("The MCP server `{name}` has not started.").into())
+            }
         }
     }
 
@@ -169,8 +172,8 @@ impl Reconnector {
 async fn open(
     server: &ResolvedServer,
     sandbox: &SandboxChoice,
-) -> Result<(McpSession, Catalog), String> {
-    match sandbox.as_ref()? {
+) -> Result<(McpSession, Catalog), NotReady> {
+    match sandbox.as_ref().map_err(NotReady::clone)? {
         Some(sandbox) => McpSession::open(server, Some(&sandbox.prepared().await?)).await,
         None => McpSession::open(server, None).await,
     }
@@ -184,7 +187,7 @@ async fn keep_connected(
     let mut delay = FIRST_DELAY;
     loop {
         let why = match open(&server, &sandbox).await {
-            Err(why) => why,
+            Err(why) => why.into(),
             Ok((session, catalog)) => {
                 let since = Instant::now();
                 state.send_replace(ServerState {

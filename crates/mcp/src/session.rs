@@ -18,8 +18,8 @@ use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
-use volery_spec::Span;
 use volery_spec::text::one_line;
+use volery_spec::{NotReady, Span};
 
 use crate::catalog::Catalog;
 use crate::confined::ServerSandbox;
@@ -81,7 +81,7 @@ impl McpSession {
     pub async fn open(
         server: &ResolvedServer,
         sandbox: Option<&ServerSandbox>,
-    ) -> Result<(Self, Catalog), String> {
+    ) -> Result<(Self, Catalog), NotReady> {
         let mut log = StderrTail::default();
         let opening = async {
             let mut handshake = Handshake::Initialize;
@@ -104,7 +104,7 @@ impl McpSession {
                     CallChannel { peer: service.peer().clone(), lost: watch::Sender::new(None) };
                 Ok((Self { service, handshake, channel: Arc::new(channel), log }, catalog))
             }
-            Err(error) => Err(log.explain(one_line(&error.to_string(), MAX_REASON)).await),
+            Err(error) => Err(log.explain(one_line(&error.to_string(), MAX_REASON)).await.into()),
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use volery_spec::NotReady;
+
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct ModelError {
@@ -34,5 +36,11 @@ impl NextStep {
 impl ModelError {
     pub fn fatal(message: impl Into<String>) -> Self {
         Self { message: message.into(), next: NextStep::Stop, billed: false }
+    }
+}
+
+impl From<NotReady> for ModelError {
+    fn from(why: NotReady) -> Self {
+        Self::fatal(why.to_string())
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use volery_fs::make_private;
 use volery_sandbox::{Guard, Program, is_program};
-use volery_spec::PaneBackend;
+use volery_spec::{NotReady, PaneBackend};
 
 use crate::backend::MuxSession;
 use crate::folder::{PaneFolder, check_private};
@@ -69,7 +69,10 @@ impl Pane {
             PaneState::Running => return Ok(()),
             PaneState::Exited(_) => return Err(Error::Ended),
         }
-        let refused = |reason| Error::Program { program: program.name.clone(), reason };
+        let refused = |reason: NotReady| Error::Program {
+            program: program.name.clone(),
+            reason: reason.into(),
+        };
         check(program).map_err(refused)?;
         let sockets = &self.session.sockets;
         let shared = sockets.parent().unwrap_or(sockets);
@@ -89,7 +92,7 @@ impl Pane {
         started
     }
 
-    async fn hand_over(&self, program: &Program) -> io::Result<Result<(), String>> {
+    async fn hand_over(&self, program: &Program) -> io::Result<Result<(), NotReady>> {
         let mut proxy = helper::command_line(proxy::ROLE)?;
         proxy.push(self.socket());
         self.session.open(&proxy).await?;
@@ -184,12 +187,12 @@ impl Pane {
 }
 
 /// Finds the reasons why a program cannot start, which would otherwise show only as an exit code.
-fn check(program: &Program) -> Result<(), String> {
+fn check(program: &Program) -> Result<(), NotReady> {
     let path = program.env.get("PATH").map_or("/usr/bin:/bin", String::as_str);
     let folders = if program.name.contains('/') { "." } else { path };
     let mut places = std::env::split_paths(folders).map(|folder| program.cwd.join(folder));
     if !program.cwd.is_dir() {
-        Err(format!("there is no folder {}", program.cwd.display()))
+        Err(format!("there is no folder {}", program.cwd.display()).into())
     } else if !places.any(|folder| is_program(&folder.join(&program.name))) {
         Err("it is not installed, or not on `PATH`".into())
     } else if program.args.iter().any(|arg| arg.len() > ARGUMENT_BYTES) {

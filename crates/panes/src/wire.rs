@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum PaneRequest<P = volery_sandbox::Program> {
-    /// The first request, sent once. It is answered by a `Result<(), String>`.
+    /// The first request, sent once. It is answered by a `Result<(), NotReady>`.
     Start { program: P, folder: PathBuf },
     /// Answered by a `PaneEvent` now and at every change.
     Watch,

@@ -1,7 +1,7 @@
 //! Where a platform is and how to sign in, with the environment filled in.
 
 use url::Url;
-use volery_spec::{self as spec, Secret};
+use volery_spec::{self as spec, NotReady, Secret};
 
 use crate::PlatformError;
 
@@ -25,7 +25,7 @@ impl Credentials {
     pub fn read(
         platform: &spec::PlatformSpec,
         variable: impl Fn(&str) -> Option<String>,
-        reveal: impl Fn(&Secret) -> Result<String, String>,
+        reveal: impl Fn(&Secret) -> Result<String, NotReady>,
     ) -> Result<Self, PlatformError> {
         let filled = |value: String| Some(value.trim().to_owned()).filter(|it| !it.is_empty());
         let either = |value: Option<String>, name: Option<&String>| {

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use volery_panes::Pane;
-use volery_spec::{AgentKind, Spec, TaskId};
+use volery_spec::{AgentKind, NotReady, Spec, TaskId};
 
 use crate::ProjectDir;
 
 /// The program of a coding CLI, or what to install.
-pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, String> {
+pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, NotReady> {
     volery_coders::locate(
         kind,
         &spec.adapter(kind),
@@ -18,7 +18,7 @@ pub fn locate(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, Str
 }
 
 /// Like [`locate`], but a CLI in a container may be the image's own. Only starting it tells.
-pub fn program_for(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, String> {
+pub fn program_for(spec: &Spec, kind: &AgentKind, root: &Path) -> Result<PathBuf, NotReady> {
     let adapter = spec.adapter(kind);
     let has_image = !volery_sandbox::backend(spec.backend.kind).uses_local_programs();
     let in_image = volery_coders::program_name(kind, &adapter);
@@ -31,10 +31,10 @@ pub fn plan_pane(
     spec: &Spec,
     dir: &ProjectDir,
     task: &TaskId,
-) -> Result<serde_json::Value, String> {
+) -> Result<serde_json::Value, NotReady> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let choice = volery_panes::choose(spec.multiplexer.unwrap_or_default(), &path)
         .map_err(|error| error.to_string())?;
     let pane = Pane::plan(&choice, task.as_str(), &dir.task_folder(task.as_str()));
-    serde_json::to_value(pane).map_err(|error| error.to_string())
+    serde_json::to_value(pane).map_err(|error| error.to_string().into())
 }

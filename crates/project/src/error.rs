@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use volery_core::Refusal;
+use volery_spec::NotReady;
 
 use crate::untrusted::Untrusted;
 
@@ -108,6 +109,12 @@ fn kind_of(refusal: &Refusal) -> ErrorKind {
         WrongStatus { .. } | NotOpen(_) | Busy(_) | NotNow(_) | Stale => ErrorKind::InvalidState,
         KeyReused => ErrorKind::KeyReused,
         NotReady(_) => ErrorKind::NotReady,
+    }
+}
+
+impl From<NotReady> for Error {
+    fn from(why: NotReady) -> Self {
+        Self::NotReady(why.into())
     }
 }
 

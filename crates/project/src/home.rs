@@ -102,7 +102,7 @@ impl Home {
     }
 
     pub fn dir(&self, name: &str) -> Result<ProjectDir, Error> {
-        volery_config::valid_name(name).map_err(Error::Usage)?;
+        volery_config::valid_name(name).map_err(|why| Error::Usage(why.into()))?;
         Ok(ProjectDir {
             home: self.clone(),
             name: name.into(),

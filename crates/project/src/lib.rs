@@ -9,7 +9,6 @@ mod engines;
 mod error;
 pub mod home;
 pub mod identity;
-mod not_ready;
 mod posts;
 pub mod prices;
 pub mod protocol;
@@ -24,7 +23,6 @@ pub use engines::{locate, plan_pane, program_for};
 pub use error::{Error, ErrorKind, at};
 pub use home::{Home, Origin, ProjectDir, Reservation};
 pub use identity::{AgentIdentity, AgentToken};
-pub use not_ready::NotReady;
 pub use prices::check_prices;
 pub use protocol::{
     BacklogRequest, Command, Created, DeltaKind, EngineChoice, HostStatus, ItemRequest, LiveDelta,

@@ -9,11 +9,9 @@ use volery_config::secrets;
 use volery_models::{Endpoint, Model, Pricing, ProviderAccess, Seller};
 use volery_secrets::{SecretValue, secrets_in};
 use volery_spec::{
-    AgentSpec, Backend, Deferred, Models, PlatformSpec, Preset, Provider, SiteEntry, Spec, Timeout,
-    Tuning, Vendor,
+    AgentSpec, Backend, Deferred, Models, NotReady, PlatformSpec, Preset, Provider, SiteEntry,
+    Spec, Timeout, Tuning, Vendor,
 };
-
-use crate::NotReady;
 
 pub fn app_secret(platform: &PlatformSpec) -> Result<String, NotReady> {
     match &platform.app_secret {

@@ -9,6 +9,7 @@ use tokio::net::UnixListener;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinSet;
 use volery_sandbox::ProxyLink;
+use volery_spec::NotReady;
 
 use crate::destination::Destination;
 use crate::project::ProjectProxy;
@@ -84,7 +85,7 @@ impl AgentProxy {
     }
 }
 
-static RUNTIME: LazyLock<Result<Handle, String>> = LazyLock::new(|| {
+static RUNTIME: LazyLock<Result<Handle, NotReady>> = LazyLock::new(|| {
     let start = || {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
@@ -92,5 +93,5 @@ static RUNTIME: LazyLock<Result<Handle, String>> = LazyLock::new(|| {
         thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         io::Result::Ok(handle)
     };
-    start().map_err(|error| format!("the proxy's thread did not start: {error}"))
+    start().map_err(|error| format!("the proxy's thread did not start: {error}").into())
 });

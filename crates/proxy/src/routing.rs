@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use volery_http::{Addresses, OutboundError};
-use volery_spec::SiteAccess;
+use volery_spec::{SiteAccess, StepFailure};
 
 use crate::cache::Cached;
 use crate::destination::Destination;
@@ -119,7 +119,7 @@ impl Router {
         if asker != Asker::Quiet {
             self.traffic().undecided.remove(&site);
         }
-        decided.map_err(ProxyError::Refused)
+        decided.map_err(|why| ProxyError::Refused(why.into()))
     }
 
     pub fn allow_download(&self, server: Destination) {
@@ -147,7 +147,7 @@ impl Router {
             && traffic.refused.len() < MOST_REFUSALS
             && traffic.refused.insert((site.clone(), why.clone()))
         {
-            self.gate.record(site, Err(why.clone()));
+            self.gate.record(site, Err(why.clone().into()));
         }
     }
 
@@ -178,12 +178,12 @@ impl Router {
 }
 
 /// Tells an agent how a [`SiteGate`] has decided, when its command did not wait for that.
-pub fn describe_answer(site: &str, answer: &Result<SiteAccess, String>) -> String {
+pub fn describe_answer(site: &str, answer: &Result<SiteAccess, StepFailure>) -> String {
     match answer {
         Ok(_) => format!(
             "The user has now allowed {site}. If the command failed for lack of it, run it again."
         ),
-        Err(why) => describe(site, &ProxyError::Refused(why.clone())),
+        Err(why) => describe(site, &ProxyError::Refused(why.to_string())),
     }
 }
 

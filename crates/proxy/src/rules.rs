@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use volery_http::Addresses;
 use volery_secrets::Secrets;
-use volery_spec::{SiteAccess, SitePattern};
+use volery_spec::{SiteAccess, SitePattern, StepFailure};
 
 use crate::destination::Destination;
 use crate::handler::Handler;
@@ -60,10 +60,10 @@ pub enum Asker {
 /// The project's side of a proxy. It knows a host by its [`Destination::site`].
 pub trait SiteGate: Send + Sync {
     /// The error is a reason for the agent.
-    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<SiteAccess, String>>;
+    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<SiteAccess, StepFailure>>;
 
     /// Is told once of each host that the sandbox has reached, and of each reason for a refusal.
-    fn record(&self, site: String, outcome: Result<SiteAccess, String>);
+    fn record(&self, site: String, outcome: Result<SiteAccess, StepFailure>);
 
     /// Is told once of each host that was reached only by [`Unlisted::Download`].
     fn downloaded_unlisted(&self, site: String);

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_kb::{EmbedError, Embedder, IndexStatus, Indexed, NoteIndex, Observer, SearchResults};
 use volery_models::{NoPrice, Pricing};
+use volery_project::ProjectDir;
 use volery_project::prices::{price_fault, price_notice};
 use volery_project::resolver::{Embedding, Resolver};
-use volery_project::{NotReady, ProjectDir};
 use volery_service::Connector;
-use volery_spec::{PathNames, Spec, Tool};
+use volery_spec::{NotReady, PathNames, Spec, Tool};
 
 use crate::embedding_budget::{EmbeddingBudget, Payer};
 

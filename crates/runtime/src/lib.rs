@@ -5,7 +5,6 @@
 
 mod agent;
 mod background;
-mod bad_call;
 mod client;
 mod coder;
 mod committer;

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
+use volery_project::ProjectDir;
 use volery_project::resolver::Resolver;
-use volery_project::{NotReady, ProjectDir};
 use volery_proxy::{AgentProxy, Asker, ListedSite, NetworkRules, ProjectProxy, SiteGate, Unlisted};
-use volery_spec::{AgentId, Network, NetworkSetting, SiteAccess, SiteEntry, Spec};
+use volery_spec::{
+    AgentId, Network, NetworkSetting, NotReady, SiteAccess, SiteEntry, Spec, StepFailure,
+};
 use volery_tools::Secrets;
 
 use crate::sink::Sink;
@@ -18,12 +20,12 @@ pub(crate) enum ProxyMessage {
         agent: AgentId,
         site: String,
         asker: Asker,
-        reply: oneshot::Sender<Result<SiteAccess, String>>,
+        reply: oneshot::Sender<Result<SiteAccess, StepFailure>>,
     },
     Record {
         agent: AgentId,
         site: String,
-        outcome: Result<SiteAccess, String>,
+        outcome: Result<SiteAccess, StepFailure>,
     },
     SetupDownloaded(String),
 }
@@ -92,13 +94,13 @@ struct AgentGate {
 }
 
 impl SiteGate for AgentGate {
-    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<SiteAccess, String>> {
+    fn decide(&self, site: String, asker: Asker) -> BoxFuture<'_, Result<SiteAccess, StepFailure>> {
         let (reply, answer) = oneshot::channel();
         self.messages.send(ProxyMessage::Decide { agent: self.agent.clone(), site, asker, reply });
         Box::pin(async { answer.await.unwrap_or_else(|_| Err("Volery is stopping".into())) })
     }
 
-    fn record(&self, site: String, outcome: Result<SiteAccess, String>) {
+    fn record(&self, site: String, outcome: Result<SiteAccess, StepFailure>) {
         self.messages.send(ProxyMessage::Record { agent: self.agent.clone(), site, outcome });
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use url::Url;
-use volery_spec::{Backend, BackendKind, Deferred};
+use volery_spec::{Backend, BackendKind, Deferred, NotReady};
 
 use crate::sandbox::Sandbox;
 
@@ -34,7 +34,7 @@ pub trait SandboxBackend: Sync {
 
     /// The address of this machine that `name` stands for inside a sandbox, if the back end gives
     /// that name a meaning.
-    fn machine_address(&self, _name: &str) -> Option<BoxFuture<'static, Result<IpAddr, String>>> {
+    fn machine_address(&self, _name: &str) -> Option<BoxFuture<'static, Result<IpAddr, NotReady>>> {
         None
     }
 

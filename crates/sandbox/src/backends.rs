@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use url::Url;
-use volery_spec::{Backend, BackendKind};
+use volery_spec::{Backend, BackendKind, NotReady};
 
 use crate::backend::{HealthCheck, Owner, SandboxBackend, Unavailable};
 use crate::sandbox::Sandbox;
@@ -43,6 +43,6 @@ pub async fn check_health(settings: &Backend) -> Vec<HealthCheck> {
 }
 
 /// The address of this machine that `name` stands for inside a sandbox. `None` for an ordinary name.
-pub async fn machine_address(name: &str) -> Option<Result<IpAddr, String>> {
+pub async fn machine_address(name: &str) -> Option<Result<IpAddr, NotReady>> {
     Some(BACKENDS.iter().find_map(|backend| backend.machine_address(name))?.await)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use volery_spec::StepFailure;
 
 use crate::helper::HelperName;
 use crate::os;
@@ -15,7 +16,7 @@ use crate::os;
 /// In the table of helper roles, its `role` must run [`Self::serve`].
 pub struct Worker {
     pub role: HelperName,
-    work: fn(&[u8]) -> Result<String, String>,
+    work: fn(&[u8]) -> Result<String, StepFailure>,
     max_memory: u64,
     max_cpu: Duration,
 }
@@ -35,7 +36,7 @@ impl Worker {
     const MAX_OUTPUT: u64 = 32 << 20;
     const REFUSED: i32 = 3;
 
-    pub const fn new(role: &'static str, work: fn(&[u8]) -> Result<String, String>) -> Self {
+    pub const fn new(role: &'static str, work: fn(&[u8]) -> Result<String, StepFailure>) -> Self {
         let (max_memory, max_cpu) = (1 << 30, Duration::from_secs(30));
         Self { role: HelperName(role), work, max_memory, max_cpu }
     }
@@ -65,7 +66,7 @@ impl Worker {
         io::stdin().read_to_end(&mut input)?;
         let (code, text) = match (self.work)(&input) {
             Ok(text) => (0, text),
-            Err(text) => (Self::REFUSED, text),
+            Err(text) => (Self::REFUSED, text.into()),
         };
         let mut stdout = io::stdout();
         stdout.write_all(text.as_bytes())?;

@@ -9,6 +9,7 @@ use tokio::net::{TcpListener, lookup_host};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use url::{Host, Url};
+use volery_spec::NotReady;
 
 use crate::{ProjectRegistry, connections, scripts};
 
@@ -40,7 +41,7 @@ impl Controllers {
         &self,
         url: &Url,
         registry: &Arc<ProjectRegistry>,
-    ) -> Result<Arc<Controller>, String> {
+    ) -> Result<Arc<Controller>, NotReady> {
         let address = SocketAddr::new(locate(url).await?, url.port().unwrap_or(80));
         let mut open = self.open.lock().await;
         if let Some(shared) = open.get(&address).and_then(Weak::upgrade) {
@@ -67,7 +68,7 @@ impl Controllers {
 }
 
 /// The address of this machine at which a container's request for `url` arrives.
-async fn locate(url: &Url) -> Result<IpAddr, String> {
+async fn locate(url: &Url) -> Result<IpAddr, NotReady> {
     let address = match url.host() {
         Some(Host::Domain("localhost")) | None => Ipv4Addr::LOCALHOST.into(),
         Some(Host::Domain(name)) => match volery_sandbox::machine_address(name).await {
@@ -82,7 +83,7 @@ async fn locate(url: &Url) -> Result<IpAddr, String> {
         Some(Host::Ipv6(address)) => address.into(),
     };
     match IpAddr::is_unspecified(&address) {
-        true => Err(format!("{address} is not an address that a container can call")),
+        true => Err(format!("{address} is not an address that a container can call").into()),
         false => Ok(address),
     }
 }

@@ -10,6 +10,7 @@ use volery_core::Outlook;
 use volery_project::{Command, Error, HostStatus};
 use volery_runtime::Client;
 use volery_sandbox::controller_url;
+use volery_spec::StepFailure;
 
 use crate::controller::Controllers;
 use crate::{
@@ -121,7 +122,10 @@ impl ProjectSupervisor {
                 full_disks = if is_in_a_row { full_disks + 1 } else { 1 };
                 failure = Some(HostFailure { reason, seq, is_disk_full });
             }
-            let reason = failure.as_ref().map(|failure| failure.reason.clone()).or(read.err());
+            let reason = failure
+                .as_ref()
+                .map(|failure| failure.reason.clone())
+                .or(read.err().map(Into::into));
             self.publish(seq.unwrap_or_default(), Hosting::Nobody { reason });
             self.may_be_reconfigured.notify_one();
             let was_unreadable = std::mem::replace(&mut is_unreadable, seq.is_none());
@@ -243,8 +247,12 @@ impl ProjectSupervisor {
         }
     }
 
-    async fn last_seq(&self) -> Result<u64, String> {
-        self.project.read(|view| Ok(view.last_seq()?)).await.map_err(|problem| problem.message)
+    async fn last_seq(&self) -> Result<u64, StepFailure> {
+        Ok(self
+            .project
+            .read(|view| Ok(view.last_seq()?))
+            .await
+            .map_err(|problem| problem.message)?)
     }
 
     fn publish(&self, seq: u64, hosting: Hosting) {

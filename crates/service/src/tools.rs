@@ -11,7 +11,7 @@ use serde_json::Value;
 use volery_core::Task;
 use volery_project::wording::unknown;
 use volery_project::{AgentIdentity, Error, ProjectDir, View};
-use volery_spec::{TaskTool, Tool, ToolName};
+use volery_spec::{TaskTool, Tool, ToolError, ToolName};
 use volery_tools::{Parameters, ToolDefinition};
 
 use crate::{
@@ -177,12 +177,14 @@ pub async fn call_within(
     identity: AgentIdentity,
     tool: TaskTool,
     arguments: Value,
-) -> Result<String, String> {
+) -> Result<String, ToolError> {
     let call =
         Offer::to_agent(&dir, &identity).and_then(|offer| offer.call(tool.name(), arguments));
     let service = Service::new(dir, Caller::Agent(identity), None, host);
     let answer = async { service.call(call?).await }.await;
-    answer.map(|value| value.to_string()).map_err(|error| ErrorReport::from(error).to_result())
+    Ok(answer
+        .map(|value| value.to_string())
+        .map_err(|error| ErrorReport::from(error).to_result())?)
 }
 
 fn parse<T: DeserializeOwned + JsonSchema>(mut arguments: Value) -> Result<Box<T>, Error> {

@@ -13,6 +13,7 @@ mod agents;
 mod backend;
 mod backlog;
 mod coders;
+mod errors;
 mod grants;
 mod hooks;
 mod limits;
@@ -45,6 +46,7 @@ pub use coders::{
     Adapter, AdapterOptions, AdapterProtocol, ApprovalMode, LaunchMode, Multiplexer, PaneBackend,
     PermissionMode,
 };
+pub use errors::{Invalid, NotReady, StepFailure, ToolError};
 pub use hooks::{Hook, HookEvent, Hooks};
 pub use limits::{AgentLimits, Limits, Span, SummarizeAt};
 pub use models::{

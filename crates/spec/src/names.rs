@@ -7,6 +7,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Invalid;
+
 /// The person who runs the project, as a sender or recipient. No agent may have this id.
 pub const USER: &str = "user";
 
@@ -139,15 +141,15 @@ impl fmt::Display for Priority {
 }
 
 impl std::str::FromStr for Priority {
-    type Err = String;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         match text {
             "P0" | "p0" => Ok(Self::P0),
             "P1" | "p1" => Ok(Self::P1),
             "P2" | "p2" => Ok(Self::P2),
             "P3" | "p3" => Ok(Self::P3),
-            _ => Err(format!("`{text}` is not a priority; use P0, P1, P2 or P3")),
+            _ => Err(format!("`{text}` is not a priority; use P0, P1, P2 or P3").into()),
         }
     }
 }

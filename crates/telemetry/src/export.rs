@@ -4,6 +4,7 @@ use std::sync::Once;
 
 use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
+use volery_spec::NotReady;
 
 use crate::settings::TraceSettings;
 
@@ -13,7 +14,7 @@ pub(crate) struct Collector {
 }
 
 impl Collector {
-    pub fn new(settings: &'static TraceSettings) -> Result<Self, String> {
+    pub fn new(settings: &'static TraceSettings) -> Result<Self, NotReady> {
         let client = volery_http::client_for(&settings.endpoint)
             .timeout(settings.timeout)
             .default_headers(settings.headers.clone());

@@ -15,6 +15,7 @@ use opentelemetry_sdk::trace::Sampler;
 use percent_encoding::percent_decode_str;
 use reqwest::header::HeaderMap;
 use url::Url;
+use volery_spec::Invalid;
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
@@ -68,23 +69,24 @@ impl OtelVariable {
         self.value.eq_ignore_ascii_case(word)
     }
 
-    fn must_be(&self, wanted: &str) -> String {
-        format!("{} is `{}`, and Volery supports {wanted}", self.name, self.value)
+    fn must_be(&self, wanted: &str) -> Invalid {
+        format!("{} is `{}`, and Volery supports {wanted}", self.name, self.value).into()
     }
 
-    fn number<T: FromStr>(&self) -> Result<T, String> {
+    fn number<T: FromStr>(&self) -> Result<T, Invalid> {
         self.value.parse().map_err(|_| self.must_be("only a whole number there"))
     }
 
     /// An error does not quote the value, which may be a key.
-    fn pairs(&self) -> Result<Vec<(String, String)>, String> {
+    fn pairs(&self) -> Result<Vec<(String, String)>, Invalid> {
         let pair = |entry: &str| {
             let (key, value) = entry.split_once('=').filter(|(key, _)| !key.trim().is_empty())?;
             Some((key.trim().into(), percent_decode_str(value.trim()).decode_utf8().ok()?.into()))
         };
         let entries = self.value.split(',').filter(|entry| !entry.trim().is_empty());
         let pairs: Option<Vec<_>> = entries.map(pair).collect();
-        pairs.ok_or_else(|| format!("{} must have the form `name=value,name=value`", self.name))
+        Ok(pairs
+            .ok_or_else(|| format!("{} must have the form `name=value,name=value`", self.name))?)
     }
 }
 
@@ -125,7 +127,7 @@ impl Variables {
         })
     }
 
-    fn settings(&mut self) -> Result<Option<TraceSettings>, String> {
+    fn settings(&mut self) -> Result<Option<TraceSettings>, Invalid> {
         let Some(endpoint) = self.endpoint()? else { return Ok(None) };
         let protocol = match self.otlp("PROTOCOL") {
             Some(it) if it.is("http/json") => Protocol::HttpJson,
@@ -165,7 +167,7 @@ impl Variables {
         }))
     }
 
-    fn endpoint(&mut self) -> Result<Option<Url>, String> {
+    fn endpoint(&mut self) -> Result<Option<Url>, Invalid> {
         let (exporter, written) = (self.get("OTEL_TRACES_EXPORTER"), self.otlp("ENDPOINT"));
         if exporter.as_ref().map_or(written.is_none(), |it| it.is("none")) {
             return Ok(None);
@@ -190,7 +192,7 @@ impl Variables {
     }
 
     /// No trace has a parent outside Volery, so a `parentbased_` sampler acts as its root does.
-    fn sampler(&mut self) -> Result<Sampler, String> {
+    fn sampler(&mut self) -> Result<Sampler, Invalid> {
         let argument = self.get("OTEL_TRACES_SAMPLER_ARG");
         let Some(name) = self.get("OTEL_TRACES_SAMPLER") else { return Ok(Sampler::AlwaysOn) };
         match (name.value.to_lowercase().trim_start_matches("parentbased_"), argument) {
@@ -206,7 +208,7 @@ impl Variables {
         }
     }
 
-    fn resource(&mut self) -> Result<Resource, String> {
+    fn resource(&mut self) -> Result<Resource, Invalid> {
         let written = self.get("OTEL_RESOURCE_ATTRIBUTES").map(|it| it.pairs()).transpose()?;
         let name = self.get("OTEL_SERVICE_NAME").map(|it| ("service.name".into(), it.value));
         let written = written.into_iter().flatten().chain(name);
@@ -218,14 +220,14 @@ impl Variables {
             .build())
     }
 
-    fn headers(&mut self) -> Result<HeaderMap, String> {
+    fn headers(&mut self) -> Result<HeaderMap, Invalid> {
         let Some(written) = self.otlp("HEADERS") else { return Ok(HeaderMap::new()) };
         let header = |(name, value): (String, String)| volery_http::header(&name, &value).ok();
         let headers: Option<HeaderMap> = written.pairs()?.into_iter().map(header).collect();
-        headers.ok_or(format!(
-            "{} has a character that is not allowed in an HTTP header",
-            written.name
-        ))
+        headers.ok_or(
+            format!("{} has a character that is not allowed in an HTTP header", written.name)
+                .into(),
+        )
     }
 }
 

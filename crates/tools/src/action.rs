@@ -64,7 +64,7 @@ impl From<TextResult> for ToolOutput {
     fn from(result: TextResult) -> Self {
         Self {
             failed: result.is_err(),
-            text: result.unwrap_or_else(|text| text),
+            text: result.unwrap_or_else(|text| text.to_string()),
             image: None,
             exit_code: None,
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_sandbox::{ExitStatus, SpawnOptions};
+use volery_spec::ToolError;
 
 use crate::action::ToolOutput;
 use crate::context::ToolContext;
@@ -19,7 +20,7 @@ pub(crate) const USUAL_WAIT: Duration = Duration::from_secs(2);
 pub(crate) async fn start(
     started_as: BackgroundCommand,
     context: &Arc<ToolContext>,
-) -> Result<ToolOutput, String> {
+) -> Result<ToolOutput, ToolError> {
     context.processes.lack_of_room().map_or(Ok(()), Err)?;
     let BackgroundCommand { command, cwd, timeout, network } = started_as.clone();
     let command = command_in(context, command, cwd, network).await?;

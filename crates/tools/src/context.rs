@@ -11,14 +11,13 @@ use volery_sandbox::{
     Visible,
 };
 use volery_secrets::Secrets;
-use volery_spec::{Mount, Network, Spec, Workspace};
+use volery_spec::{Mount, Network, Spec, ToolError, Workspace};
 use volery_worktrees::GitAccess;
 
 use crate::processes::Processes;
 use crate::read_log::ReadLog;
 
-/// Either side is text for the model.
-pub(crate) type TextResult = Result<String, String>;
+pub(crate) type TextResult = Result<String, ToolError>;
 
 /// The folders, secrets and sandbox of one agent. Building it does no I/O, since its folders are made
 /// when a tool first needs them.
@@ -72,7 +71,7 @@ pub struct ToolContext {
 
 impl ToolContext {
     /// A command in the workspace with the agent's rights. It has no script yet.
-    pub async fn command(self: &Arc<Self>) -> Result<SandboxCommand, String> {
+    pub async fn command(self: &Arc<Self>) -> Result<SandboxCommand, ToolError> {
         let prepare = |context: &Self| {
             context.create_folders()?;
             let link = context.proxy.as_deref().map(AgentProxy::link).transpose();
@@ -115,8 +114,8 @@ impl ToolContext {
     /// Runs blocking work away from the async runtime's only thread, once the secrets are up to date.
     pub(crate) async fn off_thread<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T, String> + Send + 'static,
-    ) -> Result<T, String> {
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
         let context = Arc::clone(self);
         let done = tokio::task::spawn_blocking(move || {
             context.learn_secrets_quickly();
@@ -125,7 +124,7 @@ impl ToolContext {
         done.await.map_err(|error| format!("the tool failed: {error}"))?
     }
 
-    pub(crate) fn create_folders(&self) -> Result<(), String> {
+    pub(crate) fn create_folders(&self) -> Result<(), ToolError> {
         for folder in [&self.workspace, &self.home, &self.temp, &self.own_artifacts] {
             // Checking first takes one system call, where creating takes two.
             if !folder.is_dir() {

@@ -28,7 +28,10 @@ pub async fn bounded(context: &Arc<ToolContext>, text: String) -> String {
     if text.len() <= MAX_SHOWN_BYTES {
         return context.masked(text);
     }
-    context.off_thread(|context| Ok(cut_and_saved(context, text))).await.unwrap_or_else(|why| why)
+    context
+        .off_thread(|context| Ok(cut_and_saved(context, text)))
+        .await
+        .unwrap_or_else(|why| why.to_string())
 }
 
 fn cut_and_saved(context: &ToolContext, text: String) -> String {

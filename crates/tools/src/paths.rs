@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 use volery_fs::open_to_read;
 use volery_sandbox::{Access, FileView, Layout};
-use volery_spec::{PathGlob, PathNames, Tool};
+use volery_spec::{PathGlob, PathNames, Tool, ToolError};
 
 use crate::context::ToolContext;
 
@@ -22,7 +22,7 @@ pub(crate) struct PathResolver<'a> {
 }
 
 impl<'a> PathResolver<'a> {
-    pub(crate) fn new(context: &'a ToolContext, view: &FileView) -> Result<Self, String> {
+    pub(crate) fn new(context: &'a ToolContext, view: &FileView) -> Result<Self, ToolError> {
         let layout = Layout::of(view).map_err(|error| error.to_string())?;
         Ok(Self { context, layout, names: OnceLock::new() })
     }
@@ -32,7 +32,7 @@ impl<'a> PathResolver<'a> {
         context: &'a ToolContext,
         tool: Tool,
         path: &str,
-    ) -> Result<(Self, PathBuf, File, Metadata), String> {
+    ) -> Result<(Self, PathBuf, File, Metadata), ToolError> {
         let mut resolver = Self::new(context, &context.basic_view())?;
         let real = match resolver.readable(path) {
             Err(_) if !context.readable.is_empty() => {
@@ -54,10 +54,11 @@ impl<'a> PathResolver<'a> {
         Ok((resolver, real, file, metadata))
     }
 
-    fn locate(&self, path: &Path) -> Result<PathBuf, String> {
-        self.layout
+    fn locate(&self, path: &Path) -> Result<PathBuf, ToolError> {
+        Ok(self
+            .layout
             .locate(&self.context.workspace.join(self.context.expanded(path)))
-            .map_err(reason)
+            .map_err(reason)?)
     }
 
     /// The workspace's real path.
@@ -81,29 +82,30 @@ impl<'a> PathResolver<'a> {
         self.layout.access(real).is_some_and(|access| access != Access::Hidden)
     }
 
-    pub(crate) fn readable(&self, path: &str) -> Result<PathBuf, String> {
+    pub(crate) fn readable(&self, path: &str) -> Result<PathBuf, ToolError> {
         let real = self.locate(Path::new(path))?;
         match self.may_read(&real) {
             true => Ok(real),
             false => {
-                Err(format!("outside what you may read, which is {}", self.context.places(false)))
+                Err(format!("outside what you may read, which is {}", self.context.places(false))
+                    .into())
             }
         }
     }
 
     /// Where a write to `path` lands, after any symlinks.
-    pub(crate) fn writable(&self, path: &str) -> Result<PathBuf, String> {
+    pub(crate) fn writable(&self, path: &str) -> Result<PathBuf, ToolError> {
         self.check_writable(self.locate(Path::new(path))?)
     }
 
     /// The folder entry that `path` names, which may itself be a symlink.
-    pub(crate) fn removable(&self, path: &str) -> Result<PathBuf, String> {
+    pub(crate) fn removable(&self, path: &str) -> Result<PathBuf, ToolError> {
         let path = Path::new(path);
         let (folder, name) = path.parent().zip(path.file_name()).ok_or("is a folder")?;
         self.check_writable(self.locate(folder)?.join(name))
     }
 
-    pub(crate) fn check_writable(&self, real: PathBuf) -> Result<PathBuf, String> {
+    pub(crate) fn check_writable(&self, real: PathBuf) -> Result<PathBuf, ToolError> {
         match self.layout.access(&real) {
             Some(Access::Write) if !self.layout.steers_git(&real) => {
                 self.check_not_denied(Tool::FileWrite, &real).map(|()| real)
@@ -113,7 +115,8 @@ impl<'a> PathResolver<'a> {
                     .into(),
             ),
             Some(Access::Read | Access::Hidden) | None => {
-                Err(format!("outside what you may write, which is {}", self.context.places(true)))
+                Err(format!("outside what you may write, which is {}", self.context.places(true))
+                    .into())
             }
         }
     }
@@ -207,7 +210,7 @@ impl PathResolver<'_> {
     }
 
     /// The gate has judged the path already, but a symlink may have changed since.
-    fn check_not_denied(&self, tool: Tool, real: &Path) -> Result<(), String> {
+    fn check_not_denied(&self, tool: Tool, real: &Path) -> Result<(), ToolError> {
         let mut denied = self.context.spec.permissions.denied_paths(tool);
         match denied.any(|glob| glob.covers(&self.names().place(real))) {
             true => Err("is denied by this project's policy".into()),

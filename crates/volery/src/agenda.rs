@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use volery_core::{AgendaAnswer, Outlook};
 use volery_project::{Command, PlanView, ProjectDir, Receipt, ScheduleView, TaskCommand, View};
 use volery_spec::text::one_line;
-use volery_spec::{Priority, Tool};
+use volery_spec::{Invalid, Priority, Tool};
 
 use crate::exit::Failure;
 use crate::output::note;
@@ -142,7 +142,7 @@ pub struct AddArgs {
     task: ScheduledTaskFlags,
 }
 
-fn millis(text: &str) -> Result<u64, String> {
+fn millis(text: &str) -> Result<u64, Invalid> {
     let days = jiff::SpanRelativeTo::days_are_24_hours();
     let length = text.parse::<jiff::Span>().and_then(|span| span.to_duration(days));
     let millis = length.ok().and_then(|length| length.as_millis().try_into().ok());

@@ -148,7 +148,7 @@ impl Repo {
             setup::run(command, plan).await?;
         }
         if let Some(run) = &plan.confined_setup {
-            run().await.map_err(Error::ConfinedSetup)?;
+            run().await.map_err(|why| Error::ConfinedSetup(why.into()))?;
         }
         let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory"];
         let from_setup = fields(&inside().args(others).bytes().await?).map(Vec::from).collect();

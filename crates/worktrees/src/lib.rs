@@ -48,6 +48,7 @@ pub use merge::{Advanced, MergeStyle};
 pub use private_dir::holds_private_dir;
 
 use git::{Git, GitOverrides};
+use volery_spec::StepFailure;
 
 /// The user's checkout.
 #[derive(Debug, Clone)]
@@ -82,7 +83,7 @@ pub struct CreateOptions {
 }
 
 /// Its error is for the user.
-pub type SetupFuture = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
+pub type SetupFuture = Pin<Box<dyn Future<Output = Result<(), StepFailure>> + Send>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tree {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use volery_spec::{AgentKind, AgentSpec, PaneBackend, Spec, Workspace, text};
+use volery_spec::{AgentKind, AgentSpec, NotReady, PaneBackend, Spec, Workspace, text};
 
 use super::{Finding, State};
 
@@ -14,7 +14,7 @@ struct ProgramCheck {
     area: &'static str,
     subject: String,
     /// The program's path, or else the remedy for its absence.
-    program: Result<PathBuf, String>,
+    program: Result<PathBuf, NotReady>,
     /// The flag that prints its version. It is `None` for a program that the configuration names,
     /// which is not trusted to run.
     flag: Option<&'static str>,
@@ -70,7 +70,14 @@ fn tool(
     purpose: &str,
 ) -> ProgramCheck {
     let program = on_path(name).ok_or(format!("install {name} for {purpose}"));
-    ProgramCheck { area, subject: name.into(), program, flag: Some(flag), min_version, is_needed }
+    ProgramCheck {
+        area,
+        subject: name.into(),
+        program: program.map_err(Into::into),
+        flag: Some(flag),
+        min_version,
+        is_needed,
+    }
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
@@ -82,7 +89,7 @@ impl ProgramCheck {
         let Self { area, subject, min_version: [major, minor], is_needed, .. } = &self;
         let found = |detail: &str| Finding::ok(area, subject, detail);
         let (program, flag) = match (&self.program, self.flag) {
-            (Err(remedy), _) => return found("not found").lacking(*is_needed, remedy),
+            (Err(remedy), _) => return found("not found").lacking(*is_needed, &**remedy),
             (Ok(program), None) => return found(&program.display().to_string()),
             (Ok(program), Some(flag)) => (program, flag),
         };
@@ -97,7 +104,7 @@ impl ProgramCheck {
     }
 }
 
-async fn version(program: &Path, flag: &str) -> Result<String, String> {
+async fn version(program: &Path, flag: &str) -> Result<String, NotReady> {
     let mut command = tokio::process::Command::new(program);
     command.arg(flag).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
     let output = tokio::time::timeout(VERSION_TIMEOUT, command.output())
@@ -109,7 +116,7 @@ async fn version(program: &Path, flag: &str) -> Result<String, String> {
     };
     match output.status.success() {
         true => Ok(first_line(&output.stdout)),
-        false => Err(format!("fails: {}", first_line(&output.stderr))),
+        false => Err(format!("fails: {}", first_line(&output.stderr)).into()),
     }
 }
 

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 use volery_sandbox::Program;
-use volery_spec::ApprovalMode;
+use volery_spec::{ApprovalMode, NotReady};
 
 use crate::engine::CliKind;
 use crate::{Launch, opencode};
 
-pub(super) fn program(engine: CliKind, launch: &Launch) -> Result<Program, String> {
+pub(super) fn program(engine: CliKind, launch: &Launch) -> Result<Program, NotReady> {
     let (mut program, last) = match engine {
         CliKind::Gemini => {
             let file = launch.write("context/GEMINI.md", &launch.instructions)?;

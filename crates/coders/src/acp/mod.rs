@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use volery_spec::ApprovalMode;
+use volery_spec::{ApprovalMode, NotReady};
 
 use crate::engine::CliKind;
 use crate::rpc::PendingRequests;
@@ -31,7 +31,7 @@ pub(crate) fn headless(
     engine: CliKind,
     launch: &Launch,
     first: Prompt,
-) -> Result<Headless, String> {
+) -> Result<Headless, NotReady> {
     let bookmark = launch.bookmark.as_ref().and_then(|it| serde_json::from_str(it).ok());
     let driver = Acp {
         engine,

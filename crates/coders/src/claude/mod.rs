@@ -20,9 +20,10 @@ use crate::{
     ToolServer, limits,
 };
 use meter::TokenTally;
+use volery_spec::NotReady;
 
 /// The command line that a pane and a headless turn share.
-pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
+pub(crate) fn program(launch: &Launch) -> Result<Program, NotReady> {
     let ToolServer { command, args, env, url } = &launch.server;
     let mut server = match url {
         Some(url) => json!({"type": "http", "url": url}),
@@ -56,7 +57,7 @@ pub(crate) fn program(launch: &Launch) -> Result<Program, String> {
     Ok(program)
 }
 
-pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, String> {
+pub(crate) fn headless(launch: &Launch, first: Prompt) -> Result<Headless, NotReady> {
     let mut program = program(launch)?;
     let flags = [
         "--print",

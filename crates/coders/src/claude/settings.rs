@@ -3,7 +3,7 @@
 //! It reads files in its folder without asking, so Volery would never get to judge those reads.
 
 use serde_json::{Value, json};
-use volery_spec::Tool;
+use volery_spec::{NotReady, Tool};
 
 use super::rules::{Fit, spelled};
 use crate::wire::Lenient;
@@ -15,7 +15,7 @@ const SPELLINGS: [(&str, &str); 7] =
 
 /// `args` are the user's own. Claude Code takes only one `--settings`, so theirs is taken out of
 /// them and merged.
-pub(super) fn settings(launch: &Launch, args: &mut Vec<String>) -> Result<String, String> {
+pub(super) fn settings(launch: &Launch, args: &mut Vec<String>) -> Result<String, NotReady> {
     let mut settings = take_own(launch, args)?;
     let PathRules { unreadable, unwritable, asking, secret_names, .. } = &launch.paths;
     let rules = |tool: &'static str, globs: &[String]| -> Vec<String> {
@@ -66,7 +66,7 @@ fn pattern(launch: &Launch, glob: &str) -> String {
     }
 }
 
-fn take_own(launch: &Launch, args: &mut Vec<String>) -> Result<Value, String> {
+fn take_own(launch: &Launch, args: &mut Vec<String>) -> Result<Value, NotReady> {
     let Some(place) = args.iter().position(|it| it.split('=').next() == Some("--settings")) else {
         return Ok(json!({}));
     };
@@ -84,5 +84,5 @@ fn take_own(launch: &Launch, args: &mut Vec<String>) -> Result<Value, String> {
         Value::Null | Value::Object(_) => Ok(own),
         _ => Err("`permissions` must be an object".into()),
     });
-    own.map_err(|why| format!("the `--settings` in `adapters.{}.args`: {why}", launch.kind))
+    own.map_err(|why| format!("the `--settings` in `adapters.{}.args`: {why}", launch.kind).into())
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
+use volery_spec::NotReady;
 use volery_spec::text::tail;
 
 use super::plan::{CliHome, holds_secret, read};
@@ -40,7 +41,7 @@ pub(super) fn gather(
     launch: &Launch,
     user_home: &Path,
     checkout: &Path,
-) -> Result<(), String> {
+) -> Result<(), NotReady> {
     let mut settings = read(&home.user_folder.join("settings.json"), parse)?;
     let env = settings.as_object_mut().and_then(|settings| settings.remove("env"));
     for (name, value) in env.iter().filter_map(Value::as_object).flatten() {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use volery_spec::{Rule, Tool};
+use volery_spec::{NotReady, Rule, Tool};
 
 use super::plan::{CliHome, holds_secret, matches, read};
 use crate::Launch;
@@ -11,7 +11,7 @@ use crate::Launch;
 const FOLDER: &str = ".codex";
 const CONFIG: &str = "config.toml";
 
-pub(super) fn gather(home: &mut CliHome, launch: &Launch, checkout: &Path) -> Result<(), String> {
+pub(super) fn gather(home: &mut CliHome, launch: &Launch, checkout: &Path) -> Result<(), NotReady> {
     let from = home.user_folder.clone();
     let profiles = matches(&from, "*.config.toml");
     for name in profiles.into_iter().chain([CONFIG.into()]) {
@@ -30,8 +30,8 @@ pub(super) fn gather(home: &mut CliHome, launch: &Launch, checkout: &Path) -> Re
     Ok(())
 }
 
-fn parse(text: &str) -> Result<Value, String> {
-    toml::from_str(text).map_err(|error: toml::de::Error| error.message().to_owned())
+fn parse(text: &str) -> Result<Value, NotReady> {
+    toml::from_str(text).map_err(|error: toml::de::Error| NotReady::new(error.message()))
 }
 
 fn clean(config: &mut Value, home: &mut CliHome, launch: &Launch, checkout: &Path) {

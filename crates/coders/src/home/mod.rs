@@ -16,6 +16,7 @@ pub use self::plan::CliHome;
 use self::table::{COMMON_SKILLS, HomeLayout, LEFT_OUT};
 use crate::engine::{CliKind, own_vendor};
 use crate::{Launch, opencode};
+use volery_spec::NotReady;
 
 impl CliHome {
     /// Reads the user's files. `launch` still has the user's environment. `written` are the variables
@@ -24,7 +25,7 @@ impl CliHome {
         launch: &Launch,
         written: &BTreeMap<String, String>,
         checkout: &Path,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotReady> {
         let kind = CliKind::of(&launch.kind, &launch.adapter)?;
         let variable = |name: &str| launch.env.get(name).filter(|value| !value.is_empty());
         let user_home = variable("HOME").map(PathBuf::from).or_else(std::env::home_dir);
@@ -69,7 +70,7 @@ impl CliHome {
         self.env.extend(launch.env.clone().into_iter().filter(|(name, _)| is_own(name)));
     }
 
-    fn take_files(&mut self, layout: &HomeLayout) -> Result<(), String> {
+    fn take_files(&mut self, layout: &HomeLayout) -> Result<(), NotReady> {
         let (from, to) = (self.user_folder.clone(), Path::new(layout.folder));
         layout.shared.iter().for_each(|pattern| self.share(&from, to, pattern));
         for name in layout.settings.iter().filter(|name| from.join(name).exists()) {
@@ -89,14 +90,14 @@ impl CliHome {
     }
 
     /// Puts the files and links in the private home. Blocks.
-    pub fn write(&mut self, home: &Path) -> Result<(), String> {
+    pub fn write(&mut self, home: &Path) -> Result<(), NotReady> {
         claude::approve_key(self);
         let files = self.files.iter().map(|(path, text)| (path, write::HomeEntry::File(text)));
         let links = self.links.iter().map(|(path, real)| (path, write::HomeEntry::Link(real)));
         let real = home.canonicalize().map_err(|error| format!("{}: {error}", home.display()))?;
-        links.chain(files).try_for_each(|(path, entry)| {
+        Ok(links.chain(files).try_for_each(|(path, entry)| {
             write::put(&real, path, &entry)
                 .map_err(|error| format!("cannot write {}: {error}", home.join(path).display()))
-        })
+        })?)
     }
 }

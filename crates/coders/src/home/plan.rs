@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use volery_spec::NotReady;
 
 const MAX_SETTINGS_BYTES: u64 = 64 << 20;
 
@@ -86,13 +87,13 @@ pub(super) fn matches(folder: &Path, pattern: &str) -> Vec<PathBuf> {
 /// A file of the user's, parsed. A missing one is parsed as empty text.
 pub(super) fn read<T>(
     file: &Path,
-    parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Result<T, String> {
+    parse: impl FnOnce(&str) -> Result<T, NotReady>,
+) -> Result<T, NotReady> {
     let mut text = String::new();
     let opened = std::fs::File::open(file);
     let parsed = match opened.and_then(|it| it.take(MAX_SETTINGS_BYTES).read_to_string(&mut text)) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.to_string()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(NotReady::new(error)),
         _ => parse(text.trim_start_matches('\u{feff}')),
     };
-    parsed.map_err(|why| format!("cannot read its settings in {}: {why}", file.display()))
+    parsed.map_err(|why| format!("cannot read its settings in {}: {why}", file.display()).into())
 }

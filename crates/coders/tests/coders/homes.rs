@@ -15,7 +15,7 @@ fn write(file: &Path, text: &str) {
 }
 
 fn gather(scene: &Scene) -> Result<CliHome, String> {
-    CliHome::gather(&scene.launch, &Default::default(), &scene.launch.cwd)
+    Ok(CliHome::gather(&scene.launch, &Default::default(), &scene.launch.cwd)?)
 }
 
 pub fn a_package_comes_with_its_dependencies_and_its_interpreter() -> Option<()> {

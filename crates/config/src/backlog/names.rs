@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
+use volery_spec::Invalid;
 use volery_spec::text::hex;
 
 use crate::names::valid_spelling;
@@ -13,9 +14,9 @@ const SLUG_CHARS: usize = 32;
 const SHORT_HASH_BYTES: usize = 3;
 const LONG_HASH_BYTES: usize = 6;
 
-pub fn valid_task(name: &str) -> Result<(), String> {
+pub fn valid_task(name: &str) -> Result<(), Invalid> {
     if name.chars().count() > MAX_NAME_CHARS {
-        return Err(format!("a name is at most {MAX_NAME_CHARS} characters long"));
+        return Err(format!("a name is at most {MAX_NAME_CHARS} characters long").into());
     }
     valid_spelling(name)
 }

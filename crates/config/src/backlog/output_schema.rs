@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
+use volery_spec::Invalid;
 
 use crate::conform::conform_verbatim;
 use crate::report::{Reporter, quote};
@@ -17,7 +18,7 @@ use crate::toolpacks::is_fully_usable;
 #[derive(Default)]
 pub struct OutputSchemas {
     files: HashMap<PathBuf, Option<Value>>,
-    verdicts: HashMap<String, Result<bool, String>>,
+    verdicts: HashMap<String, Result<bool, Invalid>>,
 }
 
 impl OutputSchemas {

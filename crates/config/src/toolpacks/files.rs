@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
+use volery_spec::Invalid;
 use volery_spec::text::hex;
 
 const MAX_PARTS: usize = 10_000;
@@ -36,7 +37,7 @@ pub enum Part {
 }
 
 /// The error says what is wrong with the folder.
-pub fn survey(folder: &Path) -> Result<PackContents, String> {
+pub fn survey(folder: &Path) -> Result<PackContents, Invalid> {
     let root = folder.canonicalize().map_err(|error| error.to_string())?;
     let mut pending = children(&root, Path::new("")).map_err(|error| error.to_string())?;
     let (mut parts, mut room) = (Vec::new(), MAX_BYTES);

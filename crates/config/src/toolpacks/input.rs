@@ -3,27 +3,28 @@
 
 use boon::{CompileError, Compiler, Draft, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::{Value, json};
+use volery_spec::Invalid;
 use volery_spec::text::one_line;
 
 const ADDRESS: &str = "file:///inputSchema";
 const MAX_FAULTS: usize = 8;
 
 /// The error names each argument that does not fit, and why.
-pub fn check_input(schema: &Value, input: &Value) -> Result<(), String> {
+pub fn check_input(schema: &Value, input: &Value) -> Result<(), Invalid> {
     let (schemas, index) =
         compile(schema).or_else(|_| compile(&without_foreign_patterns(schema)))?;
-    schemas.validate(input, index).map_err(|error| faults(&error))
+    schemas.validate(input, index).map_err(|error| faults(&error).into())
 }
 
 /// Returns whether the whole schema can be checked, or why none of it can.
-pub fn is_fully_usable(schema: &Value) -> Result<bool, String> {
+pub fn is_fully_usable(schema: &Value) -> Result<bool, Invalid> {
     compile(schema)
         .map(|_| true)
         .or_else(|_| compile(&without_foreign_patterns(schema)).map(|_| false))
 }
 
 /// Tries two drafts of JSON Schema, because schemas seldom say which they follow.
-fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
+fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), Invalid> {
     let under = |draft| {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         compiler.set_default_draft(draft);
@@ -38,7 +39,7 @@ fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex), String> {
             Err(other) => Err(one_line(&format!("{other:#}").replace(ADDRESS, ""), 300)),
         }
     };
-    under(Draft::V2020_12).or_else(|error| under(Draft::V7).map_err(|_| error))
+    Ok(under(Draft::V2020_12).or_else(|error| under(Draft::V7).map_err(|_| error))?)
 }
 
 /// Drops the patterns that only JavaScript can run, such as those that look ahead.

@@ -149,7 +149,7 @@ fn schemas_of_older_drafts_and_javascripts_patterns_are_taken() {
     assert!(check_input(&mixed, &json!({"b": "y"})).unwrap_err().starts_with("`b`"));
     assert_eq!(
         check_input(&schema, &json!({"pair": [1], "pattern": 2})).unwrap_err(),
-        "`pair/0`: want string, but got number; `pattern`: want string, but got number"
+        "`pair/0`: want string, but got number; `pattern`: want string, but got number".into()
     );
 }
 

@@ -11,7 +11,7 @@ impl Project {
     pub(super) fn coder_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
         let (request, _) = self.turn_of(id).ok_or(Refusal::NotNow("your turn is over".into()))?;
         let mut running = self.in_turn(id, request)?;
-        let done = running.permitted(intent).map_err(Refusal::Forbidden).and_then(|(tool, asks)| match intent {
+        let done = running.permitted(intent).map_err(|why| Refusal::Forbidden(why.into())).and_then(|(tool, asks)| match intent {
             Intent::Agenda(_) if asks.is_some() => Err(Refusal::Forbidden(format!(
                 "`{tool}` needs approval in this project, and a coding CLI's call of it cannot wait for that"
             ))),
@@ -44,7 +44,7 @@ impl Project {
     /// A script cannot end the activation that runs it, or wait for an approval.
     pub(super) fn script_acts(&mut self, id: &AgentId, intent: &Intent) -> Result<(), Refusal> {
         let mut running = self.check_out(id).ok_or(Refusal::Stale)?;
-        let permitted = running.permitted(intent).map_err(Refusal::Forbidden);
+        let permitted = running.permitted(intent).map_err(|why| Refusal::Forbidden(why.into()));
         let done = permitted.and_then(|(tool, asks)| match intent {
             _ if asks.is_some() => Err(Refusal::Forbidden(format!(
                 "`{tool}` needs approval in this project, and a script cannot wait for that"
@@ -71,6 +71,6 @@ impl RunningAgent<'_> {
         if unacked.any(|signal| signal.cause.users_message().is_some()) {
             return Err(Refusal::NotNow("not submitted, because the user has just sent you a message. If it does not arrive with this, end your turn. Read it, then submit again".into()));
         }
-        self.may_end(&Tool::Submit.into()).map_err(Refusal::NotNow)
+        self.may_end(&Tool::Submit.into()).map_err(|why| Refusal::NotNow(why.into()))
     }
 }

@@ -2,7 +2,7 @@
 //! agent, a chat or a task of the user's. `limits.max_depth` bounds its levels, and
 //! `limits.max_subagents` all that is started in it.
 
-use volery_spec::{AgentId, Limits};
+use volery_spec::{AgentId, Limits, ToolError};
 
 use super::Project;
 use super::activation::RunningAgent;
@@ -10,7 +10,7 @@ use crate::{Agent, Descent};
 
 impl Project {
     /// Checks that the agent may start one more task or sub-agent. `row` may be checked out.
-    pub(super) fn may_branch(&self, id: &AgentId, row: &Agent) -> Result<(), String> {
+    pub(super) fn may_branch(&self, id: &AgentId, row: &Agent) -> Result<(), ToolError> {
         let Limits { max_depth, max_subagents, .. } = self.spec.limits;
         let root = self.root_of(id, row);
         let descendants = match self.task_of(&root) {
@@ -20,13 +20,14 @@ impl Project {
         if row.depth() >= max_depth {
             return Err(format!(
                 "tasks and sub-agents may be only {max_depth} deep (limits.max_depth); do the work yourself"
-            ));
+            ).into());
         }
         if max_subagents != 0 && descendants >= max_subagents {
             return Err(format!(
                 "{max_subagents} tasks and sub-agents have been started for this work \
                  (limits.max_subagents); do the rest yourself"
-            ));
+            )
+            .into());
         }
         Ok(())
     }
@@ -60,7 +61,7 @@ impl Project {
 
 impl RunningAgent<'_> {
     /// Counts a sub-agent that it starts, unless that would pass a limit.
-    pub fn branch(&mut self) -> Result<(), String> {
+    pub fn branch(&mut self) -> Result<(), ToolError> {
         self.project.may_branch(&self.id, &self.agent)?;
         match self.project.root_of(&self.id, &self.agent) {
             root if root == self.id && root.task().is_none() => self.agent.descendants += 1,

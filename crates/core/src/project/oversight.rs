@@ -60,7 +60,7 @@ impl Project {
             }
             _ => self.may_branch(asker, self.agents.get(asker).ok_or(Refusal::Stale)?),
         };
-        allowed.map_err(Refusal::Forbidden)
+        allowed.map_err(|why| Refusal::Forbidden(why.into()))
     }
 
     /// Whether `source` cannot end before a task that is yet to be submitted, however indirectly.

@@ -4,7 +4,7 @@
 //! between them and such an instance. Otherwise what was said in one chat could be repeated in
 //! another.
 
-use volery_spec::{AgentId, PlatformSpec, Spec, USER};
+use volery_spec::{AgentId, PlatformSpec, Spec, ToolError, USER};
 
 use super::{Project, Refusal};
 use crate::{Agent, EventKind, Party, Post, Status};
@@ -88,7 +88,7 @@ impl Project {
     }
 
     /// Refuses a message that would leave a platform chat. `to` is as in an `UnroutedMessage`.
-    pub(super) fn keep_within_chat(&self, from: &Agent, to: Option<&str>) -> Result<(), String> {
+    pub(super) fn keep_within_chat(&self, from: &Agent, to: Option<&str>) -> Result<(), ToolError> {
         let is_for_user = to.is_some_and(|name| name == USER || self.spec.is_alias_of_user(name));
         match self.serves_platform_chat(from) && !is_for_user {
             true => {

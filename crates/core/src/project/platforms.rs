@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use volery_spec::{AgentId, PlatformSpec, Spec, USER};
+use volery_spec::{AgentId, Invalid, PlatformSpec, Spec, USER};
 
 use super::{Project, Refusal};
 use crate::{
@@ -89,7 +89,12 @@ impl Project {
             state.last_inbound = Some(post.clone());
         }
         let refusal = outcome.clone().err();
-        let kind = EventKind::Inbound { post: post.clone(), sender, intent, refusal };
+        let kind = EventKind::Inbound {
+            post: post.clone(),
+            sender,
+            intent,
+            refusal: refusal.map(Into::into),
+        };
         self.decision.events.insert(index, Event { agent: None, kind });
         if let Some(notice) = outcome.unwrap_or_else(|why| Some(format!("Not done: {why}"))) {
             self.queue(platform, Payload::Notice(notice), Some(&Route::Platform(post.into())));
@@ -103,7 +108,7 @@ impl Project {
         post: &Post,
         intent: &PostIntent,
         body: ContentId,
-    ) -> Result<Option<String>, String> {
+    ) -> Result<Option<String>, Invalid> {
         let inbound = &platform.inbound;
         let message = |to: &AgentId| UnroutedMessage {
             to: Some(to.to_string()),
@@ -151,16 +156,16 @@ impl Project {
                     .map(|()| Some("The report goes back to the team.".into()))
             }
         };
-        done.map_err(|refusal| refusal.to_string())
+        done.map_err(|refusal| refusal.to_string().into())
     }
 
-    fn approval_for(&self, answer_code: &AnswerCode) -> Result<ApprovalId, String> {
+    fn approval_for(&self, answer_code: &AnswerCode) -> Result<ApprovalId, Invalid> {
         let open =
             self.approvals.values().find(|open| AnswerCode::of_approval(open) == *answer_code);
         open.map(|open| open.id).ok_or_else(|| "no open approval has that code".into())
     }
 
-    fn check_report(&self, answer_code: &AnswerCode) -> Result<(), String> {
+    fn check_report(&self, answer_code: &AnswerCode) -> Result<(), Invalid> {
         match self.head.report_code().as_ref() == Some(answer_code) {
             true => Ok(()),
             false => Err("no report with that code waits for review".into()),

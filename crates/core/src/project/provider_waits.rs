@@ -1,6 +1,6 @@
 //! Waiting for a provider that will not serve an agent just now, for at most `limits.max_wait`.
 
-use volery_spec::{AgentId, Span, text};
+use volery_spec::{AgentId, Span, StepFailure, text};
 
 use super::Project;
 use super::activation::RunningAgent;
@@ -24,12 +24,13 @@ impl ModelCandidate {
         &mut self,
         (now, due): (Timestamp, Timestamp),
         max_wait: Span,
-    ) -> Result<(), String> {
+    ) -> Result<(), StepFailure> {
         let total = self.waited_ms.saturating_add(due.since(now));
         if max_wait.0 != 0 && total > max_wait.0 {
             return Err(format!(
                 "waiting until {due} for the next try would pass limits.max_wait ({max_wait})"
-            ));
+            )
+            .into());
         }
         (self.not_before, self.waited_ms) = (due, total);
         self.retries = self.retries.saturating_add(1);

@@ -1,7 +1,7 @@
 //! Why the core turns an input or a message down.
 
 use serde::{Deserialize, Serialize};
-use volery_spec::{AgentId, Priority, TaskId, TeamId};
+use volery_spec::{AgentId, NotReady, Priority, TaskId, TeamId};
 
 use crate::{ApprovalId, GrantExtent, Status};
 
@@ -70,5 +70,11 @@ fn next_step_hint(status: Status) -> &'static str {
         Status::Completed => {
             "`volery run -m TEXT` reopens it, and `volery run --new` starts afresh."
         }
+    }
+}
+
+impl From<NotReady> for Refusal {
+    fn from(why: NotReady) -> Self {
+        Self::NotReady(why.into())
     }
 }

@@ -6,7 +6,7 @@
 //! | is an overflow | a smaller window and a summary, a few times, then as below |
 //! | will not pass | the next model; with none left, the activation fails |
 
-use volery_spec::{AgentId, Limits, Priority, text};
+use volery_spec::{AgentId, Limits, Priority, StepFailure, text};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -145,7 +145,7 @@ impl RunningAgent<'_> {
         Some(due)
     }
 
-    pub fn estimated(mut self, estimate: &Result<RequestEstimate, String>) {
+    pub fn estimated(mut self, estimate: &Result<RequestEstimate, StepFailure>) {
         if let Some(estimate) =
             estimate.as_ref().ok().filter(|estimate| estimate.job != ModelJob::Summary)
         {

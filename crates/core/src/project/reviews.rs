@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use volery_spec::{Position, TaskId};
+use volery_spec::{Position, TaskId, ToolError};
 
 use super::Project;
 use super::activation::RunningAgent;
@@ -14,7 +14,7 @@ use crate::{ReviewVerdict, Task, TaskProgress, TaskStatus, Timestamp};
 impl Project {
     /// Returns the latest review that lets the task complete, if its team requires one. The error
     /// says what is missing.
-    pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, String> {
+    pub(super) fn approving_review(&self, leader: &Task) -> Result<Option<&Task>, ToolError> {
         let is_required = self.settings_led_by(leader).is_some_and(|it| it.requires_reviewer);
         let Some(team) = leader.definition.team.as_ref().filter(|_| is_required) else {
             return Ok(None);
@@ -39,7 +39,7 @@ impl Project {
         Err(format!(
             "this strategy requires a review that approves the latest work (require_reviewer), and {}",
             missed.or(objected).unwrap_or("no reviewer has given a verdict".into())
-        ))
+        ).into())
     }
 
     /// Says which work the reviewer cannot have seen, if any.

@@ -5,7 +5,7 @@
 //! A call that only changes the project's state is carried out right here, so its effect and its
 //! result are one commit.
 
-use volery_spec::{AgentId, Priority, Ruling, Tool, ToolName, Workspace};
+use volery_spec::{AgentId, Priority, Ruling, Tool, ToolError, ToolName, Workspace};
 
 use super::activation::RunningAgent;
 use super::deferred::DeferredOp;
@@ -166,7 +166,7 @@ impl RunningAgent<'_> {
             Ok(asks)
         });
         match passed {
-            Err(reason) => self.close(id, ToolOutcome::Refused(reason)),
+            Err(reason) => self.close(id, ToolOutcome::Refused(reason.into())),
             Ok(Some(kind)) if !self.is_granted(&kind) => {
                 let approval =
                     self.project.ask(Subject::Call { agent: self.id.clone(), call: id, kind });
@@ -178,9 +178,9 @@ impl RunningAgent<'_> {
 
     /// Checks the call against the allow-list and the permission rules. Returns its tool, and a
     /// `Grant` if it needs approval.
-    pub fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), String> {
+    pub fn permitted(&self, intent: &Intent) -> Result<(ToolName, Option<Grant>), ToolError> {
         let facts = match (intent, intent.tool()) {
-            (Intent::Invalid { reason }, _) => return Err(reason.clone()),
+            (Intent::Invalid { reason }, _) => return Err(reason.clone().into()),
             (Intent::Send(UnroutedMessage { to, .. }), _)
                 if let Err(why) = self.project.keep_within_chat(&self.agent, to.as_deref()) =>
             {
@@ -195,7 +195,7 @@ impl RunningAgent<'_> {
         let is_exempt = tool.is_for_tasks() && self.agent.role == Role::Task;
         let ruling = if is_exempt { Ruling::Run } else { self.judge(facts) };
         match ruling {
-            Ruling::Deny(reason) => Err(reason),
+            Ruling::Deny(reason) => Err(reason.into()),
             _ if !self.agent.may_use(&self.id, &tool, &self.project.spec) => {
                 Err("you may not use this tool".into())
             }
@@ -208,7 +208,7 @@ impl RunningAgent<'_> {
 
     /// An agent may not wait or submit before it has seen a failed call of this round, nor submit
     /// before it has read an urgent message from the user.
-    pub fn may_end(&self, tool: &ToolName) -> Result<(), String> {
+    pub fn may_end(&self, tool: &ToolName) -> Result<(), ToolError> {
         let from_user = |signal: &Signal| {
             signal.cause.users_message().is_some() && signal.route.fits(&self.agent.route)
         };
@@ -224,7 +224,7 @@ impl RunningAgent<'_> {
     }
 
     /// Past `max_tool_calls`, the model gets one more reply, in which it may wait or submit.
-    fn within_cap(&mut self, id: CallId, tool: &ToolName) -> Result<(), String> {
+    fn within_cap(&mut self, id: CallId, tool: &ToolName) -> Result<(), ToolError> {
         let calls = self.activation.totals.tool_calls;
         let cap = self.project.spec.backend.runner.max_tool_calls;
         let Some(cap) = cap.filter(|cap| {
@@ -238,13 +238,14 @@ impl RunningAgent<'_> {
         }
         Err(format!(
             "this activation has used its {cap} tool calls (max_tool_calls); finish without more"
-        ))
+        )
+        .into())
     }
 
     fn carry_out(&mut self, id: CallId, intent: Intent) {
         // The configuration may have changed while the call waited for its approval.
         if let Err(reason) = self.permitted(&intent) {
-            return self.close(id, ToolOutcome::Refused(reason));
+            return self.close(id, ToolOutcome::Refused(reason.into()));
         }
         let done = match intent {
             Intent::Execute(facts) => {
@@ -263,7 +264,7 @@ impl RunningAgent<'_> {
             Intent::Delegate(delegation) => {
                 return match self.delegate(id, delegation) {
                     Ok(number) => self.set_state(id, CallState::Delegated(number)),
-                    Err(reason) => self.close(id, ToolOutcome::Refused(reason)),
+                    Err(reason) => self.close(id, ToolOutcome::Refused(reason.into())),
                 };
             }
             // No other agent is told yet, so this does not count as a useful effect.

@@ -1,6 +1,6 @@
 //! Schedules that start a task. The core fires them, and the host then defines the task.
 
-use volery_spec::TaskId;
+use volery_spec::{StepFailure, TaskId};
 
 use super::{Project, Refusal};
 use crate::{ContentId, EventKind, Schedule, ScheduleId, ScheduledTask, Starter, TaskDefinition};
@@ -32,7 +32,7 @@ impl Project {
     pub(super) fn start_scheduled_task(
         &mut self,
         id: ScheduleId,
-        task: &Result<(TaskId, Box<TaskDefinition>), String>,
+        task: &Result<(TaskId, Box<TaskDefinition>), StepFailure>,
     ) -> Result<(), Refusal> {
         let schedule = self.agenda.schedules.get(id).cloned().ok_or(Refusal::Stale)?;
         let mut scheduled = schedule.task.clone().filter(|it| it.is_due).ok_or(Refusal::Stale)?;

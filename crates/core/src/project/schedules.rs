@@ -70,10 +70,10 @@ impl Project {
         let sender = self.sender_name(by, request.sender.as_deref())?;
         self.has_room_for_schedule(by)?;
         let timezone = request.timezone.as_deref().unwrap_or("UTC");
-        let zone = calendar::zone(timezone).map_err(Refusal::Invalid)?;
+        let zone = calendar::zone(timezone).map_err(|why| Refusal::Invalid(why.into()))?;
         let timezone = zone.iana_name().unwrap_or(timezone).into();
         let due = calendar::first_due(&request.cadence, request.start.as_ref(), zone, self.now)
-            .map_err(Refusal::Invalid)?;
+            .map_err(|why| Refusal::Invalid(why.into()))?;
         let schedule = Schedule {
             id: self.head.last_ids.schedule.issue(),
             body: request.body,

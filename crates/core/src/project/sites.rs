@@ -80,7 +80,7 @@ impl Project {
             SiteOp::Record { agent, site: host, outcome } => {
                 let event = match outcome {
                     Ok(access) => EventKind::SiteReached { host, access },
-                    Err(reason) => EventKind::SiteRefused { host, reason },
+                    Err(reason) => EventKind::SiteRefused { host, reason: reason.to_string() },
                 };
                 self.emit(Some(&agent), event);
             }

@@ -3,7 +3,7 @@
 //! The parent's call stays open, and holds no slot, until the child ends. Both are ordinary open
 //! activations, so a crash resumes them. Cancelling the parent dismisses its whole tree.
 
-use volery_spec::{AgentId, Priority, Spec, Tool, ToolName};
+use volery_spec::{AgentId, Priority, Spec, Tool, ToolError, ToolName};
 
 use super::Project;
 use super::activation::RunningAgent;
@@ -85,7 +85,7 @@ impl SubagentOrigin {
 
 impl RunningAgent<'_> {
     /// Starts a sub-agent, and returns its number.
-    pub fn delegate(&mut self, call: CallId, to: Delegation) -> Result<u64, String> {
+    pub fn delegate(&mut self, call: CallId, to: Delegation) -> Result<u64, ToolError> {
         let spec = self.project.spec.clone();
         let own = spec.member(self.id.as_str()).ok_or("you are no longer in the configuration")?;
         let is_allowed = match to.tool {
@@ -93,7 +93,7 @@ impl RunningAgent<'_> {
             _ => to.agent == own.id || spec.descends_from(&to.agent, own.entry),
         };
         if !is_allowed || spec.member(to.agent.as_str()).is_none() {
-            return Err(format!("`{}` is not one of your sub-agents", to.agent));
+            return Err(format!("`{}` is not one of your sub-agents", to.agent).into());
         }
         let ancestors: Vec<AgentId> =
             self.agent.ancestors().iter().chain([&self.id]).cloned().collect();

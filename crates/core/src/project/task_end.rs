@@ -4,7 +4,7 @@
 //! or compare, or checks to run, the claim waits for the activation to end. Then the host settles
 //! it by doing that work.
 
-use volery_spec::{AgentId, TaskId};
+use volery_spec::{AgentId, StepFailure, TaskId};
 
 use super::tasks::require;
 use super::{Project, Refusal};
@@ -53,7 +53,7 @@ impl Project {
             ));
         }
         if status == Some(TaskStatus::Completed) {
-            self.may_complete(task).map_err(Refusal::NotNow)?;
+            self.may_complete(task).map_err(|why| Refusal::NotNow(why.into()))?;
         }
         let verdict = report.verdict.filter(|verdict| {
             task.definition.is_review()
@@ -210,7 +210,7 @@ impl Project {
             ToolOutcome::Unanswered(_) if can_be_reminded => self.remind(&task, None),
             ToolOutcome::Done(final_text) => match self.may_complete(&task) {
                 Ok(()) => self.claim(&task, TaskStatus::Completed, Body::Stored(final_text), false),
-                Err(why) => self.send_back(&task, Body::Text(why)),
+                Err(why) => self.send_back(&task, Body::Text(why.into())),
             },
             _ => {
                 let why = "It ended its turn with no report and no result.".into();
@@ -283,7 +283,7 @@ impl Project {
         &mut self,
         id: &TaskId,
         settlement: u32,
-        changes: Option<&Result<CommittedChanges, String>>,
+        changes: Option<&Result<CommittedChanges, StepFailure>>,
         checks: Option<Checks>,
         findings: Findings,
     ) -> Result<(), Refusal> {
@@ -335,7 +335,7 @@ impl Project {
         let is_blocked = status == TaskStatus::Blocked;
         let missing_review = is_blocked.then(|| self.approving_review(&task).err()).flatten();
         self.update_task(&task.agent, |progress| {
-            progress.missing_review = missing_review;
+            progress.missing_review = missing_review.map(Into::into);
             (progress.verdict, progress.time_left_ms) = (verdict, None);
             (progress.status, progress.ended_at) = (status, Some(now));
             (progress.claim, progress.need, progress.question) = (None, None, None);

@@ -1,7 +1,7 @@
 //! Task teams: who may join and write on the blackboard, and what must hold before a coordinator
 //! completes.
 
-use volery_spec::{Position, TaskId, TeamId};
+use volery_spec::{Position, TaskId, TeamId, ToolError};
 
 use super::{Project, Refusal};
 use crate::{EventKind, Task, TaskDefinition, TaskReport, TaskStatus, Team, TeamSettings};
@@ -184,20 +184,20 @@ impl Project {
     }
 
     /// Checks that the task may complete. The error tells the agent what it must do first.
-    pub(super) fn may_complete(&self, task: &Task) -> Result<(), String> {
+    pub(super) fn may_complete(&self, task: &Task) -> Result<(), ToolError> {
         let live: Vec<&str> = self.at_work_under(task).map(|other| other.id.as_str()).collect();
         if !live.is_empty() {
             return Err(format!(
                 "not complete, because {} of yours has not ended. Wait or cancel, then report again",
                 live.join(", ")
-            ));
+            ).into());
         }
-        self.approving_review(task).map(drop).map_err(|lack| {
+        Ok(self.approving_review(task).map(drop).map_err(|lack| {
             format!(
                 "not complete, because {lack}. Submit a task with position `reviewer` once the work \
                  is done, and report again when its verdict is `approve`. If that cannot be had, \
                  report `failed` or `blocked`"
             )
-        })
+        })?)
     }
 }

@@ -41,7 +41,7 @@ impl Project {
             (name, _) => {
                 let row = caller.and_then(|id| self.agents.get(id));
                 row.map_or(Ok(()), |it| self.keep_within_chat(it, name))
-                    .map_err(Refusal::Forbidden)?;
+                    .map_err(|why| Refusal::Forbidden(why.into()))?;
                 Some(self.recipient(&bound, name)?)
             }
         };

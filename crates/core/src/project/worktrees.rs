@@ -1,6 +1,6 @@
 //! When an agent's worktree is made and committed. The host does both.
 
-use volery_spec::{AgentId, Position, Workspace};
+use volery_spec::{AgentId, Position, StepFailure, Workspace};
 
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
@@ -87,10 +87,10 @@ impl RunningAgent<'_> {
         self.project.decision.effects.push(effect);
     }
 
-    pub fn prepared(mut self, tree: &Result<Option<Worktree>, String>) {
+    pub fn prepared(mut self, tree: &Result<Option<Worktree>, StepFailure>) {
         let tree = match tree {
             Ok(tree) => tree,
-            Err(error) => return self.fail(error.clone()),
+            Err(error) => return self.fail(error.to_string()),
         };
         self.project.head.report_checks.is_prepared |=
             self.project.must_prepare_report_checks(&self.id);

@@ -15,7 +15,7 @@ fn team() -> Rig {
 }
 
 #[track_caller]
-fn prepare(rig: &mut Rig, agent: &str, tree: Result<Option<Worktree>, String>) {
+fn prepare(rig: &mut Rig, agent: &str, tree: Result<Option<Worktree>, volery_spec::StepFailure>) {
     let activation = rig.agent(agent).activation().unwrap().id;
     rig.apply(Input::Prepared { agent: agent.into(), activation, tree });
 }

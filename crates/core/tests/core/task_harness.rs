@@ -92,7 +92,7 @@ pub fn review(task: &str, verdict: ReviewVerdict) -> TaskOp {
 pub fn settled(
     task: TaskId,
     settlement: u32,
-    changes: Option<Result<CommittedChanges, String>>,
+    changes: Option<Result<CommittedChanges, volery_spec::StepFailure>>,
     checks: Option<Checks>,
 ) -> Input {
     let findings = Findings::default();

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use volery_spec::NotReady;
 
 use super::discovery::{Discovery, is_on, read_json, text};
 use crate::credential::Credential;
@@ -35,14 +36,14 @@ const LOOKUPS: [&str; 8] = [
     "/api/oauth/usage",
 ];
 
-pub(super) fn discover(discovery: &mut Discovery<'_>) -> Result<(), String> {
+pub(super) fn discover(discovery: &mut Discovery<'_>) -> Result<(), NotReady> {
     let helper_of_flag = take_flag(discovery);
     let mut switches = CLOUDS.iter().map(|cloud| format!("CLAUDE_CODE_USE_{cloud}"));
     if let Some(name) = switches.find(|name| discovery.variable(name).is_some_and(|it| is_on(&it)))
     {
-        return Err(
-            discovery.cannot_keep_outside(&format!("with {name} it needs a cloud's credentials"))
-        );
+        return Err(discovery
+            .cannot_keep_outside(&format!("with {name} it needs a cloud's credentials"))
+            .into());
     }
     let mut credentials: Vec<_> =
         KEY_VARIABLES.iter().filter_map(|name| discovery.take_variable(name)).collect();

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use volery_spec::NotReady;
 
 use super::discovery::{Discovery, read_json, text};
 use crate::credential::Credential;
@@ -31,7 +32,7 @@ const LOOKUPS: [&str; 9] = [
     "/codex/models",
 ];
 
-pub(super) fn discover(discovery: &mut Discovery<'_>) -> Result<(), String> {
+pub(super) fn discover(discovery: &mut Discovery<'_>) -> Result<(), NotReady> {
     let config = settings_in_effect(discovery);
     hide_written_secrets(discovery);
     let own = ["features.enable_request_compression=false", "cli_auth_credentials_store=\"file\""];
@@ -43,7 +44,9 @@ pub(super) fn discover(discovery: &mut Discovery<'_>) -> Result<(), String> {
     };
     let provider = &config["model_providers"][name];
     if name.starts_with("amazon-bedrock") || provider["aws"].is_object() {
-        return Err(discovery.cannot_keep_outside("its provider needs your AWS credentials"));
+        return Err(discovery
+            .cannot_keep_outside("its provider needs your AWS credentials")
+            .into());
     }
     let mut credentials = of_provider(discovery, provider);
     let local_port =
@@ -81,7 +84,7 @@ fn take_saved(
     discovery: &mut Discovery<'_>,
     config: &Value,
     credentials: &mut Vec<Credential>,
-) -> Result<bool, String> {
+) -> Result<bool, NotReady> {
     let saved = read_json(&discovery.cli.user_folder.join(SIGN_IN));
     let mut file = json!({"auth_mode": saved["auth_mode"], "last_refresh": saved["last_refresh"]});
     let key = text(&saved[SAVED_KEY]).map(|key| discovery.key("saved", key));

@@ -10,7 +10,7 @@ use url::Url;
 use volery_proxy::Destination;
 use volery_sandbox::Program;
 use volery_secrets::{Secrets, secrets_in};
-use volery_spec::Vendor;
+use volery_spec::{NotReady, Vendor};
 
 use crate::credential::{Credential, CredentialSource, KEY_HEADERS, KeyHelper};
 use crate::placeholder::placeholder;
@@ -118,7 +118,7 @@ impl Discovery<'_> {
         file: &str,
         format: SignInFormat,
         token_urls: &[&str],
-    ) -> Result<Option<(Credential, Value)>, String> {
+    ) -> Result<Option<(Credential, Value)>, NotReady> {
         let found = SignIn::find(&self.cli.user_folder.join(file), format, self.secrets.clone());
         let Some((sign_in, section)) = found else { return Ok(None) };
         let sign_in = Arc::new(sign_in);
@@ -135,7 +135,7 @@ impl Discovery<'_> {
         url: &str,
         vendor: Option<&'static Vendor>,
         credentials: Vec<Credential>,
-    ) -> Result<&mut ApiServer, String> {
+    ) -> Result<&mut ApiServer, NotReady> {
         let (place, url) = parse(url)?;
         Ok(&mut self.found.servers.push_mut((place, ApiServer::new(url, vendor, credentials))).1)
     }
@@ -173,7 +173,7 @@ impl Discovery<'_> {
 }
 
 /// The error leaves the URL out, as that may hold a key.
-fn parse(url: &str) -> Result<(Destination, Url), String> {
+fn parse(url: &str) -> Result<(Destination, Url), NotReady> {
     let url = url.trim().parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let parsed = url.and_then(|url| Some((Destination::of(&url)?, url)));
     parsed.ok_or_else(|| "the address of its model server is no http or https URL".into())

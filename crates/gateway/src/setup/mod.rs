@@ -14,8 +14,9 @@ use volery_secrets::Secrets;
 
 pub use self::discovery::CliSetup;
 use self::discovery::{Discovery, Found};
+use volery_spec::NotReady;
 
-pub(crate) fn discover(cli: CliSetup<'_>, secrets: Arc<Secrets>) -> Result<Found, String> {
+pub(crate) fn discover(cli: CliSetup<'_>, secrets: Arc<Secrets>) -> Result<Found, NotReady> {
     let mut discovery = Discovery { cli, secrets, found: Found::default() };
     match discovery.cli.kind {
         "claude-code" => claude::discover(&mut discovery)?,

@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
-use volery_spec::Vendor;
+use volery_spec::{NotReady, Vendor};
 
 use super::discovery::{Discovery, is_on, read_json, text};
 use crate::credential::Credential;
@@ -35,7 +35,7 @@ const PI: ProviderLayout = ProviderLayout {
     key: "/apiKey",
 };
 
-pub(super) fn discover_own(discovery: &mut Discovery<'_>) -> Result<(), String> {
+pub(super) fn discover_own(discovery: &mut Discovery<'_>) -> Result<(), NotReady> {
     match discovery.cli.kind {
         "opencode" => {
             let moved = discovery.cli.user_env.get("XDG_DATA_HOME").filter(|it| !it.is_empty());
@@ -51,9 +51,9 @@ pub(super) fn discover_own(discovery: &mut Discovery<'_>) -> Result<(), String> 
         "gemini"
             if discovery.variable("GOOGLE_GENAI_USE_VERTEXAI").is_some_and(|it| is_on(&it)) =>
         {
-            return Err(
-                discovery.cannot_keep_outside("on Vertex AI it needs a cloud's credentials")
-            );
+            return Err(discovery
+                .cannot_keep_outside("on Vertex AI it needs a cloud's credentials")
+                .into());
         }
         _ => {}
     }
@@ -77,7 +77,7 @@ pub(super) fn discover_own(discovery: &mut Discovery<'_>) -> Result<(), String> 
 }
 
 /// Gives each other key that the configuration passes to the CLI its vendor's server.
-pub(super) fn discover_by_key(discovery: &mut Discovery<'_>) -> Result<(), String> {
+pub(super) fn discover_by_key(discovery: &mut Discovery<'_>) -> Result<(), NotReady> {
     for vendor in Vendor::ALL {
         if vendor.key_variables.iter().any(|name| discovery.cli.written.contains(name)) {
             let credentials = take_keys(discovery, vendor);
@@ -110,7 +110,7 @@ fn take_saved_key(discovery: &mut Discovery<'_>, saved: &Value) {
     }
 }
 
-fn take_providers(discovery: &mut Discovery<'_>, layout: &ProviderLayout) -> Result<(), String> {
+fn take_providers(discovery: &mut Discovery<'_>, layout: &ProviderLayout) -> Result<(), NotReady> {
     for path in layout.files {
         let mut settings = discovery.file(path);
         let Some(Value::Object(providers)) = settings.pointer_mut(layout.providers) else {

@@ -82,7 +82,7 @@ pub fn engines(spec: &Spec, root: &Path) -> Vec<EngineView> {
         let found = (!kind.is_built_in()).then(|| locate(spec, &kind, root)).transpose();
         EngineView {
             installed: found.is_ok(),
-            problem: found.clone().err(),
+            problem: found.clone().err().map(Into::into),
             program: found.unwrap_or_default(),
             permissions: spec.adapter(&kind).permissions,
             agent_kind: kind,

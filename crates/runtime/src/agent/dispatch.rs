@@ -9,11 +9,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 use volery_project::{AgentIdentity, wording};
-use volery_spec::{TaskTool, ToolName};
+use volery_spec::{TaskTool, ToolError, ToolName};
 use volery_tools::{Action, Invocation, ToolImage, ToolOutput, bounded};
 
 use super::toolbox::Toolbox;
-use crate::bad_call::BadCall;
 use crate::embedding_budget::Payer;
 use crate::handle::Handle;
 use crate::toolpacks::{self, ToolCaller};
@@ -45,7 +44,7 @@ pub(crate) enum ToolJob {
 }
 
 impl ToolJob {
-    pub fn new(toolbox: &Toolbox, tool: &ToolName, arguments: Value) -> Result<Self, BadCall> {
+    pub fn new(toolbox: &Toolbox, tool: &ToolName, arguments: Value) -> Result<Self, ToolError> {
         match (tool, arguments) {
             (ToolName::Builtin(tool), arguments) => {
                 Self::of_invocation(toolbox, Invocation::parse(*tool, &arguments)?)
@@ -63,13 +62,13 @@ impl ToolJob {
                 Ok(Self::Task { tool: *tool, arguments })
             }
             (ToolName::Mcp(_) | ToolName::Pack(_) | ToolName::Task(_), _) => {
-                Err(BadCall("the arguments must be a JSON object".into()))
+                Err(ToolError::new("the arguments must be a JSON object"))
             }
-            (ToolName::Cli(_), _) => Err(BadCall("a coding CLI carries out its own calls".into())),
+            (ToolName::Cli(_), _) => Err(ToolError::new("a coding CLI carries out its own calls")),
         }
     }
 
-    pub fn of_invocation(toolbox: &Toolbox, invocation: Invocation) -> Result<Self, BadCall> {
+    pub fn of_invocation(toolbox: &Toolbox, invocation: Invocation) -> Result<Self, ToolError> {
         Ok(match invocation {
             Invocation::Action(action) => Self::Action(action),
             Invocation::Skill { skill, args } => {
@@ -82,7 +81,7 @@ impl ToolJob {
             | Invocation::Submit { .. }
             | Invocation::Agenda(_)
             | Invocation::Subagent { .. } => {
-                return Err(BadCall("the core carries out this call".into()));
+                return Err(ToolError::new("the core carries out this call"));
             }
         })
     }
@@ -112,12 +111,12 @@ impl ToolJob {
             let changed = "Nothing was written: a file has changed since the user was shown this \
                            edit. Read it, then make the call again.";
             let objection = self.action().and_then(|action| action.objection(&toolbox.context));
-            return Err(objection.unwrap_or(changed.into())).into();
+            return Err(ToolError::new(objection.as_deref().unwrap_or(changed))).into();
         }
 
         let Toolbox { resources, context, .. } = &*toolbox;
         let knowledge = resources.knowledge.as_ref().ok_or("This project has no knowledge base.");
-        let told = |error: volery_kb::Error| error.to_string();
+        let told = |error: volery_kb::Error| ToolError::new(error);
         let payer = || Payer { agent: Some(caller.agent.clone()), host: Arc::new(host.clone()) };
         let output: ToolOutput = match self {
             // These two are of a bounded size already.
@@ -140,9 +139,9 @@ impl ToolJob {
             Self::Pack { tool, arguments } => match resources.pack_tool(&tool) {
                 Some((pack, tool)) => {
                     let ran = Box::pin(pack.run_tool(tool, arguments, caller, context, host)).await;
-                    ran.map_err(|why| format!("{} failed: {why}", tool.name)).into()
+                    ran.map_err(|why| format!("{} failed: {why}", tool.name).into()).into()
                 }
-                None => Err(format!("no toolpack has the tool `{tool}`")).into(),
+                None => Err(format!("no toolpack has the tool `{tool}`").into()).into(),
             },
             Self::Task { tool, arguments } => {
                 let identity = AgentIdentity::new(&caller.agent, caller.activation);

@@ -5,12 +5,13 @@
 
 use volery_core::{ContentId, Delegation, Intent, Notify, Reply, ToolCall, UnroutedMessage};
 use volery_project::wording::{self, CUT_OFF, arguments};
-use volery_spec::{CallFacts, Escape, Network, Ruling, SkillContext, Tool, ToolName, text};
+use volery_spec::{
+    CallFacts, Escape, Network, Ruling, SkillContext, Tool, ToolError, ToolName, text,
+};
 use volery_tools::{Action, Invocation};
 
 use super::dispatch::ToolJob;
 use super::toolbox::Toolbox;
-use crate::bad_call::BadCall;
 
 /// Stores a piece of text in the journal.
 type StoreText<'a> = dyn FnMut(String) -> ContentId + 'a;
@@ -25,10 +26,10 @@ impl Toolbox {
                 && index + 1 == reply.calls.len()
                 && call.arguments.trim().is_empty();
             let intent = match is_cut {
-                true => Err(BadCall(CUT_OFF.into())),
+                true => Err(ToolError::new(CUT_OFF)),
                 false => self.intent(call, &mut follows_write, store),
             };
-            intent.unwrap_or_else(|BadCall(reason)| Intent::Invalid { reason })
+            intent.unwrap_or_else(|why| Intent::Invalid { reason: why.into() })
         };
         reply.calls.iter().enumerate().map(intent).collect()
     }
@@ -39,12 +40,13 @@ impl Toolbox {
         call: &ToolCall,
         follows_write: &mut bool,
         store: &mut StoreText<'_>,
-    ) -> Result<Intent, BadCall> {
+    ) -> Result<Intent, ToolError> {
         let tool = self.resolve(&call.name)?;
         let job = match tool.builtin() {
             None => self.job(tool, call)?,
             Some(built_in) => {
-                let invocation = Invocation::parse(built_in, &arguments(call).map_err(BadCall)?);
+                let invocation =
+                    Invocation::parse(built_in, &arguments(call).map_err(ToolError::new)?);
                 match coordination(invocation?, store) {
                     Ok(intent) => return Ok(intent),
                     Err(other) => match self.delegation(&other, store)? {
@@ -65,7 +67,7 @@ impl Toolbox {
         &self,
         invocation: &Invocation,
         store: &mut StoreText<'_>,
-    ) -> Result<Option<Delegation>, BadCall> {
+    ) -> Result<Option<Delegation>, ToolError> {
         Ok(match invocation {
             Invocation::Subagent { agent, brief } => Some(Delegation {
                 tool: Tool::Task,
@@ -94,20 +96,26 @@ impl Toolbox {
         job: &ToolJob,
         call: &ToolCall,
         follows_write: bool,
-    ) -> Result<(), BadCall> {
+    ) -> Result<(), ToolError> {
         if !job.action().is_some_and(Action::restores_secrets) {
-            self.context.objection_to_mask(&call.arguments).map(BadCall).map_or(Ok(()), Err)?;
+            self.context
+                .objection_to_mask(&call.arguments)
+                .map(ToolError::new)
+                .map_or(Ok(()), Err)?;
         }
         let action = job.action().filter(|_| !follows_write);
-        action.and_then(|action| action.objection(&self.context)).map(BadCall).map_or(Ok(()), Err)
+        action
+            .and_then(|action| action.objection(&self.context))
+            .map(ToolError::new)
+            .map_or(Ok(()), Err)
     }
 
-    pub fn job(&self, tool: &ToolName, call: &ToolCall) -> Result<ToolJob, BadCall> {
-        ToolJob::new(self, tool, arguments(call).map_err(BadCall)?)
+    pub fn job(&self, tool: &ToolName, call: &ToolCall) -> Result<ToolJob, ToolError> {
+        ToolJob::new(self, tool, arguments(call).map_err(ToolError::new)?)
     }
 
     /// The job of a call that passed the gate as `cleared`, if it would still touch the same things.
-    pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, BadCall> {
+    pub fn cleared_job(&self, call: &ToolCall, cleared: &CallFacts) -> Result<ToolJob, ToolError> {
         let job = self.job(&cleared.tool, call)?;
         // Release 0.2.0 recorded only what the rules needed.
         if self.facts_for_rules(&cleared.tool, &job) != *cleared
@@ -115,13 +123,13 @@ impl Toolbox {
         {
             let why = "What this call would touch has changed since it was made, so it did not \
                        run. Make it again.";
-            return Err(BadCall(why.into()));
+            return Err(ToolError::new(why));
         }
         Ok(job)
     }
 
     /// The facts on which the rules judge the call.
-    pub fn facts_of(&self, tool: &ToolName, call: &ToolCall) -> Result<CallFacts, BadCall> {
+    pub fn facts_of(&self, tool: &ToolName, call: &ToolCall) -> Result<CallFacts, ToolError> {
         Ok(self.facts(tool, &self.job(tool, call)?))
     }
 

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use volery_mcp::{McpPool, ResolvedServer, ServerSandbox};
-use volery_project::NotReady;
 use volery_proxy::{Asker, NetworkRules, SiteGate, Unlisted};
 use volery_sandbox::{Denied, FileView, SandboxCommand, Temp, Visible};
-use volery_spec::{Backend, SiteAccess};
+use volery_spec::{Backend, NotReady, SiteAccess, StepFailure};
 
 use super::resources::Resources;
 
@@ -20,7 +19,7 @@ impl Resources {
             Some(previous) => previous.mcp.clone(),
             None => {
                 let servers = self.servers.clone().unwrap_or_default();
-                Arc::new(McpPool::start_with(servers, |server| Ok(sandbox_of(self, server)?)))
+                Arc::new(McpPool::start_with(servers, |server| sandbox_of(self, server)))
             }
         };
     }
@@ -86,11 +85,11 @@ fn has_same_rights(old: &Resources, new: &Resources) -> bool {
 struct ListsOnly;
 
 impl SiteGate for ListsOnly {
-    fn decide(&self, _: String, _: Asker) -> BoxFuture<'_, Result<SiteAccess, String>> {
+    fn decide(&self, _: String, _: Asker) -> BoxFuture<'_, Result<SiteAccess, StepFailure>> {
         Box::pin(async { Err("it is not listed in `backend.network`".into()) })
     }
 
-    fn record(&self, _: String, _: Result<SiteAccess, String>) {}
+    fn record(&self, _: String, _: Result<SiteAccess, StepFailure>) {}
 
     fn downloaded_unlisted(&self, _: String) {}
 }

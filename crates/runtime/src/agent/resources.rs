@@ -10,11 +10,13 @@ use volery_core::Project;
 use volery_mcp::{McpPool, ResolvedServer};
 use volery_models::Model;
 use volery_project::resolver::Resolver;
-use volery_project::{Error, NotReady, ProjectDir};
+use volery_project::{Error, ProjectDir};
 use volery_proxy::{NetworkRules, Unlisted};
 use volery_sandbox::{Guard, Isolation, Owner, Sandbox};
 use volery_service::Connector;
-use volery_spec::{AgentId, AgentSpec, Member, PackTool, Spec, Tool, ToolName, Workspace};
+use volery_spec::{
+    AgentId, AgentSpec, Member, NotReady, PackTool, Spec, Tool, ToolName, Workspace,
+};
 use volery_tools::{ReadLog, Secrets, ToolContext};
 
 use super::folders::AgentFolders;
@@ -257,9 +259,7 @@ impl Resources {
     pub fn check(&self) -> Result<(), NotReady> {
         let coders = self.spec.agents.values().filter_map(AgentSpec::coder);
         let coders: Vec<NotReady> = coders
-            .filter_map(|kind| {
-                volery_project::program_for(&self.spec, kind, &self.root).err().map(Into::into)
-            })
+            .filter_map(|kind| volery_project::program_for(&self.spec, kind, &self.root).err())
             .collect();
         let packs: Vec<NotReady> = self.packs.iter().filter_map(|pack| pack.fault()).collect();
         let shared = [

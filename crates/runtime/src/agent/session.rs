@@ -8,9 +8,9 @@ use volery_core::{
     Usage,
 };
 use volery_models::{Model, ModelRequest, PreparedRequest};
+use volery_project::Error;
 use volery_project::prices::price_fault;
-use volery_project::{Error, NotReady};
-use volery_spec::{AgentId, SummarizeAt};
+use volery_spec::{AgentId, NotReady, SummarizeAt};
 use volery_store::Reader;
 
 use super::compaction::{Compaction, WindowFill};

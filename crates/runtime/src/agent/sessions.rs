@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use volery_core::{EventKind, Project};
-use volery_project::{Error, NotReady};
-use volery_spec::AgentId;
+use volery_project::Error;
+use volery_spec::{AgentId, NotReady};
 use volery_store::Reader;
 
 use super::resources::Resources;

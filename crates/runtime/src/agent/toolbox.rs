@@ -8,12 +8,13 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 use volery_core::{ActivationId, Agent, Project};
 use volery_models::{ToolSchema, wire_names};
-use volery_project::{AgentIdentity, Error, NotReady};
-use volery_spec::{AgentId, AgentSpec, Skill, Tool, ToolName, Topic, Workspace, text};
+use volery_project::{AgentIdentity, Error};
+use volery_spec::{
+    AgentId, AgentSpec, NotReady, Skill, Tool, ToolError, ToolName, Topic, Workspace, text,
+};
 use volery_tools::ToolContext;
 
 use super::resources::{Abilities, Resources};
-use crate::bad_call::BadCall;
 
 pub(crate) struct Toolbox {
     pub resources: Arc<Resources>,
@@ -88,7 +89,7 @@ impl Toolbox {
     }
 
     /// Prompts name tools with dots or by their aliases, so a model may too.
-    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, BadCall> {
+    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, ToolError> {
         let by_other_name = || {
             self.tools.iter().find(|tool| {
                 tool.as_str() == name || tool.builtin().and_then(Tool::alias) == Some(name)
@@ -101,16 +102,16 @@ impl Toolbox {
                 true => "You have no tools".into(),
                 false => format!("Your tools: {}", names.join(", ")),
             };
-            BadCall(format!("you have no tool `{}`. {valid}", text::one_line(name, 80)))
+            ToolError::new(format!("you have no tool `{}`. {valid}", text::one_line(name, 80)))
         })
     }
 
-    pub(super) fn skill(&self, name: &str) -> Result<&Skill, BadCall> {
+    pub(super) fn skill(&self, name: &str) -> Result<&Skill, ToolError> {
         let skills = self.resources.spec.skills_of(self.entry()?);
         choose("skill", name, skills.map(|(name, skill)| (name.as_str(), skill)))
     }
 
-    pub(super) fn subagent(&self, name: &str) -> Result<&AgentId, BadCall> {
+    pub(super) fn subagent(&self, name: &str) -> Result<&AgentId, ToolError> {
         choose("sub-agent", name, self.entry()?.subagents.iter().map(|id| (id.as_str(), id)))
     }
 
@@ -118,9 +119,9 @@ impl Toolbox {
         self.tools.iter().zip(self.schemas.iter().map(|schema| schema.name.as_str()))
     }
 
-    fn entry(&self) -> Result<&AgentSpec, BadCall> {
+    fn entry(&self) -> Result<&AgentSpec, ToolError> {
         let member = self.resources.member(&self.id);
-        member.map(|it| it.entry).map_err(|missing| BadCall(missing.into()))
+        member.map(|it| it.entry).map_err(ToolError::new)
     }
 }
 
@@ -193,7 +194,7 @@ fn choose<'a, T>(
     what: &str,
     name: &str,
     choices: impl Iterator<Item = (&'a str, T)>,
-) -> Result<T, BadCall> {
+) -> Result<T, ToolError> {
     let mut valid = Vec::new();
     for (own, choice) in choices {
         if own == name {
@@ -201,7 +202,7 @@ fn choose<'a, T>(
         }
         valid.push(own);
     }
-    Err(BadCall(format!(
+    Err(ToolError::new(format!(
         "you have no {what} `{}`. Yours: {}",
         text::one_line(name, 80),
         valid.join(", ")

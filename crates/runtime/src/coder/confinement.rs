@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use volery_coders::{CliHome, CliSandbox, Launch};
-use volery_project::NotReady;
 use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
 use volery_sandbox::{Guard, Guarded, Owner, Program, SandboxCommand, TerminalJob, Visible};
-use volery_spec::{AdapterProtocol, AgentId, Network};
+use volery_spec::{AdapterProtocol, AgentId, Network, NotReady};
 use volery_tools::ToolContext;
 use volery_worktrees::GitAccess;
 
@@ -51,7 +50,7 @@ pub(super) async fn confine(
 ) -> Result<(Launch, Confined), NotReady> {
     launch.rules = resources.spec.permissions.clone();
     let context = Arc::new(ToolContext { proxy: None, ..ToolContext::clone(&context) });
-    let mut command = context.command().await?;
+    let mut command = context.command().await.map_err(NotReady::new)?;
     let prepare = move || {
         let mut home = CliHome::gather(&launch, &written_env, &resources.project)?;
         let mut rules = NetworkRules::clone(&context.network_rules);

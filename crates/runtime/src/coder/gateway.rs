@@ -5,7 +5,7 @@ use std::sync::Arc;
 use volery_coders::{CliHome, Launch};
 use volery_gateway::{CliSetup, Gateway, GatewayContext, WebAccess};
 use volery_proxy::{Destination, Handler};
-use volery_spec::{Network, NetworkSetting, Spec};
+use volery_spec::{Network, NetworkSetting, NotReady, Spec};
 
 use super::TurnEvent;
 use crate::agent::Resources;
@@ -21,7 +21,7 @@ pub(super) fn intercept(
     launch: &mut Launch,
     home: &mut CliHome,
     emit: impl Fn(TurnEvent) + Clone + Send + Sync + 'static,
-) -> Result<Vec<Interception>, String> {
+) -> Result<Vec<Interception>, NotReady> {
     let cli = CliSetup {
         kind: launch.kind.as_str(),
         vendor: volery_coders::own_vendor(&launch.kind, launch.model.as_deref()),

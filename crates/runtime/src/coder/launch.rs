@@ -10,9 +10,9 @@ use volery_core::{
 };
 use volery_fs::make_private;
 use volery_project::identity::TOKEN_VARIABLE;
-use volery_project::{AgentIdentity, AgentToken, Error, NotReady, wording};
+use volery_project::{AgentIdentity, AgentToken, Error, wording};
 use volery_sandbox::Isolation;
-use volery_spec::{Adapter, AdapterOptions, AgentId, PermissionMode};
+use volery_spec::{Adapter, AdapterOptions, AgentId, NotReady, PermissionMode};
 use volery_store::Reader;
 use volery_tools::ToolContext;
 
@@ -168,7 +168,7 @@ impl Launcher<'_> {
         for site in &self.coding.awaited_sites {
             let answer = match self.project.site_standing(self.id, site) {
                 SiteStanding::Open(access) => Ok(access),
-                SiteStanding::Refused(why) => Err(why),
+                SiteStanding::Refused(why) => Err(why.into()),
                 SiteStanding::Asked | SiteStanding::Undecided => continue,
             };
             parts.push(volery_proxy::describe_answer(site, &answer));

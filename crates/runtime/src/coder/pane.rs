@@ -6,8 +6,7 @@ use std::io::Write;
 use tokio::sync::mpsc::UnboundedReceiver;
 use volery_coders::{CliEvent, Launch, Prompt, TurnCommand, TurnOutcome};
 use volery_panes::{Pane, PaneEvent, SendError};
-use volery_project::NotReady;
-use volery_spec::text;
+use volery_spec::{NotReady, text};
 
 use super::TurnEvent;
 use super::confinement::Confined;

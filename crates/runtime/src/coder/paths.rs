@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use volery_coders::PathRules;
-use volery_project::NotReady;
 use volery_sandbox::{Denied, Masks};
-use volery_spec::{PathGlob, Tool};
+use volery_spec::{NotReady, PathGlob, Tool};
 use volery_tools::ToolContext;
 
 use super::launch::is_confined;

@@ -14,8 +14,8 @@ use volery_core::{
     Usd,
 };
 use volery_panes::{Pane, PaneState};
-use volery_project::{Error, NotReady, wording};
-use volery_spec::{AdapterProtocol, AgentId, Workspace};
+use volery_project::{Error, wording};
+use volery_spec::{AdapterProtocol, AgentId, NotReady, Workspace};
 
 use super::confinement::{self, Confined};
 use super::launch::{Launcher, has_objective, is_confined};

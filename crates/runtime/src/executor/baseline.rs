@@ -11,6 +11,7 @@ use volery_core::{Project, Task};
 use volery_fs::make_private;
 use volery_fs::walk::{self, Entry};
 use volery_project::home::BASELINE;
+use volery_spec::StepFailure;
 use volery_spec::text::hex;
 
 use super::check_scripts::CheckFiles;
@@ -81,7 +82,7 @@ impl Baseline {
     }
 
     /// An existing baseline is kept, because the task may have changed files since it was taken.
-    pub fn take(&self) -> Result<(), String> {
+    pub fn take(&self) -> Result<(), StepFailure> {
         if self.is_taken() {
             return Ok(());
         }
@@ -96,20 +97,20 @@ impl Baseline {
             draft.as_file().sync_all()?;
             Ok(draft.persist(&self.file).map(drop)?)
         };
-        write().map_err(|error| format!("{}: {error}", self.file.display()))
+        write().map_err(|error| format!("{}: {error}", self.file.display()).into())
     }
 
-    fn read(&self) -> Result<Stored, String> {
+    fn read(&self) -> Result<Stored, StepFailure> {
         let read = || -> io::Result<Stored> { Ok(serde_json::from_slice(&fs::read(&self.file)?)?) };
-        read().map_err(|error| format!("{}: {error}", self.file.display()))
+        read().map_err(|error| format!("{}: {error}", self.file.display()).into())
     }
 
-    pub fn check_files(&self) -> Result<CheckFiles, String> {
+    pub fn check_files(&self) -> Result<CheckFiles, StepFailure> {
         Ok(self.read()?.check_files)
     }
 
     /// `None` if the folder has too many files to tell.
-    pub fn differences(&self) -> Result<Option<Differences>, String> {
+    pub fn differences(&self) -> Result<Option<Differences>, StepFailure> {
         let Some(then) = self.read()?.files else { return Ok(None) };
         let Some(mut now) = self.digests() else { return Ok(None) };
         let mut found = Differences::default();

@@ -7,7 +7,6 @@ use volery_spec::AgentId;
 
 use super::{Executor, Finished};
 use crate::agent::RequestPurpose;
-use crate::bad_call::BadCall;
 use crate::committer::Committer;
 use crate::toolpacks::ToolCaller;
 
@@ -120,7 +119,7 @@ impl Executor {
         let work = async move {
             match job {
                 Ok((Ok(job), toolbox)) => job.run(toolbox, caller, host, approved_diff).await,
-                Ok((Err(BadCall(why)), _)) => Err(why).into(),
+                Ok((Err(why), _)) => Err(why).into(),
                 // The call needs an outcome. The agent's next request fails for the same reason, which
                 // tells the user.
                 Err(missing) => Err(missing.into()).into(),

@@ -12,8 +12,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use volery_core::Worktree;
-use volery_project::{NotReady, ProjectDir, git_tree};
-use volery_spec::AgentId;
+use volery_project::{ProjectDir, git_tree};
+use volery_spec::{AgentId, StepFailure};
 use volery_worktrees::{Repo, Tree};
 
 use super::check_run::{CheckRun, Checked};
@@ -128,7 +128,7 @@ impl CheckPool {
     async fn run_now(&self, job: CheckJob) -> Checked {
         let _permit = self.permits.acquire().await;
         let Some(place) = self.free.lock().pop() else {
-            return NotReady::from("no worktree is free").into();
+            return StepFailure::from("no worktree is free").into();
         };
         let mut lease = Lease { pool: self, place };
         {
@@ -149,15 +149,15 @@ impl CheckPool {
             let checked = workspace.check(lease.place.number, &job).await?;
             let is_users = matches!(&job.scripts, UsersScripts::At(users) if *users == job.commit);
             lease.place.made = (checked.passed || is_users).then_some(workspace);
-            Ok::<_, NotReady>(checked)
+            Ok::<_, StepFailure>(checked)
         };
         checked.await.unwrap_or_else(Checked::from)
     }
 
-    async fn make(&self, number: usize, job: &CheckJob) -> Result<Workspace, NotReady> {
+    async fn make(&self, number: usize, job: &CheckJob) -> Result<Workspace, StepFailure> {
         let CheckRun { resources, agent, .. } = &job.run;
         // The setup may download from anywhere, so it must get a home that no check has had.
-        self.remove(&resources.dir, number).await.map_err(NotReady::new)?;
+        self.remove(&resources.dir, number).await.map_err(StepFailure::new)?;
         let (place, home) = resources.dir.check_worktree(number);
         let plan = WorktreePlan::new(resources, (agent, home), job.repo.top(), place, Vec::new());
         let tree = plan.make().await?;
@@ -196,12 +196,12 @@ impl CheckPool {
 }
 
 impl Workspace {
-    async fn check(&mut self, number: usize, job: &CheckJob) -> Result<Checked, NotReady> {
+    async fn check(&mut self, number: usize, job: &CheckJob) -> Result<Checked, StepFailure> {
         let CheckJob { run, repo, commit, scripts } = job;
         let (tree, home) = (self.tree.clone(), run.resources.dir.check_worktree(number).1);
         let folders = || AgentFolders::in_worktree(&tree, &run.resources.project, home.clone());
         let switch =
-            async |to: &str| repo.switch(&git_tree(&tree), to).await.map_err(NotReady::new);
+            async |to: &str| repo.switch(&git_tree(&tree), to).await.map_err(StepFailure::new);
         let users = match scripts {
             UsersScripts::Saved(files) => Arc::new(files.clone()),
             UsersScripts::At(users) if users == commit => Arc::default(),
@@ -221,7 +221,7 @@ impl Workspace {
         let root = folders().workspace;
         let users = off_thread(move || Ok(users.for_work_in(&root))).await?;
         if matches!(scripts, UsersScripts::Saved(_)) {
-            repo.uncommit(&git_tree(&tree)).await.map_err(NotReady::new)?;
+            repo.uncommit(&git_tree(&tree)).await.map_err(StepFailure::new)?;
             return run.in_scratch(&folders(), &users).await;
         }
         let has_own_scripts = !users.changed_in(&folders().workspace).is_empty();
@@ -247,10 +247,11 @@ impl Workspace {
         &mut self,
         job: &CheckJob,
         folders: &AgentFolders,
-    ) -> Result<(), NotReady> {
+    ) -> Result<(), StepFailure> {
         let Some(setup) = Setup::of(&job.run.resources, &job.run.agent) else { return Ok(()) };
         let changed = job.repo.changed_files(&self.set_up_for, &job.commit).await;
-        if changed.map_err(NotReady::new)?.iter().any(|file| names_dependencies(Path::new(file))) {
+        if changed.map_err(StepFailure::new)?.iter().any(|file| names_dependencies(Path::new(file)))
+        {
             setup.run(folders).await?;
         }
         self.set_up_for.clone_from(&job.commit);
@@ -258,7 +259,7 @@ impl Workspace {
     }
 }
 
-async fn check_files(commands: &[String], root: PathBuf) -> Result<CheckFiles, String> {
+async fn check_files(commands: &[String], root: PathBuf) -> Result<CheckFiles, StepFailure> {
     let commands = commands.to_vec();
     off_thread(move || {
         let files = sources::list(&root, &[]).unwrap_or_default();

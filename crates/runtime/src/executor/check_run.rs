@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_config::secrets::restore_command;
-use volery_project::NotReady;
-use volery_spec::AgentId;
+use volery_spec::{AgentId, StepFailure};
 use volery_tools::{Shell, ToolContext};
 
 use super::check_scripts::Scripts;
@@ -35,8 +34,8 @@ pub(crate) struct Checked {
     pub changed_scripts: Vec<String>,
 }
 
-impl From<NotReady> for Checked {
-    fn from(why: NotReady) -> Self {
+impl From<StepFailure> for Checked {
+    fn from(why: StepFailure) -> Self {
         let output = format!("The checks could not run: {why}.\n");
         Self { passed: false, is_broken: true, output, changed_scripts: Vec::new() }
     }
@@ -44,7 +43,7 @@ impl From<NotReady> for Checked {
 
 impl CheckRun {
     /// The user has not agreed to checks that run with their own rights.
-    pub fn require_sandbox(&self) -> Result<(), NotReady> {
+    pub fn require_sandbox(&self) -> Result<(), StepFailure> {
         match self.resources.is_confined() || !self.resources.spec.backend.kind.confines() {
             true => Ok(()),
             false => {
@@ -54,9 +53,9 @@ impl CheckRun {
         }
     }
 
-    pub fn context(&self, folders: &AgentFolders) -> Result<ToolContext, NotReady> {
+    pub fn context(&self, folders: &AgentFolders) -> Result<ToolContext, StepFailure> {
         let abilities = Abilities { runs_commands: true, ..Abilities::default() };
-        self.resources.context(&self.agent, folders, abilities)
+        Ok(self.resources.context(&self.agent, folders, abilities)?)
     }
 
     /// In a copy that holds no work, so that the user's scripts can be put back in it.
@@ -64,7 +63,7 @@ impl CheckRun {
         &self,
         folders: &AgentFolders,
         scripts: &Scripts,
-    ) -> Result<Checked, NotReady> {
+    ) -> Result<Checked, StepFailure> {
         let restored = scripts.restore_in(&folders.workspace);
         let restored = restored.map_err(|error| format!("a script was not put back: {error}"))?;
         self.at(folders, scripts, &restored).await
@@ -75,13 +74,13 @@ impl CheckRun {
         folders: &AgentFolders,
         scripts: &Scripts,
         set_aside: &[&Path],
-    ) -> Result<Checked, NotReady> {
+    ) -> Result<Checked, StepFailure> {
         let context = Arc::new(self.context(folders)?);
         let called = scripts.called_and_changed_in(&folders.workspace);
         let (mut failures, mut passes, mut is_broken) = (String::new(), String::new(), false);
         for command in &self.commands {
             let restored = restore_command(&self.resources.pinned, command);
-            let (restored, secrets) = restored.map_err(NotReady::new)?;
+            let (restored, secrets) = restored.map_err(StepFailure::new)?;
             self.resources.secrets.add(secrets);
             let shell = Shell {
                 command: restored,

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use volery_core::{Project, Task, TaskStatus};
-use volery_project::NotReady;
-use volery_spec::Position;
+use volery_spec::{Position, StepFailure};
 use volery_worktrees::Repo;
 
 use super::baseline::Baseline;
@@ -93,7 +92,7 @@ impl WorkChecks {
         &self,
         commit: Option<&str>,
         users_tip: &Option<String>,
-    ) -> Result<Checked, NotReady> {
+    ) -> Result<Checked, StepFailure> {
         let commit = commit.ok_or("the task has no worktree")?.to_owned();
         let repo = Repo::open(&self.cwd).await.map_err(explain)?;
         let users = match users_tip {
@@ -109,7 +108,7 @@ impl WorkChecks {
         &self,
         commits: &[String],
         baseline: Option<&Baseline>,
-    ) -> Result<Checked, NotReady> {
+    ) -> Result<Checked, StepFailure> {
         let users = baseline.map_or(Ok(CheckFiles::default()), Baseline::check_files)?;
         self.run.require_sandbox()?;
         if !commits.is_empty() {
@@ -131,7 +130,7 @@ impl WorkChecks {
         &self,
         commits: &[String],
         users: CheckFiles,
-    ) -> Result<Checked, NotReady> {
+    ) -> Result<Checked, StepFailure> {
         let repo = Repo::open(&self.cwd).await.map_err(explain)?;
         let (snapshot, left_out) = repo.snapshot_for(commits).await.map_err(explain)?;
         let all = [std::slice::from_ref(&snapshot), commits].concat();
@@ -150,7 +149,7 @@ impl WorkChecks {
     }
 
     /// A script has changed in the user's checkout, which is not ours to change back.
-    async fn in_copy_of_checkout(&self, scripts: Scripts) -> Result<Checked, NotReady> {
+    async fn in_copy_of_checkout(&self, scripts: Scripts) -> Result<Checked, StepFailure> {
         let (checkout, copy) = (self.run.resources.project.clone(), self.folder.join("checks"));
         volery_worktrees::delete(&copy).await.map_err(explain)?;
         let in_checkout = AgentFolders::in_checkout(&checkout, self.folder.clone());
@@ -164,7 +163,7 @@ impl WorkChecks {
                 Some(it) => std::fs::write(to.join(".git"), format!("gitdir: {}\n", it.display())),
                 None => Ok(()),
             });
-            copied.map_err(|error| format!("the checkout could not be copied: {error}"))
+            copied.map_err(|error| format!("the checkout could not be copied: {error}").into())
         });
         let checked = async {
             copying.await?;

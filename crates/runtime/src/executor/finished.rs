@@ -5,7 +5,7 @@ use volery_core::{
     MergeOutcome, Remedy, ReplyMeta, RequestId, TestChanges, TrialMerge, Worktree,
 };
 use volery_models::{Completion, Meter, ModelError, NextStep};
-use volery_spec::{AgentId, TaskId};
+use volery_spec::{AgentId, StepFailure, TaskId};
 use volery_tools::ToolOutput;
 use volery_worktrees::Advanced;
 
@@ -41,7 +41,7 @@ pub(crate) enum Finished {
     Prepared {
         agent: AgentId,
         activation: ActivationId,
-        tree: Result<Option<Worktree>, String>,
+        tree: Result<Option<Worktree>, StepFailure>,
     },
     Settled {
         task: TaskId,
@@ -164,7 +164,7 @@ impl Finished {
             Self::Prepared { agent, activation, tree } => Input::Prepared {
                 agent,
                 activation,
-                tree: tree.map_err(|error| committer.masked(error)),
+                tree: tree.map_err(|error| committer.masked(error.into()).into()),
             },
             Self::Settled { task, settlement, outcome, touched_config } => {
                 let mut keep = |text| committer.keep(Content::Text(committer.masked(text)));
@@ -210,7 +210,7 @@ fn merge_event(end: MergeStepEnd, committer: &mut Committer) -> MergeEvent {
         MergeStepEnd::Tried(Trial { tip, outcomes, checks, is_tip_broken }) => {
             let outcomes = outcomes
                 .into_iter()
-                .map(|it| it.unwrap_or_else(|text| MergeOutcome::Markers(keep(text))));
+                .map(|it| it.unwrap_or_else(|text| MergeOutcome::Markers(keep(text.into()))));
             let outcomes = outcomes.collect();
             let checks = checks.map(|it| Checks { passed: it.passed, output: keep(it.output) });
             MergeEvent::Tried(Box::new(TrialMerge { tip, outcomes, checks, is_tip_broken }))

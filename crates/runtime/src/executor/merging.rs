@@ -8,7 +8,7 @@ use volery_core::{
     Task, Worktree,
 };
 use volery_project::{Error, git_tree};
-use volery_spec::AgentId;
+use volery_spec::{AgentId, StepFailure};
 use volery_store::Reader;
 use volery_worktrees::{Advanced, Error as GitError, MergeStyle, Repo};
 
@@ -52,7 +52,7 @@ pub(crate) enum MergeStepEnd {
 pub(crate) struct Trial {
     pub tip: String,
     /// An error is the text of `MergeOutcome::Markers`.
-    pub outcomes: Vec<Result<MergeOutcome, String>>,
+    pub outcomes: Vec<Result<MergeOutcome, StepFailure>>,
     pub checks: Option<Checked>,
     pub is_tip_broken: bool,
 }
@@ -224,7 +224,7 @@ impl QueuedWork {
         repo: &Repo,
         tip: &str,
         top: &str,
-    ) -> Result<Result<MergeOutcome, String>, GitError> {
+    ) -> Result<Result<MergeOutcome, StepFailure>, GitError> {
         let (tree, base) = (git_tree(&self.tree), self.tree.base.as_str());
         let work = match (&self.tree.changes, &self.landing.target) {
             (Some(changes), MergeTarget::Branch(_)) => changes.commit.clone(),
@@ -275,7 +275,7 @@ impl QueuedWork {
             return Ok(Err(format!(
                 "{file:?} is one side of a conflict: in a binary file, or because one side has a file \
                  where the other has a folder. Choose what stays, and remove or rename this file."
-            )));
+            ).into()));
         }
         Ok(match &first(marked)[..] {
             [] => Ok(MergeOutcome::Merged(commit)),
@@ -283,7 +283,8 @@ impl QueuedWork {
                 "Git's conflict markers are left in {}, and markers never land. Keep both sides' \
                  changes, and remove every marker line.",
                 files.join(", ")
-            )),
+            )
+            .into()),
         })
     }
 }

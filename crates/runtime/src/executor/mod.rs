@@ -34,8 +34,8 @@ use volery_core::{
     Activation, Agent, Approval, Content, Effect, Event, EventKind, Input, Project, Subject,
     Timestamp,
 };
-use volery_project::{Error, NotReady};
-use volery_spec::AgentId;
+use volery_project::Error;
+use volery_spec::{AgentId, NotReady};
 
 use self::check_pool::CheckPool;
 pub(crate) use self::finished::Finished;
@@ -301,7 +301,7 @@ impl Executor {
             if let Some((name, model)) = unpriced {
                 committer.note_price(&name, model.pricing());
             }
-            let estimate = estimate.map_err(String::from);
+            let estimate = estimate.map_err(Into::into);
             committer.decide(Input::Estimated { agent: id, estimate })?;
         }
     }

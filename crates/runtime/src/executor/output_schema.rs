@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use volery_config::toolpacks::check_input;
+use volery_spec::StepFailure;
 
 /// The result as JSON, or what to tell the agent. The result is the report's message, or else its
 /// payload.
@@ -9,7 +10,7 @@ pub(super) fn conforming(
     schema: &str,
     message: &str,
     payload: Option<&str>,
-) -> Result<String, String> {
+) -> Result<String, StepFailure> {
     let schema: Value = serde_json::from_str(schema).unwrap_or_default();
     let parse = |text: &str| serde_json::from_str::<Value>(text).ok();
     let candidates = parse(unfenced(message)).into_iter().chain(payload.and_then(parse));
@@ -24,7 +25,8 @@ pub(super) fn conforming(
         "Not complete, because the result must be JSON that fits the task's schema, and {}. Report \
          again, with only that JSON as the message.",
         why.unwrap_or("it is not JSON".into())
-    ))
+    )
+    .into())
 }
 
 /// Models often put JSON in a Markdown code block.

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use volery_core::{Project, Task, TaskStatus, Worktree};
-use volery_project::{NotReady, git_tree, repo_of};
-use volery_spec::{AgentId, Position, TaskId, text};
+use volery_project::{git_tree, repo_of};
+use volery_spec::{AgentId, NotReady, Position, StepFailure, TaskId, text};
 use volery_worktrees::{Changes, CreateOptions, Repo};
 
 use super::setup::Setup;
@@ -169,7 +169,7 @@ pub(super) async fn commit(
 }
 
 pub(super) async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, String> + Send + 'static,
-) -> Result<T, String> {
+    work: impl FnOnce() -> Result<T, StepFailure> + Send + 'static,
+) -> Result<T, StepFailure> {
     tokio::task::spawn_blocking(work).await.map_err(|panic| panic.to_string())?
 }

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use volery_core::{Project, Worktree};
-use volery_project::NotReady;
-use volery_spec::{AgentId, Workspace, text};
+use volery_spec::{AgentId, StepFailure, Workspace, text};
 use volery_worktrees::{Error as GitError, Repo};
 
 use super::baseline::Baseline;
@@ -40,7 +39,7 @@ impl AgentTeamChecks {
     }
 
     /// Makes sure that they can run, and records the user's scripts. Returns a notice if they fail.
-    pub async fn prepare(self) -> Result<Option<String>, NotReady> {
+    pub async fn prepare(self) -> Result<Option<String>, StepFailure> {
         if self.baseline.is_taken() {
             return Ok(None);
         }
@@ -81,7 +80,7 @@ impl AgentTeamChecks {
         checked.await.unwrap_or_else(Checked::from)
     }
 
-    async fn take_baseline(&self) -> Result<(), NotReady> {
+    async fn take_baseline(&self) -> Result<(), StepFailure> {
         let baseline = self.baseline.clone();
         let taken = off_thread(move || baseline.take()).await;
         taken.map_err(|why| format!("the checks' scripts were not recorded: {why}").into())
@@ -91,7 +90,7 @@ impl AgentTeamChecks {
         &self,
         mut commits: Vec<String>,
         baseline: Option<Baseline>,
-    ) -> Result<Checked, NotReady> {
+    ) -> Result<Checked, StepFailure> {
         let Resources { spec, project, .. } = &*self.run.resources;
         // A team with worktrees is checked in a copy from the start, so that a setup which fails
         // there is named early.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use volery_core::{Body, Project, Task, TaskStatus, Worktree};
 use volery_project::{Error, git_tree, repo_of};
-use volery_spec::{Position, TaskId, text};
+use volery_spec::{Position, StepFailure, TaskId, text};
 use volery_store::Reader;
 use volery_worktrees::{Changes, Error as GitError};
 
@@ -33,12 +33,12 @@ pub(super) struct Settlement {
     review: Option<(TaskId, Baseline)>,
     checks: Option<WorkChecks>,
     /// Its result as JSON, or why that does not fit its schema.
-    output: Option<Result<String, String>>,
+    output: Option<Result<String, StepFailure>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Settled {
-    pub changes: Option<Result<Changes, String>>,
+    pub changes: Option<Result<Changes, StepFailure>>,
     pub tests: Option<Differences>,
     /// Why it goes back to its agent unchecked, as when the review no longer holds.
     pub objection: Option<String>,
@@ -100,7 +100,10 @@ impl Settlement {
                     return Settled { objection: Some(why), ..Settled::default() };
                 }
                 Err(error) => {
-                    return Settled { changes: Some(Err(error.to_string())), ..Settled::default() };
+                    return Settled {
+                        changes: Some(Err(error.to_string().into())),
+                        ..Settled::default()
+                    };
                 }
             },
             None => None,
@@ -110,7 +113,7 @@ impl Settlement {
             Ok(output) => {
                 (output, self.stranded(changes.as_ref()).await.or(self.unreviewed().await))
             }
-            Err(why) => (None, Some(why)),
+            Err(why) => (None, Some(why.into())),
         };
         let commit = changes.as_ref().map(|changes| changes.commit.as_str());
         let only_resolved = self.only_resolved(commit).await.unwrap_or(false);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use volery_proxy::{NetworkRules, Unlisted};
-use volery_spec::{AgentId, Network, NetworkSetting};
+use volery_spec::{AgentId, Network, NetworkSetting, StepFailure};
 use volery_tools::{Shell, ToolContext};
 
 use crate::agent::{Abilities, AgentFolders, Resources};
@@ -38,7 +38,7 @@ impl Setup {
     }
 
     /// The error has the failed command's output.
-    pub async fn run(&self, folders: &AgentFolders) -> Result<(), String> {
+    pub async fn run(&self, folders: &AgentFolders) -> Result<(), StepFailure> {
         let abilities = Abilities { runs_commands: true, ..Abilities::default() };
         let mut context = self.resources.context(&self.agent, folders, abilities)?;
         let untouched = folders.folder.join(UNTOUCHED);
@@ -55,7 +55,7 @@ impl Setup {
 
     /// Several instances of an agent may share the workspace. The first runs the setup, and the others
     /// wait for it.
-    pub async fn run_once(&self, folders: &AgentFolders) -> Result<(), String> {
+    pub async fn run_once(&self, folders: &AgentFolders) -> Result<(), StepFailure> {
         let (folder, done) = (folders.folder.clone(), folders.folder.join(DONE));
         let locking = tokio::task::spawn_blocking(move || lock(folder)).await;
         let _lock =
@@ -79,7 +79,7 @@ impl Setup {
         context.proxy = Some(Arc::new(proxy));
     }
 
-    async fn run_commands(&self, context: &Arc<ToolContext>) -> Result<(), String> {
+    async fn run_commands(&self, context: &Arc<ToolContext>) -> Result<(), StepFailure> {
         let Resources { spec, pinned, .. } = &*self.resources;
         for (command, shown) in spec.backend.setup.iter().zip(&pinned.backend.setup) {
             let shell = Shell {

@@ -3,13 +3,13 @@
 use tokio::sync::oneshot::Sender;
 use volery_core::{Input, SiteOp, SiteStanding};
 use volery_proxy::Asker;
-use volery_spec::{AgentId, SiteAccess};
+use volery_spec::{AgentId, SiteAccess, StepFailure};
 
 use crate::coder::Turns;
 use crate::committer::Committer;
 use crate::network::ProxyMessage;
 
-type Answer = Result<SiteAccess, String>;
+type Answer = Result<SiteAccess, StepFailure>;
 
 const UNDECIDED: &str = "it is not in `backend.network`, and nobody has allowed it";
 
@@ -42,7 +42,7 @@ impl SiteQuestions {
             ProxyMessage::Record { agent, site, outcome } => Some(SiteOp::Record {
                 agent,
                 site: committer.masked(site),
-                outcome: outcome.map_err(|why| committer.masked(why)),
+                outcome: outcome.map_err(|why| committer.masked(why.into()).into()),
             }),
             ProxyMessage::SetupDownloaded(site) => {
                 Some(SiteOp::Remember { site, access: SiteAccess::Download })
@@ -65,7 +65,7 @@ impl SiteQuestions {
                     continue;
                 }
                 SiteStanding::Asked | SiteStanding::Undecided => Err(UNDECIDED.into()),
-                SiteStanding::Refused(why) => Err(why),
+                SiteStanding::Refused(why) => Err(why.into()),
                 SiteStanding::Open(access) => Ok(access),
             };
             let connects = matches!(asker, Asker::Command | Asker::Quiet);

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use volery_core::Task;
-use volery_project::NotReady;
-use volery_spec::{TaskId, text};
+use volery_spec::{StepFailure, TaskId, text};
 use volery_worktrees::Repo;
 
 use super::check_pool::{CheckJob, CheckPool, UsersScripts};
@@ -47,7 +46,7 @@ impl StartChecks {
 
     /// `from` has the commits that its worktree starts from, or is `None` if it works in the
     /// checkout. Returns a notice if its own checks fail.
-    pub async fn run(&self, from: Option<&[String]>) -> Result<Option<String>, NotReady> {
+    pub async fn run(&self, from: Option<&[String]>) -> Result<Option<String>, StepFailure> {
         if let Some(Checked { passed: false, output, .. }) = self.check(&self.shared, from).await? {
             return Err(format!(
                 "the project's checks fail before any work has begun, so no model was called. \
@@ -72,7 +71,7 @@ impl StartChecks {
         &self,
         run: &CheckRun,
         from: Option<&[String]>,
-    ) -> Result<Option<Checked>, NotReady> {
+    ) -> Result<Option<Checked>, StepFailure> {
         if run.commands.is_empty() {
             return Ok(None);
         }
@@ -88,7 +87,7 @@ impl StartChecks {
             Ok(None) => repo.head().await.map_err(explain)?,
             // Work that starts with a conflict has no commit on which checks could pass.
             Err(volery_worktrees::Error::Conflict { .. }) => return Ok(None),
-            Err(error) => return Err(explain(error)),
+            Err(error) => return Err(explain(error).into()),
         };
         let scripts = UsersScripts::At(commit.clone());
         Ok(Some(self.pool.run(CheckJob { run: run.clone(), repo, commit, scripts }).await))

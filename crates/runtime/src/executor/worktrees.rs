@@ -6,8 +6,8 @@ use std::path::Path;
 
 use volery_coders::CliHome;
 use volery_core::{ActivationId, Project, ReportChecks, merge_queue_id};
-use volery_project::{Error, NotReady, git_tree, repo_of};
-use volery_spec::{AgentId, TaskId, Tool, Workspace};
+use volery_project::{Error, git_tree, repo_of};
+use volery_spec::{AgentId, StepFailure, TaskId, Tool, Workspace};
 
 use super::baseline::Baseline;
 use super::merging::{MergeStep, MergeStepEnd};
@@ -70,7 +70,9 @@ impl Executor {
                     tokio::task::spawn_blocking(move || resources.secrets.scan(&resources.project))
                         .await;
             }
-            created.map(Some).map_err(|why| format!("its worktree could not be made: {why}"))
+            created
+                .map(Some)
+                .map_err(|why| StepFailure::from(why).about("its worktree could not be made"))
         };
         self.spawn(agent, work, move |agent, tree| Finished::Prepared {
             agent,
@@ -117,7 +119,7 @@ impl Executor {
         &mut self,
         agent: &AgentId,
         project: &Project,
-    ) -> impl Future<Output = Result<(), String>> + use<> {
+    ) -> impl Future<Output = Result<(), StepFailure>> + use<> {
         let job = project.must_prepare_report_checks(agent).then(|| {
             let checks = AgentTeamChecks::new(&self.resources, &self.task_checks, project);
             (checks, self.workspace_lock(&ReportChecks::runner_id()), self.events.clone())
@@ -151,7 +153,7 @@ impl Executor {
         };
         self.spawn(&ReportChecks::runner_id(), work, move |_, checked| Finished::ReportChecked {
             run,
-            checked: checked.unwrap_or_else(|| NotReady::from(BROKE).into()),
+            checked: checked.unwrap_or_else(|| StepFailure::from(BROKE).into()),
             touched_config: stamp.has_changed(),
         });
     }

@@ -10,8 +10,8 @@ use volery_core::{
     Content, ContentId, Event, EventKind, Input, Intent, Phase, Project, Refusal, Reply,
     RequestEstimate,
 };
-use volery_project::{Error, NotReady, ProjectDir};
-use volery_spec::{AgentId, Tool};
+use volery_project::{Error, ProjectDir};
+use volery_spec::{AgentId, NotReady, Tool};
 use volery_store::{JournalEntry, Reader, Writer};
 
 use crate::agent::{AgentSessions, Resources, ToolJob, Toolbox};

@@ -135,7 +135,7 @@ impl<'a> Submitter<'a> {
         match (kind.is_built_in(), model) {
             (false, _) => volery_project::program_for(self.spec, kind, &self.root)
                 .map(drop)
-                .map_err(Refusal::NotReady),
+                .map_err(|why| Refusal::NotReady(why.into())),
             (true, None) => Err(Refusal::Invalid(
                 "the built-in loop needs a model: a preset, or <vendor>/<model>".into(),
             )),

@@ -294,7 +294,7 @@ impl<'a> Submitter<'a> {
             None if !has_screen || self.spec.multiplexer.is_none() => Ok(None),
             _ => volery_project::plan_pane(self.spec, self.dir, id)
                 .map(Some)
-                .map_err(Refusal::NotReady),
+                .map_err(|why| Refusal::NotReady(why.into())),
         }
     }
 }

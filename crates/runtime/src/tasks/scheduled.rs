@@ -35,7 +35,8 @@ pub(super) fn add(
 /// Submits the task of each schedule that has fired.
 pub(crate) fn submit_scheduled(committer: &mut Committer) -> Result<(), Refusal> {
     while let Some((schedule, request)) = { committer.project().needs_scheduled_task().next() } {
-        let task = defined(committer, request).map_err(|why| committer.masked(why.to_string()));
+        let task =
+            defined(committer, request).map_err(|why| committer.masked(why.to_string()).into());
         if task.is_err() {
             committer.discard_kept();
         }

@@ -8,9 +8,9 @@ use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 use volery_config::toolpacks::{Part, survey};
-use volery_project::{NotReady, ProjectDir};
-use volery_spec::Manifest;
+use volery_project::ProjectDir;
 use volery_spec::text::hex;
+use volery_spec::{Manifest, NotReady};
 
 pub(super) const GLUE_FILE: &str = ".volery-glue.mjs";
 const GLUE: &str = include_str!("glue.mjs");

@@ -2,10 +2,8 @@
 
 use std::io;
 
-use volery_project::NotReady;
 use volery_sandbox::RunError;
-
-use crate::bad_call::BadCall;
+use volery_spec::{NotReady, ToolError};
 
 /// A handler gave no result, and may have done part of its work. Whoever called it is told why: a
 /// model, the user, or another of the pack's handlers.
@@ -35,7 +33,7 @@ pub(crate) enum PackFailure {
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RequestError {
     #[error(transparent)]
-    BadCall(#[from] BadCall),
+    BadCall(#[from] ToolError),
     #[error(transparent)]
     Project(#[from] volery_project::Error),
     #[error(transparent)]
@@ -46,6 +44,6 @@ pub(super) enum RequestError {
 
 impl RequestError {
     pub fn bad_call(why: impl Into<String>) -> Self {
-        BadCall(why.into()).into()
+        ToolError::from(why.into()).into()
     }
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use volery_project::ProjectDir;
 use volery_project::resolver::Resolver;
-use volery_project::{NotReady, ProjectDir};
 use volery_sandbox::{Isolation, Sandbox, find_program};
-use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, Spec};
+use volery_spec::{Backend, BackendKind, LocalPack, Manifest, Mount, NotReady, Spec};
 
 use super::copies::{self, GLUE_FILE};
 

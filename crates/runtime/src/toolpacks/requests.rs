@@ -4,9 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use volery_core::{PackAction, PackRequest, PackTrigger, Timestamp};
-use volery_spec::{Priority, USER};
-
-use crate::bad_call::BadCall;
+use volery_spec::{Priority, ToolError, USER};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_KIND_BYTES: usize = 100;
@@ -44,18 +42,18 @@ enum SignalStatus {
     Closed,
 }
 
-pub(super) fn parse<T: DeserializeOwned>(args: Value) -> Result<T, BadCall> {
-    serde_path_to_error::deserialize(args).map_err(|error| BadCall(error.to_string()))
+pub(super) fn parse<T: DeserializeOwned>(args: Value) -> Result<T, ToolError> {
+    serde_path_to_error::deserialize(args).map_err(ToolError::new)
 }
 
 pub(super) fn message(
     pack: String,
     trigger: PackTrigger,
     args: Value,
-) -> Result<PackRequest<String>, BadCall> {
+) -> Result<PackRequest<String>, ToolError> {
     let MessageArgs { sender, recipient, channel, priority, body } = parse(args)?;
     if body.trim().is_empty() {
-        return Err(BadCall("`body` is empty".into()));
+        return Err(ToolError::new("`body` is empty"));
     }
     let (to, text) = (address(recipient, channel)?, within_limit(body)?);
     Ok(PackRequest { pack, trigger, to, priority, text, action: PackAction::Message { sender } })
@@ -65,7 +63,7 @@ pub(super) fn signal(
     pack: String,
     trigger: PackTrigger,
     args: Value,
-) -> Result<PackRequest<String>, BadCall> {
+) -> Result<PackRequest<String>, ToolError> {
     let SignalArgs {
         kind,
         target_agent,
@@ -77,11 +75,11 @@ pub(super) fn signal(
         status,
     } = parse(args)?;
     if kind.trim().is_empty() || kind.len() > MAX_KIND_BYTES {
-        return Err(BadCall(format!("`kind` must have from 1 to {MAX_KIND_BYTES} bytes")));
+        return Err(ToolError::new(format!("`kind` must have from 1 to {MAX_KIND_BYTES} bytes")));
     }
     let to = address(target_agent, target_channel)?.filter(|to| to != USER);
     if to.is_some() && status == Some(SignalStatus::Closed) {
-        return Err(BadCall("a signal with a target cannot be closed".into()));
+        return Err(ToolError::new("a signal with a target cannot be closed"));
     }
     let is_useful = useful_effect.unwrap_or(to.is_some());
     let action =
@@ -91,25 +89,25 @@ pub(super) fn signal(
 }
 
 /// A form sends an empty field as empty text.
-fn address(agent: Option<String>, channel: Option<String>) -> Result<Option<String>, BadCall> {
+fn address(agent: Option<String>, channel: Option<String>) -> Result<Option<String>, ToolError> {
     match [agent, channel].map(|name| name.filter(|name| !name.is_empty())) {
-        [Some(_), Some(_)] => Err(BadCall("name an agent or a channel, not both".into())),
+        [Some(_), Some(_)] => Err(ToolError::new("name an agent or a channel, not both")),
         [agent, channel] => {
             Ok(agent.or(channel.map(|it| format!("#{}", it.trim_start_matches('#')))))
         }
     }
 }
 
-fn within_limit(text: String) -> Result<String, BadCall> {
+fn within_limit(text: String) -> Result<String, ToolError> {
     let refusal = "a body or payload holds at most 64 KiB; put more in a file, and name that";
-    if text.len() > MAX_TEXT_BYTES { Err(BadCall(refusal.into())) } else { Ok(text) }
+    if text.len() > MAX_TEXT_BYTES { Err(ToolError::new(refusal)) } else { Ok(text) }
 }
 
-fn time(value: Value) -> Result<Timestamp, BadCall> {
+fn time(value: Value) -> Result<Timestamp, ToolError> {
     let parsed = match &value {
         Value::String(text) => text.parse().ok(),
         other => other.as_f64().and_then(|ms| jiff::Timestamp::from_millisecond(ms as i64).ok()),
     };
     let refusal = "`notBefore` is a Date, an ISO time with its zone, or milliseconds since 1970";
-    Ok(Timestamp(parsed.ok_or_else(|| BadCall(refusal.into()))?.as_millisecond()))
+    Ok(Timestamp(parsed.ok_or_else(|| ToolError::new(refusal))?.as_millisecond()))
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use volery_project::NotReady;
-use volery_spec::{PackTool, ToolHandler};
+use volery_spec::{NotReady, PackTool, ToolError, ToolHandler};
 use volery_tools::ToolContext;
 
 use super::bridge::{HandlerKind, PackBridge, ToolCaller};
@@ -13,14 +12,15 @@ use super::failure::PackFailure;
 use super::pack::Pack;
 use super::process::PackProcess;
 use super::result::PackResult;
-use crate::bad_call::BadCall;
 use crate::handle::Handle;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), BadCall> {
+pub(crate) fn check_arguments(tool: &PackTool, arguments: &Value) -> Result<(), ToolError> {
     volery_config::toolpacks::check_input(&tool.input_schema, arguments).map_err(|faults| {
-        BadCall(format!("the arguments do not fit the tool's schema, so it did not run: {faults}"))
+        ToolError::new(format!(
+            "the arguments do not fit the tool's schema, so it did not run: {faults}"
+        ))
     })
 }
 
@@ -61,7 +61,7 @@ impl Pack {
                 process.node(&job, &bridge).await?
             }
             ToolHandler::Command(words) => {
-                let text = process.executable(words, &arguments).await?;
+                let text: String = process.executable(words, &arguments).await?;
                 let result = serde_json::from_str(&text).ok();
                 result.filter(|it: &Value| it["output"].is_string()).unwrap_or(text.into())
             }

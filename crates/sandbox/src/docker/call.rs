@@ -13,8 +13,8 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio::time::timeout;
-use volery_spec::Network;
 use volery_spec::text::one_line;
+use volery_spec::{Network, NotReady};
 
 use super::container::Container;
 use super::engine::{Engine, error_text};
@@ -70,7 +70,7 @@ pub(super) async fn run(
         Some(pipe) => {
             let pipe = Receiver::from_owned_fd(pipe).map_err(RunError::not_started)?;
             let holder = StdinHolder::start(&engine, &name, pipe).await;
-            let holder = holder.map_err(RunError::NotStarted)?;
+            let holder = holder.map_err(RunError::not_started)?;
             (JobInput::Holder(holder.id), holder.feed().boxed())
         }
         None => (JobInput::Empty, async {}.boxed()),
@@ -135,7 +135,7 @@ struct StdinHolder {
 }
 
 impl StdinHolder {
-    async fn start(engine: &Engine, container: &str, source: Receiver) -> Result<Self, String> {
+    async fn start(engine: &Engine, container: &str, source: Receiver) -> Result<Self, NotReady> {
         let script = "echo $$; while :; do kill -STOP $$; done";
         let (mut frames, input) = exec(engine, container, &engine.user(), script, &[]).await?;
         let first = timeout(PATIENCE, frames.next()).await.ok().flatten().and_then(Result::ok);
@@ -180,7 +180,7 @@ async fn exec(
     user: &str,
     script: &str,
     arguments: &[&str],
-) -> Result<(Frames, ExecInput), String> {
+) -> Result<(Frames, ExecInput), NotReady> {
     let api = &engine.api;
     let arguments = ["sh"].iter().chain(arguments).map(|word| word.to_string());
     let config = ExecConfig {

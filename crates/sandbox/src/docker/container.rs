@@ -15,7 +15,7 @@ use bollard::query_parameters::{
 };
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
-use volery_spec::{Docker, Network};
+use volery_spec::{Docker, Network, NotReady};
 
 use super::engine::{Engine, error_text, is_not_found};
 use super::helper::{HelperChannel, SocketFile};
@@ -84,7 +84,7 @@ impl Container {
         settings: Arc<DockerSettings>,
         image: String,
         (setup, libraries): (ContainerSetup, Vec<PathBuf>),
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotReady> {
         if setup.network == Network::On {
             engine.check_network(&settings.docker).await?;
         }
@@ -108,7 +108,7 @@ impl Container {
             why if why.contains("executable file") => needs_shell(why),
             why => failed(why) + ". The engine must accept the mounts and `backend.docker`",
         })?;
-        supervisor.ping().await.map_err(needs_shell)?;
+        supervisor.ping().await.map_err(|why| needs_shell(why.into()))?;
         let helper = helper.map(|(channel, _)| channel);
         let ports = setup.own_link().zip(helper.as_ref());
         let ports = ports.map(|(link, helper)| OpenPorts::open(link, helper, &mut supervisor));

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
+use volery_spec::NotReady;
 use volery_spec::text::one_line;
 
 const GREETING_TIME: Duration = Duration::from_secs(20);
@@ -20,17 +21,17 @@ pub(super) struct Engine {
 
 impl Engine {
     /// An error says what the user must do.
-    pub async fn connect() -> Result<Self, String> {
+    pub async fn connect() -> Result<Self, NotReady> {
         let address = address()?;
         let greeting = tokio::time::timeout(GREETING_TIME, Self::greet(&address)).await;
-        greeting.unwrap_or(Err(Error::RequestTimeoutError)).map_err(|error| {
+        Ok(greeting.unwrap_or(Err(Error::RequestTimeoutError)).map_err(|error| {
             let why = error_text(&error);
             let remedy = match is_permission_denied(&error) {
                 true => "Join the group that owns the socket, or use a rootless engine",
                 false => "Start it, correct DOCKER_HOST, or set `backend.kind: local`",
             };
             format!("the Docker engine at {address} does not answer ({why}). {remedy}")
-        })
+        })?)
     }
 
     async fn greet(address: &str) -> Result<Self, Error> {
@@ -71,7 +72,7 @@ impl Engine {
     }
 
     /// Fails if `docker.network` names a network that it lacks, with what the person must do.
-    pub async fn check_network(&self, docker: &volery_spec::Docker) -> Result<(), String> {
+    pub async fn check_network(&self, docker: &volery_spec::Docker) -> Result<(), NotReady> {
         const MODES: [&str; 7] =
             ["default", "bridge", "host", "none", "private", "slirp4netns", "pasta"];
         let is_name = |it: &&String| !MODES.contains(&it.as_str()) && !it.contains(':');
@@ -81,14 +82,15 @@ impl Engine {
                 "the engine has no network `{name}`. Create it with `{} network create`, or \
                  correct `backend.docker.network`",
                 if self.is_podman { "podman" } else { "docker" }
-            )),
+            )
+            .into()),
             _ => Ok(()),
         }
     }
 }
 
 /// `DOCKER_HOST`, else Docker's current context, else the first usual socket that exists.
-fn address() -> Result<String, String> {
+fn address() -> Result<String, NotReady> {
     let chosen = bollard::context::resolve_host("")
         .map_err(|error| format!("{error}. Choose another with `docker context use`"))?;
     let is_plain_tcp = chosen.starts_with("tcp://")

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use volery_spec::NotReady;
 
 use super::engine::Engine;
 use super::executable::ExecutableCopy;
@@ -32,7 +33,7 @@ impl SocketFile {
 
 impl HelperChannel {
     /// An error says what the user must do.
-    pub async fn open(engine: &Engine, link: &ProxyLink) -> Result<(Self, SocketFile), String> {
+    pub async fn open(engine: &Engine, link: &ProxyLink) -> Result<(Self, SocketFile), NotReady> {
         check_engine(engine)?;
         let parent = link.project_folder().to_owned();
         let open = move || {
@@ -43,7 +44,9 @@ impl HelperChannel {
             io::Result::Ok((Self { executable, socket }, SocketFile(folder)))
         };
         let opened = tokio::task::spawn_blocking(open).await.map_err(io::Error::other);
-        opened.flatten().map_err(|why| format!("a container's way to the proxy failed: {why}"))
+        Ok(opened
+            .flatten()
+            .map_err(|why| format!("a container's way to the proxy failed: {why}"))?)
     }
 
     /// Each source with its target.
@@ -62,13 +65,15 @@ impl HelperChannel {
 }
 
 /// A socket can be passed on only within one kernel. An error says what the user must do.
-pub(super) fn check_engine(engine: &Engine) -> Result<(), String> {
+pub(super) fn check_engine(engine: &Engine) -> Result<(), NotReady> {
     let own = std::fs::read_to_string("/proc/sys/kernel/osrelease").ok();
     match own
         .is_some_and(|own| engine.info.kernel_version.as_ref().is_none_or(|it| it == own.trim()))
     {
         true => Ok(()),
-        false => Err(unreachable_proxy("its engine runs in a virtual machine, or on another one")),
+        false => {
+            Err(unreachable_proxy("its engine runs in a virtual machine, or on another one").into())
+        }
     }
 }
 

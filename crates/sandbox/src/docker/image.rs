@@ -8,6 +8,7 @@ use bollard::errors::Error;
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions, InspectImageOptions};
 use futures_util::{Stream, StreamExt};
 use sha2::{Digest, Sha256};
+use volery_spec::NotReady;
 use volery_spec::text::one_line;
 
 use super::engine::{Engine, error_text, is_not_found};
@@ -25,7 +26,7 @@ pub(super) struct Image {
 }
 
 impl Image {
-    pub async fn find(engine: &Engine, written: Option<&str>) -> Result<Self, String> {
+    pub async fn find(engine: &Engine, written: Option<&str>) -> Result<Self, NotReady> {
         let image = Self::named(engine, written.map_or_else(default_name, str::to_owned)).await?;
         match image.name == SUZUMIO_IMAGE && !image.is_present {
             true => Self::named(engine, default_name()).await,
@@ -34,7 +35,7 @@ impl Image {
     }
 
     /// Builds the default image, or pulls any other.
-    pub async fn fetch(&self, engine: &Engine, settings: &DockerSettings) -> Result<(), String> {
+    pub async fn fetch(&self, engine: &Engine, settings: &DockerSettings) -> Result<(), NotReady> {
         let name = &self.name;
         if *name == default_name() {
             settings
@@ -58,7 +59,7 @@ impl Image {
         Ok(())
     }
 
-    async fn named(engine: &Engine, name: String) -> Result<Self, String> {
+    async fn named(engine: &Engine, name: String) -> Result<Self, NotReady> {
         let options = None::<InspectImageOptions>;
         match engine.api.inspect_image(&name, options).await {
             Ok(_) => Ok(Self { name, is_present: true }),
@@ -67,7 +68,8 @@ impl Image {
                 "the image `{name}` cannot be looked up ({}). Check `backend.image`, and that \
                  the engine is running",
                 error_text(&error)
-            )),
+            )
+            .into()),
         }
     }
 }
@@ -78,7 +80,7 @@ fn default_name() -> String {
     format!("volery-runner:{:08x}", u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]))
 }
 
-async fn pull(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<(), String> {
+async fn pull(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<(), NotReady> {
     // With no tag, the engine would pull them all.
     let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains(':'));
     let options = CreateImageOptions {
@@ -109,7 +111,7 @@ async fn pull(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<
     Ok(())
 }
 
-async fn build(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<(), String> {
+async fn build(engine: &Engine, name: &str, settings: &DockerSettings) -> Result<(), NotReady> {
     let mut header = tar::Header::new_gnu();
     header.set_size(DOCKERFILE.len() as u64);
     header.set_mode(0o644);
@@ -135,7 +137,7 @@ async fn build(engine: &Engine, name: &str, settings: &DockerSettings) -> Result
         let line = match next(&mut progress).await {
             Ok(Some(item)) => one_line(&item.stream.or(item.status).unwrap_or_default(), 200),
             Ok(None) => return Ok(()),
-            Err(why) => return Err(format!("{why} (after: {last_line})")),
+            Err(why) => return Err(format!("{why} (after: {last_line})").into()),
         };
         if line.is_empty() || line.starts_with("Removing intermediate") {
             continue;
@@ -150,9 +152,10 @@ async fn build(engine: &Engine, name: &str, settings: &DockerSettings) -> Result
 
 async fn next<T>(
     progress: &mut (impl Stream<Item = Result<T, Error>> + Unpin),
-) -> Result<Option<T>, String> {
+) -> Result<Option<T>, NotReady> {
     let item = tokio::time::timeout(LONGEST_SILENCE, progress.next()).await;
-    item.map_err(|_| "the engine sent nothing for 10 minutes")?
+    Ok(item
+        .map_err(|_| "the engine sent nothing for 10 minutes")?
         .transpose()
-        .map_err(|error| error_text(&error))
+        .map_err(|error| error_text(&error))?)
 }

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use url::Url;
-use volery_spec::{Backend, BackendKind, Deferred, Network, NetworkSetting, Proxy};
+use volery_spec::{Backend, BackendKind, Deferred, Network, NetworkSetting, NotReady, Proxy};
 
 use self::container::ContainerFilter;
 use self::engine::Engine;
@@ -68,7 +68,8 @@ impl SandboxBackend for DockerBackend {
                 |_| Err("the Docker engine did not answer in 5 seconds. Restart it".into());
             let checked = tokio::time::timeout(Duration::from_secs(5), check(settings, is_needed));
             let checked = checked.await.unwrap_or_else(silent);
-            let engine = checked.unwrap_or_else(|why| HealthCheck::unusable(NAME, is_needed, why));
+            let engine = checked
+                .unwrap_or_else(|why| HealthCheck::unusable(NAME, is_needed, why.to_string()));
             let temp = is_needed.then(|| bounds_health::temporary_space(settings.limits));
             [engine].into_iter().chain(temp).collect()
         })
@@ -82,7 +83,7 @@ impl SandboxBackend for DockerBackend {
         Box::pin(remove(ContainerFilter::Project(project)))
     }
 
-    fn machine_address(&self, name: &str) -> Option<BoxFuture<'static, Result<IpAddr, String>>> {
+    fn machine_address(&self, name: &str) -> Option<BoxFuture<'static, Result<IpAddr, NotReady>>> {
         if ![network::DOCKER_GATEWAY, network::PODMAN_GATEWAY].contains(&name) {
             return None;
         }
@@ -129,7 +130,7 @@ impl SandboxBackend for DockerBackend {
 }
 
 /// An error says what the user must do.
-async fn check(settings: &Backend, is_needed: bool) -> Result<HealthCheck, String> {
+async fn check(settings: &Backend, is_needed: bool) -> Result<HealthCheck, NotReady> {
     let engine = Engine::connect().await?;
     let image = Image::find(&engine, settings.image.as_deref()).await?;
     if !is_needed {

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use url::{Host, Url};
+use volery_spec::NotReady;
 
 use super::engine::{Engine, error_text};
 use super::settings::DockerSettings;
@@ -44,7 +45,7 @@ impl DockerSettings {
 }
 
 /// The address of this machine that `host.docker.internal` stands for in a container.
-pub(super) async fn gateway_address() -> Result<Ipv4Addr, String> {
+pub(super) async fn gateway_address() -> Result<Ipv4Addr, NotReady> {
     // An engine in a virtual machine forwards that name to this machine's loopback.
     if cfg!(not(target_os = "linux")) {
         return Ok(Ipv4Addr::LOCALHOST);
@@ -64,7 +65,7 @@ pub(super) async fn gateway_address() -> Result<Ipv4Addr, String> {
             Some(Ipv4Addr::from_bits(subnet.to_bits() | 1))
         })
     });
-    gateway.ok_or(format!("the engine's network `{name}` has no IPv4 address"))
+    gateway.ok_or(format!("the engine's network `{name}` has no IPv4 address").into())
 }
 
 /// Exempts `host` from the proxy, which must not see an activation's token.

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
+use volery_spec::NotReady;
 
 use super::helper::{HelperChannel, SOCKET_FOLDER, unreachable_proxy};
 use super::supervisor::Supervisor;
@@ -31,14 +32,15 @@ impl OpenPorts {
         link: &ProxyLink,
         channel: &HelperChannel,
         supervisor: &mut Supervisor,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NotReady> {
         let line = channel.line(PORT_OPENER).map_err(|error| error.to_string())?;
         let ports: Vec<_> = link.forwarded_ports.iter().map(u16::to_string).collect();
         // The image's own would not fit this machine's C library.
         let job = format!("unset LD_PRELOAD LD_AUDIT; exec {line} {}", ports.join(" "));
-        let failed = |why: String| unreachable_proxy(&format!("Volery did not run in it ({why})"));
+        let failed =
+            |why: NotReady| unreachable_proxy(&format!("Volery did not run in it ({why})"));
         supervisor.run_quietly(&job).await.map_err(failed)?;
-        Self::receive(link, channel).map_err(|error| failed(error.to_string()))
+        Ok(Self::receive(link, channel).map_err(|error| failed(error.to_string().into()))?)
     }
 
     /// The helper has exited, so all that it sent is waiting.

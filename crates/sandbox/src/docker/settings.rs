@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::OnceCell;
-use volery_spec::Backend;
+use volery_spec::{Backend, NotReady};
 
 use super::engine::Engine;
 use crate::backend::Owner;
@@ -32,7 +32,7 @@ impl DockerSettings {
     }
 
     /// Connects on first use. An error says what the user must do.
-    pub async fn engine(&self) -> Result<&Arc<Engine>, String> {
+    pub async fn engine(&self) -> Result<&Arc<Engine>, NotReady> {
         let connect = async || {
             let engine = Engine::connect().await?;
             let name = &engine.name;

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use volery_spec::NotReady;
+
 use super::container::{Container, ContainerFilter, ContainerSetup, remove_all};
 use super::engine::Engine;
 use super::image::Image;
@@ -21,7 +23,8 @@ pub(super) struct ContainerStarter {
 impl ContainerStarter {
     /// Fetching the image may take minutes.
     pub async fn prepare(settings: &Arc<DockerSettings>) -> Result<Self, RunError> {
-        let (engine, image) = engine_and_image(settings).await.map_err(RunError::Unavailable)?;
+        let (engine, image) =
+            engine_and_image(settings).await.map_err(|why| RunError::Unavailable(why.into()))?;
         let watched = engine.clone();
         blocking_io(move || reaper::start(&watched)).await?;
         Ok(Self { settings: settings.clone(), engine, image })
@@ -39,7 +42,7 @@ impl ContainerStarter {
         }
         // Only a container can tell what its image has, and it cannot be given mounts afterwards.
         let needed = blocking_io(move || Libraries::of_all(&programs)).await?;
-        let lacking = container.supervisor.missing(needed).await.map_err(RunError::NotStarted)?;
+        let lacking = container.supervisor.missing(needed).await.map_err(RunError::not_started)?;
         match lacking.is_empty() {
             true => Ok(container),
             false => self.start_with(setup, lacking).await,
@@ -55,12 +58,15 @@ impl ContainerStarter {
         // A task of its own, so that a cancelled call cannot leave a container half made.
         let start =
             Container::start(engine.clone(), settings.clone(), image.clone(), (setup, libraries));
-        tokio::spawn(start).await.map_err(RunError::not_started)?.map_err(RunError::Unavailable)
+        tokio::spawn(start)
+            .await
+            .map_err(RunError::not_started)?
+            .map_err(|why| RunError::Unavailable(why.into()))
     }
 }
 
 /// The engine, and the name of an image that it has. An error says what the user must do.
-async fn engine_and_image(settings: &DockerSettings) -> Result<(Arc<Engine>, String), String> {
+async fn engine_and_image(settings: &DockerSettings) -> Result<(Arc<Engine>, String), NotReady> {
     let engine = settings.engine().await?;
     let _fetching = settings.fetching.lock().await;
     let image = Image::find(engine, settings.image.as_deref()).await?;

@@ -12,6 +12,7 @@ use bollard::container::{AttachContainerResults, LogOutput};
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe::Sender;
+use volery_spec::NotReady;
 use volery_spec::text::one_line;
 
 use super::job::quoted;
@@ -112,17 +113,17 @@ impl Supervisor {
     }
 
     /// Fails if the container has ended.
-    pub async fn ping(&mut self) -> Result<(), String> {
+    pub async fn ping(&mut self) -> Result<(), NotReady> {
         let mut output = Sinks::brief();
         let answer = tokio::time::timeout(PATIENCE, self.ask("", &mut output)).await;
         if answer.map_err(|_| "it does not answer")?.is_some() {
             return Ok(());
         }
-        Err(output.printed_or("it has ended"))
+        Err(output.printed_or("it has ended").into())
     }
 
     /// Those of the paths that the container does not have.
-    pub async fn missing(&mut self, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, String> {
+    pub async fn missing(&mut self, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, NotReady> {
         let words: Vec<_> = paths.iter().map(|path| quoted(&path.to_string_lossy())).collect();
         let list = words.join(" ");
         let job = format!("for path in {list}; do [ -e \"$path\" ]; printf $?; done");
@@ -133,13 +134,13 @@ impl Supervisor {
     }
 
     /// Runs a job of Volery's own, and returns the start of its output.
-    pub async fn run_quietly(&mut self, job: &str) -> Result<String, String> {
+    pub async fn run_quietly(&mut self, job: &str) -> Result<String, NotReady> {
         let mut output = Sinks::brief();
         let report = tokio::time::timeout(PATIENCE, self.run(job, None, &mut output)).await;
         match report.map_err(|_| "it does not answer")?.map(|report| report.status) {
             Some(status) if status.is_success() => Ok(output.stdout.finish().head),
-            Some(status) => Err(output.printed_or(&status.to_string())),
-            None => Err(output.printed_or("it has ended")),
+            Some(status) => Err(output.printed_or(&status.to_string()).into()),
+            None => Err(output.printed_or("it has ended").into()),
         }
     }
 

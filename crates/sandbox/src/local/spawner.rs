@@ -11,8 +11,8 @@ use std::{fmt, io};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use volery_spec::Network;
 use volery_spec::text::one_line;
+use volery_spec::{Network, NotReady};
 
 use super::shared_loopback::{LoopbackSlot, SharedLoopback};
 use crate::blocking::blocking_io;
@@ -143,19 +143,19 @@ impl Prepared {
 }
 
 impl Local {
-    pub(crate) fn bubblewrap() -> Result<Self, String> {
+    pub(crate) fn bubblewrap() -> Result<Self, NotReady> {
         let program = system_program("bwrap").ok_or("there is no `bwrap` in a system folder")?;
         Self::Bubblewrap { program }.probed()
     }
 
-    pub(crate) fn landlock(abi: i32) -> Result<Self, String> {
+    pub(crate) fn landlock(abi: i32) -> Result<Self, NotReady> {
         if abi < 1 {
             return Err("the kernel does not offer it".into());
         }
         Self::Landlock { abi }.probed()
     }
 
-    fn probed(self) -> Result<Self, String> {
+    fn probed(self) -> Result<Self, NotReady> {
         // A thread of its own, because the caller may or may not be inside a runtime.
         let outcome = std::thread::scope(|scope| scope.spawn(|| self.probe()).join());
         outcome

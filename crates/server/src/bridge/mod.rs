@@ -128,7 +128,7 @@ impl Bridge {
     async fn connect_and_relay(self: &Arc<Self>) {
         let spec::PlatformSpec { inbound, outbound, .. } = &self.settings;
         let reveal = |secret: &_| {
-            volery_config::secrets::reveal(secret, &variable).map_err(|e| e.to_string())
+            volery_config::secrets::reveal(secret, &variable).map_err(volery_spec::NotReady::new)
         };
         let platform: Arc<dyn Platform> = match Credentials::read(&self.settings, variable, reveal)
         {

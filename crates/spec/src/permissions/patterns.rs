@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::targets::{CommandWords, PathNames};
+use crate::Invalid;
 
 /// Whether a rule matches a call. Of several results, the greatest decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +30,7 @@ impl From<bool> for Match {
 pub struct PathGlob {
     text: String,
     #[serde(skip)]
-    compiled: OnceLock<Result<GlobSet, String>>,
+    compiled: OnceLock<Result<GlobSet, Invalid>>,
 }
 
 impl PathGlob {
@@ -39,7 +40,7 @@ impl PathGlob {
 
     /// Why the glob can never match, if that is so.
     pub fn flaw(&self) -> Option<&str> {
-        self.compiled().as_ref().err().map(String::as_str)
+        self.compiled().as_ref().err().map(|why| &**why)
     }
 
     /// Whether it matches the path, or a folder above it.
@@ -49,12 +50,12 @@ impl PathGlob {
         place.0.iter().any(|name| name.starts_with('/') == is_absolute && globs.is_match(name))
     }
 
-    fn compiled(&self) -> &Result<GlobSet, String> {
+    fn compiled(&self) -> &Result<GlobSet, Invalid> {
         self.compiled.get_or_init(|| compile(&self.text))
     }
 }
 
-fn compile(text: &str) -> Result<GlobSet, String> {
+fn compile(text: &str) -> Result<GlobSet, Invalid> {
     let body = text.trim_end_matches('/');
     let pattern = match body.strip_prefix("./") {
         _ if text.trim().is_empty() => return Err("it is empty".into()),
@@ -74,7 +75,7 @@ fn compile(text: &str) -> Result<GlobSet, String> {
         glob.literal_separator(true).case_insensitive(cfg!(target_os = "macos"));
         set.add(glob.build().map_err(|error| error.kind().to_string())?);
     }
-    set.build().map_err(|error| error.kind().to_string())
+    set.build().map_err(|error| error.kind().to_string().into())
 }
 
 impl PartialEq for PathGlob {

@@ -9,6 +9,7 @@ use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 
 use self::format::{Escaped, JsonFormat};
+use volery_spec::Invalid;
 
 const OWN: &str = "volery";
 
@@ -37,14 +38,14 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|it| it.trim().to_lowercase()).filter(|it| !it.is_empty())
 }
 
-fn filter() -> Result<Option<Targets>, String> {
+fn filter() -> Result<Option<Targets>, Invalid> {
     const LEVELS: &str = "`error`, `warn`, `info`, `debug` or `trace`";
     if let Some(text) = variable("VOLERY_LOG") {
         // A misspelt level would pass for a target.
         let is_own = |filter: &Targets| filter.iter().all(|(target, _)| target.starts_with(OWN));
         return text.parse().ok().filter(is_own).map(Some).ok_or(format!(
             "VOLERY_LOG is `{text}`, and must be {LEVELS}, or a list like `warn,volery::model=debug`"
-        ));
+        ).into());
     }
     let Some(text) = variable("OPENHERON_LOG_LEVEL") else { return Ok(None) };
     let level = text.replace("warning", "warn").parse::<LevelFilter>();
@@ -53,10 +54,12 @@ fn filter() -> Result<Option<Targets>, String> {
     Ok(Some(Targets::new().with_default(level)))
 }
 
-fn is_json() -> Result<bool, String> {
+fn is_json() -> Result<bool, Invalid> {
     match variable("VOLERY_LOG_FORMAT").as_deref() {
         None | Some("text") => Ok(false),
         Some("json") => Ok(true),
-        Some(other) => Err(format!("VOLERY_LOG_FORMAT is `{other}`, and must be `text` or `json`")),
+        Some(other) => {
+            Err(format!("VOLERY_LOG_FORMAT is `{other}`, and must be `text` or `json`").into())
+        }
     }
 }

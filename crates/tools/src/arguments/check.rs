@@ -5,6 +5,7 @@
 //! a list. Anything else is an error that says what would be valid.
 
 use serde_json::{Map, Value};
+use volery_spec::ToolError;
 use volery_spec::text::{nearest, one_line};
 
 /// Names that other agents' tools have taught models, each with the argument that it means.
@@ -15,6 +16,12 @@ const OTHER_NAMES: [(&str, &str); 3] =
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadArguments(String);
+
+impl From<BadArguments> for ToolError {
+    fn from(bad: BadArguments) -> Self {
+        Self::new(bad)
+    }
+}
 
 pub(crate) type Result<T> = std::result::Result<T, BadArguments>;
 

@@ -83,7 +83,9 @@ impl Fetch {
         let (mut page, text, note) = text_of(context, document, self.format).await?;
         let total = text.len();
         if self.offset > 0 && self.offset >= total {
-            return Err(format!("{page}\n`offset` is past the end of the text, {total} bytes"));
+            return Err(
+                format!("{page}\n`offset` is past the end of the text, {total} bytes").into()
+            );
         }
         let rest = tail(&text, total - self.offset);
         // At least one character, so that paging moves on.

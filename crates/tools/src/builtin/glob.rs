@@ -76,11 +76,11 @@ impl Glob {
         let glob = GlobBuilder::new(&self.pattern).literal_separator(true).build();
         let glob = glob.map_err(|error| format!("`pattern`: {}", error.kind()))?;
         let matcher = globset::GlobSet::new([glob]).map_err(|error| error.to_string())?;
-        let at_path = |reason: String| format!("{}: {reason}", self.path);
+        let at_path = |reason| format!("{}: {reason}", self.path);
         let (resolver, root, _, metadata) =
             PathResolver::open(context, Tool::Glob, &self.path).map_err(at_path)?;
         if !metadata.is_dir() {
-            return Err(at_path("is not a folder".into()));
+            return Err(at_path("is not a folder".into()).into());
         }
         let depth = match self.pattern.contains("**") {
             true => usize::MAX,

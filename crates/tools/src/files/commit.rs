@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, Mode, OFlags, accessat, mkdirat, openat, renameat, unlinkat};
 use volery_fs::{name_file, open_exact, open_folder_exact, unnamed_file};
+use volery_spec::ToolError;
 
 use super::text::FileText;
 use crate::paths::{open, reason};
@@ -28,7 +29,7 @@ pub(super) fn commit(
     changes: &BTreeMap<PathBuf, FileChange>,
     linked: &[&Path],
     create_dirs: bool,
-) -> Result<(), String> {
+) -> Result<(), ToolError> {
     let mut folders = CreatedFolders { may_make: create_dirs, made: Vec::new() };
     let outcome = stage_and_apply(changes, linked, &mut folders);
     if outcome.is_err() {
@@ -43,7 +44,7 @@ fn stage_and_apply<'a>(
     changes: &'a BTreeMap<PathBuf, FileChange>,
     linked: &[&Path],
     folders: &mut CreatedFolders<'a>,
-) -> Result<(), String> {
+) -> Result<(), ToolError> {
     let unchanged =
         |path: &Path, error| format!("Nothing was changed. {}: {}", path.display(), reason(error));
     let mut steps = Vec::new();
@@ -58,10 +59,10 @@ fn stage_and_apply<'a>(
         let stuck = steps[..begun].iter().rev().filter(|step| step.undo().is_err());
         let stuck: Vec<_> = stuck.map(|step| step.path.to_string_lossy()).collect();
         return Err(if stuck.is_empty() {
-            unchanged(step.path, error)
+            unchanged(step.path, error).into()
         } else {
             let (path, stuck) = (step.path.display(), stuck.join(", "));
-            format!("{path}: {}. These changes could not be undone: {stuck}", reason(error))
+            format!("{path}: {}. These changes could not be undone: {stuck}", reason(error)).into()
         });
     }
     Ok(())

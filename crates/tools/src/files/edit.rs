@@ -3,6 +3,7 @@
 //! A model sees and sends LF. Matching ignores the difference from CRLF, new lines end as the
 //! line at the match does, and every byte outside a match stays as it was.
 
+use volery_spec::ToolError;
 use volery_spec::text::one_line;
 
 pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -13,20 +14,21 @@ pub(super) fn replace(
     search: &str,
     replacement: &str,
     all: bool,
-) -> Result<(String, usize), String> {
+) -> Result<(String, usize), ToolError> {
     let plain = text.replace("\r\n", "\n");
     let search = search.replace("\r\n", "\n");
     let with_lf = replacement.replace("\r\n", "\n");
     let with_crlf = with_lf.replace('\n', "\r\n");
 
     let starts: Vec<_> = plain.match_indices(&search).map(|(start, _)| start).collect();
-    let Some(&first) = starts.first() else { return Err(not_found(&plain, &search)) };
+    let Some(&first) = starts.first() else { return Err(not_found(&plain, &search).into()) };
     // Also true where occurrences overlap, which the list above leaves out.
     if !all && plain.rfind(&search) != Some(first) {
         return Err(format!(
             "`search` occurs {} times; include more of the text around it, or set `replaceAll`",
             starts.len().max(2)
-        ));
+        )
+        .into());
     }
     if starts.len().saturating_mul(with_crlf.len()) as u64 > MAX_FILE_BYTES {
         return Err("the result would be too large to patch; use the shell".into());

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use volery_secrets::MASK;
+use volery_spec::ToolError;
 
 use super::commit::{FileChange, commit};
 use super::text::{FileText, NotText, has_stand_in};
@@ -111,14 +112,14 @@ impl FilePatch {
         let why = seen(context, &real).objection()?;
         // For a protected file, say so, since reading it would not help.
         let protected = PathResolver::new(context, &context.view()).ok()?.writable(path).err();
-        Some(format!("{path}: {}", protected.unwrap_or(why)))
+        Some(format!("{path}: {}", protected.unwrap_or(why.into())))
     }
 
     fn plan<'a>(
         &self,
         resolver: &'a PathResolver<'a>,
         max_bytes: u64,
-    ) -> Result<PatchPlan<'a>, String> {
+    ) -> Result<PatchPlan<'a>, ToolError> {
         let mut plan =
             PatchPlan { resolver, max_bytes, changes: BTreeMap::new(), report: Vec::new() };
         for (index, operation) in self.operations.iter().enumerate() {
@@ -164,7 +165,9 @@ impl PatchPlan<'_> {
             _ if path.ends_with('/') => return Err("names a folder, not a file".into()),
             Ok(found) if found.is_dir() => return Err("is a folder".into()),
             Ok(found) if !found.is_file() => return Err("is not a regular file".into()),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(reason(error)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(reason(error).into());
+            }
             _ => {}
         }
         for missing in real.ancestors().skip(1).take_while(|folder| !folder.exists()) {
@@ -229,13 +232,13 @@ impl PatchPlan<'_> {
             (_, Ok(found)) if found.is_dir() => return Err("is a folder".into()),
             (_, Ok(_)) => drop(self.changes.insert(real, FileChange::Delete)),
             (Some(FileChange::Write(_)), Err(_)) => {}
-            (None, Err(error)) => return Err(reason(error)),
+            (None, Err(error)) => return Err(reason(error).into()),
         }
         Ok(format!("Deleted {path}"))
     }
 
     /// A rename could replace a read-only file, which a shell's `>` cannot.
-    fn writable(&self, path: &str) -> Result<PathBuf, String> {
+    fn writable(&self, path: &str) -> Result<PathBuf, ToolError> {
         let real = self.resolver.writable(path)?;
         let is_read_only = real.metadata().is_ok_and(|file| {
             file.permissions().readonly()

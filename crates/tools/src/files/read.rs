@@ -9,8 +9,8 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use volery_secrets::Secrets;
-use volery_spec::Tool;
 use volery_spec::text::head;
+use volery_spec::{Tool, ToolError};
 
 use super::image::{self, ToolImage};
 use crate::context::ToolContext;
@@ -37,7 +37,7 @@ impl ReadPage {
         &self,
         context: &ToolContext,
         tool: Tool,
-    ) -> Result<(String, Option<ToolImage>), String> {
+    ) -> Result<(String, Option<ToolImage>), ToolError> {
         let read = || {
             let (resolver, real, file, metadata) = PathResolver::open(context, tool, &self.path)?;
             if metadata.is_dir() {
@@ -63,7 +63,7 @@ impl ReadPage {
             }
             Ok((text, image))
         };
-        read().map_err(|reason: String| format!("{}: {reason}", self.path))
+        read().map_err(|reason: String| format!("{}: {reason}", self.path).into())
     }
 
     /// The page, and which lines are on it.

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 use volery_secrets::MASK;
+use volery_spec::ToolError;
 
 use super::read::{CUT_MARK, MAX_LINE_CHARS, shown_line};
 use crate::context::ToolContext;
@@ -37,15 +38,17 @@ pub(super) enum NotText {
     Unreadable(String),
 }
 
-impl From<NotText> for String {
+impl From<NotText> for ToolError {
     fn from(why: NotText) -> Self {
         match why {
-            NotText::Missing => reason(io::ErrorKind::NotFound.into()),
+            NotText::Missing => reason(io::ErrorKind::NotFound.into()).into(),
             NotText::Binary | NotText::OtherEncoding => {
                 "is not UTF-8 text; convert or edit it with the shell".into()
             }
-            NotText::TooLarge(max) => format!("is over {} MiB; edit it with the shell", max >> 20),
-            NotText::Unreadable(why) => why,
+            NotText::TooLarge(max) => {
+                format!("is over {} MiB; edit it with the shell", max >> 20).into()
+            }
+            NotText::Unreadable(why) => why.into(),
         }
     }
 }
@@ -96,7 +99,7 @@ impl FileText {
     }
 
     /// `content` in this file's form. Content that has a CRLF of its own keeps its line ends.
-    pub fn replaced_by(&self, content: &str, context: &ToolContext) -> Result<Self, String> {
+    pub fn replaced_by(&self, content: &str, context: &ToolContext) -> Result<Self, ToolError> {
         let new = Self::of(content);
         let marked_as = self.marked_as.or(new.marked_as);
         let keeps_ends = self.body.contains("\r\n") && !new.body.contains("\r\n");
@@ -127,12 +130,12 @@ impl FileText {
                 _ if may_be_mask
                     && (holds_mask(line.text) || has_masks && line.text.contains(MASK)) =>
                 {
-                    return Err(format!("line {number} has {}", context.mask_advice()));
+                    return Err(format!("line {number} has {}", context.mask_advice()).into());
                 }
                 _ if line.text.ends_with(CUT_MARK) && may_be_cut => {
                     return Err(format!(
                         "line {number} was cut when it was shown to you. Keep it as it was shown, or edit within it with `file.patch`"
-                    ));
+                    ).into());
                 }
                 _ => line.text,
             };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use volery_proxy::AgentProxy;
 use volery_sandbox::{Child, Sandbox};
-use volery_spec::Spec;
+use volery_spec::{Spec, ToolError};
 
 pub use self::process::ProcessExit;
 pub(crate) use self::process::{BackgroundCommand, Process, ProcessReading, Stay, Visit};
@@ -82,15 +82,15 @@ impl Processes {
     }
 
     /// The error is for the model.
-    pub(crate) fn find(&self, number: u32) -> Result<Arc<Process>, String> {
+    pub(crate) fn find(&self, number: u32) -> Result<Arc<Process>, ToolError> {
         let table = self.table.lock();
         let found = table.all.iter().find(|process| process.number == number).cloned();
-        found.ok_or_else(|| match (1..=table.last_number).contains(&number) {
+        Ok(found.ok_or_else(|| match (1..=table.last_number).contains(&number) {
             true => {
                 format!("Process {number} has ended, and its output is gone. {}", table.listed())
             }
             false => format!("You have no process {number}. {}", table.listed()),
-        })
+        })?)
     }
 
     /// Why no further process may start, for the model.

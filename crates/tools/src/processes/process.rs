@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use volery_sandbox::{Child, ChildInput, ChildOutput, ExitStatus, ProcessOutput, RunError};
 use volery_secrets::Secrets;
+use volery_spec::ToolError;
 use volery_spec::text::one_line;
 
 use super::unread::Unread;
@@ -161,14 +162,15 @@ impl Process {
 }
 
 impl Visit {
-    pub async fn write(&self, text: &str) -> Result<(), String> {
+    pub async fn write(&self, text: &str) -> Result<(), ToolError> {
         let (number, mut input) = (self.0.number, self.0.input.lock().await);
         let closed = || format!("process {number} takes no more input");
         let writing = input.as_mut().ok_or_else(closed)?.write_all(text.as_bytes());
         match timeout(INPUT_PATIENCE, writing).await {
-            Ok(written) => written.map_err(|_| closed()),
+            Ok(written) => Ok(written.map_err(|_| closed())?),
             Err(_) => {
-                Err(format!("process {number} is not reading, and got only part of the input"))
+                Err(format!("process {number} is not reading, and got only part of the input")
+                    .into())
             }
         }
     }

@@ -11,7 +11,7 @@ use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
 use volery_fs::{in_parallel, open_to_read};
 use volery_secrets::Secrets;
-use volery_spec::Tool;
+use volery_spec::{Tool, ToolError};
 
 use super::results::page;
 use super::walk::FileWalk;
@@ -95,7 +95,7 @@ impl Grep {
         Ok(page)
     }
 
-    fn matcher(&self) -> Result<RegexMatcher, String> {
+    fn matcher(&self) -> Result<RegexMatcher, ToolError> {
         let mut builder = RegexMatcherBuilder::new();
         builder.case_insensitive(self.ignore_case).multi_line(true);
         if self.multiline {
@@ -105,7 +105,7 @@ impl Grep {
         }
         let hint =
             if self.pattern.contains("\\n") { ". To span lines, set `multiline`" } else { "" };
-        builder.build(&self.pattern).map_err(|error| format!("`pattern`: {error}{hint}"))
+        builder.build(&self.pattern).map_err(|error| format!("`pattern`: {error}{hint}").into())
     }
 
     fn searcher(&self) -> Searcher {
@@ -118,7 +118,7 @@ impl Grep {
         builder.build()
     }
 
-    fn filter(&self, root: &Path) -> Result<impl Fn(&Path, bool) -> bool + Sync, String> {
+    fn filter(&self, root: &Path) -> Result<impl Fn(&Path, bool) -> bool + Sync, ToolError> {
         let (mut globs, mut types) = (OverrideBuilder::new(root), TypesBuilder::new());
         let bad_glob = |error| format!("`glob`: {error}");
         if let Some(glob) = &self.glob {

@@ -2,14 +2,16 @@
 
 use std::fmt::Write;
 
+use volery_spec::ToolError;
+
 const MAX_PAGE_BYTES: usize = 40_000;
 /// A search holds the results that it skips in memory.
 const MAX_OFFSET: usize = 100_000;
 
-pub(crate) fn check_offset(offset: usize) -> Result<usize, String> {
+pub(crate) fn check_offset(offset: usize) -> Result<usize, ToolError> {
     match offset {
         ..=MAX_OFFSET => Ok(offset),
-        _ => Err(format!("`offset` is over {MAX_OFFSET}; narrow the search")),
+        _ => Err(format!("`offset` is over {MAX_OFFSET}; narrow the search").into()),
     }
 }
 

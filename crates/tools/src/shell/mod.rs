@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use volery_sandbox::{Captured, ExitStatus, Isolation, ProcessOutput, SandboxCommand};
 use volery_secrets::Secrets;
-use volery_spec::Network;
 use volery_spec::text::{head, tail};
+use volery_spec::{Network, ToolError};
 
 use crate::context::ToolContext;
 use crate::overflow;
@@ -41,10 +41,10 @@ pub struct Shell {
 
 impl Shell {
     /// Succeeds if it exits with 0, whatever it prints. The error is its output, with secrets masked.
-    pub async fn check(self, context: &Arc<ToolContext>) -> Result<(), String> {
+    pub async fn check(self, context: &Arc<ToolContext>) -> Result<(), ToolError> {
         match self.exit_code(context).await {
             (Some(0), _) => Ok(()),
-            (_, output) => Err(output),
+            (_, output) => Err(output.into()),
         }
     }
 
@@ -52,7 +52,7 @@ impl Shell {
     pub async fn exit_code(self, context: &Arc<ToolContext>) -> (Option<i32>, String) {
         match self.run_to_end(context).await {
             Ok((status, text)) => (status.shell_code(), context.secrets.mask(text)),
-            Err(text) => (None, context.secrets.mask(text)),
+            Err(text) => (None, context.secrets.mask(text.to_string())),
         }
     }
 
@@ -60,7 +60,7 @@ impl Shell {
     pub(crate) async fn run_to_end(
         self,
         context: &Arc<ToolContext>,
-    ) -> Result<(ExitStatus, String), String> {
+    ) -> Result<(ExitStatus, String), ToolError> {
         let command = command_in(context, self.command, self.cwd, self.network).await?;
         let keep_bytes = KEPT_BYTES + context.secrets.margin();
         let running = context.sandbox.run(command, self.timeout, keep_bytes);
@@ -82,10 +82,10 @@ impl Shell {
         text += &match status {
             ExitStatus::Exited(code) => format!("[exit code {code}]"),
             ExitStatus::Signalled(signal) => format!("[killed by signal {signal}]"),
-            ExitStatus::Stopped => return Err(format!("{text}[was stopped]")),
+            ExitStatus::Stopped => return Err(format!("{text}[was stopped]").into()),
             ExitStatus::TimedOut => {
                 let limit = self.timeout.as_millis();
-                return Err(format!("{text}[timed out after {limit} ms and was killed]"));
+                return Err(format!("{text}[timed out after {limit} ms and was killed]").into());
             }
         };
         if ended_background {
@@ -100,7 +100,7 @@ pub(crate) async fn command_in(
     script: String,
     cwd: Option<String>,
     network: bool,
-) -> Result<SandboxCommand, String> {
+) -> Result<SandboxCommand, ToolError> {
     Ok(SandboxCommand {
         script,
         cwd: context.start().join(context.expanded(cwd.unwrap_or_default().as_ref())),

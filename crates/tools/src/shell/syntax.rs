@@ -10,7 +10,7 @@ use brush_parser::ast::{
 use brush_parser::{Token, parse_tokens, uncached_tokenize_str};
 use volery_sandbox::Worker;
 use volery_spec::text::tail;
-use volery_spec::{CommandWords, UNKNOWN_VALUE};
+use volery_spec::{CommandWords, StepFailure, UNKNOWN_VALUE};
 
 use super::effect::CommandEffect;
 use super::parts::{MAX_GROUPS, ParsedLine, RedirectFile, options};
@@ -32,7 +32,7 @@ pub(crate) fn parts(line: &str) -> ParsedLine {
     parts.unwrap_or(ParsedLine { unsure: true, ..ParsedLine::default() })
 }
 
-fn parts_as_json(line: &[u8]) -> Result<String, String> {
+fn parts_as_json(line: &[u8]) -> Result<String, StepFailure> {
     let mut parts = ParsedLine::default();
     parts.script(&String::from_utf8_lossy(line));
     // In a plain line, nothing runs quoted text.
@@ -42,7 +42,7 @@ fn parts_as_json(line: &[u8]) -> Result<String, String> {
     parts.unsure |= parts.mentioned.len() > MAX_MENTIONS;
     parts.mentioned.truncate(MAX_MENTIONS);
     parts.mentioned.iter_mut().for_each(shorten);
-    serde_json::to_string(&parts).map_err(|error| error.to_string())
+    serde_json::to_string(&parts).map_err(|error| error.to_string().into())
 }
 
 /// Text on which the parser and bash are known to differ.

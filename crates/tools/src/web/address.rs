@@ -3,12 +3,12 @@
 use std::net::Ipv6Addr;
 
 use url::Url;
-use volery_spec::{Targets, split_port};
+use volery_spec::{Targets, ToolError, split_port};
 
 pub(crate) const MAX_URL_BYTES: usize = 16_384;
 
 /// Applies to the model's URL and to every redirect.
-pub(crate) fn check_url(url: &Url) -> Result<(), String> {
+pub(crate) fn check_url(url: &Url) -> Result<(), ToolError> {
     if !matches!(url.scheme(), "http" | "https") {
         return Err("only http and https URLs can be fetched".into());
     }

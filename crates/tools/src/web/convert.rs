@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use volery_sandbox::Worker;
+use volery_spec::{StepFailure, ToolError};
 
 use super::download::{HttpDocument, MAX_BYTES};
 
@@ -24,15 +25,20 @@ pub(crate) enum PageFormat {
     Raw,
 }
 
-pub(super) async fn to_text(document: HttpDocument, format: PageFormat) -> Result<String, String> {
+pub(super) async fn to_text(
+    document: HttpDocument,
+    format: PageFormat,
+) -> Result<String, ToolError> {
     let HttpDocument { content_type, body, cut, .. } = document;
     let size = body.len();
     // By content, since PDFs are often served as `application/octet-stream`.
     if body.starts_with(b"%PDF-") {
         if cut {
-            return Err(format!("The PDF is over the limit of {} MiB.", MAX_BYTES >> 20));
+            return Err(format!("The PDF is over the limit of {} MiB.", MAX_BYTES >> 20).into());
         }
-        return convert(&PDF, &body).await.map_err(|why| format!("The PDF cannot be read: {why}."));
+        return Ok(convert(&PDF, &body)
+            .await
+            .map_err(|why| format!("The PDF cannot be read: {why}."))?);
     }
 
     let label = content_type.as_ref().and_then(|kind| kind.get_param(mime::CHARSET));
@@ -40,7 +46,9 @@ pub(super) async fn to_text(document: HttpDocument, format: PageFormat) -> Resul
     let decode = move || encoding.unwrap_or(UTF_8).decode(&body).0.into_owned();
     let text = tokio::task::spawn_blocking(decode).await.map_err(|error| error.to_string())?;
     if text.contains('\0') {
-        return Err(format!("The body is {size} bytes of binary data; only text can be read."));
+        return Err(
+            format!("The body is {size} bytes of binary data; only text can be read.").into()
+        );
     }
     let is_html = content_type
         .is_some_and(|kind| matches!(kind.essence_str(), "text/html" | "application/xhtml+xml"));
@@ -48,7 +56,8 @@ pub(super) async fn to_text(document: HttpDocument, format: PageFormat) -> Resul
         return Ok(text);
     }
     let converted = convert(&HTML, text.as_bytes()).await;
-    converted.map_err(|why| format!("The HTML cannot be converted: {why}. Try `format: raw`."))
+    Ok(converted
+        .map_err(|why| format!("The HTML cannot be converted: {why}. Try `format: raw`."))?)
 }
 
 pub(super) async fn convert(
@@ -59,14 +68,17 @@ pub(super) async fn convert(
     worker.call(input).await
 }
 
-fn html_to_markdown(html: &[u8]) -> Result<String, String> {
+fn html_to_markdown(html: &[u8]) -> Result<String, StepFailure> {
     // Images go too: their sources are of no use here, and inline ones are huge.
     let unread = vec!["script", "style", "template", "svg", "img", "iframe"];
     let converter = htmd::HtmlToMarkdown::builder().skip_tags(unread).scripting_enabled(false);
-    converter.build().convert(&*String::from_utf8_lossy(html)).map_err(|error| error.to_string())
+    Ok(converter
+        .build()
+        .convert(&*String::from_utf8_lossy(html))
+        .map_err(|error| error.to_string())?)
 }
 
-fn pdf_to_text(pdf: &[u8]) -> Result<String, String> {
+fn pdf_to_text(pdf: &[u8]) -> Result<String, StepFailure> {
     let text = pdf_extract::extract_text_from_mem(pdf).map_err(|error| error.to_string())?;
     match text.trim() {
         "" => Err("it holds no text, and may be a scan".into()),

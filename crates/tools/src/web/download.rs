@@ -9,7 +9,9 @@ use url::Url;
 use volery_http::{Addresses, Outbound, OutboundError};
 use volery_proxy::{Asker, Destination, check_download};
 use volery_spec::text::root_cause;
-use volery_spec::{CallFacts, Exposure, HttpMethod, Ruling, SiteAccess, Tool, Workspace};
+use volery_spec::{
+    CallFacts, Exposure, HttpMethod, Ruling, SiteAccess, Tool, ToolError, Workspace,
+};
 
 use super::address::{check_url, is_listed, site_target};
 use crate::context::ToolContext;
@@ -56,7 +58,7 @@ impl<'a> HttpExchange<'a> {
         Self { context, tool, method: HttpMethod::Get, url, body: None, base: None, headers }
     }
 
-    pub(crate) async fn run(mut self) -> Result<HttpDocument, String> {
+    pub(crate) async fn run(mut self) -> Result<HttpDocument, ToolError> {
         let (first, mut was_secure) = (self.url.clone(), false);
         for _ in 0..=MAX_REDIRECTS {
             let url = self.url.clone();
@@ -65,30 +67,30 @@ impl<'a> HttpExchange<'a> {
             let Some(location) =
                 response.headers().get(LOCATION).filter(|_| status.is_redirection())
             else {
-                return read(response)
+                return Ok(read(response)
                     .await
-                    .map_err(|error| format!("{url}: {}", root_cause(&error)));
+                    .map_err(|error| format!("{url}: {}", root_cause(&error)))?);
             };
             was_secure |= url.scheme() == "https";
             if matches!((status.as_u16(), self.method), (303, _) | (301 | 302, HttpMethod::Post)) {
                 (self.method, self.body) = (HttpMethod::Get, None);
             }
             let refused =
-                |why: String| format!("{url}: HTTP {status}; its redirect is refused: {why}");
+                |why: ToolError| format!("{url}: HTTP {status}; its redirect is refused: {why}");
             let next = url.join(&String::from_utf8_lossy(location.as_bytes()));
-            self.url = next.map_err(|error| refused(error.to_string()))?;
+            self.url = next.map_err(|error| refused(error.to_string().into()))?;
             check_url(&self.url).map_err(refused)?;
             if self.url.origin() != first.origin() {
                 self.check_rules(&first).map_err(refused)?;
             }
         }
-        Err(format!("{}: more than {MAX_REDIRECTS} redirects", self.url))
+        Err(format!("{}: more than {MAX_REDIRECTS} redirects", self.url).into())
     }
 
     /// Judges a redirect, for which nobody can be asked. Approval of the tool carries over to a
     /// redirected GET. It does not carry over to a host that needs approval itself, or to sending the
     /// body elsewhere.
-    fn check_rules(&self, first: &Url) -> Result<(), String> {
+    fn check_rules(&self, first: &Url) -> Result<(), ToolError> {
         let (tool, touches) = (self.tool.into(), site_target(&self.url));
         let is_new = self.context.reads_project
             && touches.site() != site_target(first).site()
@@ -98,13 +100,15 @@ impl<'a> HttpExchange<'a> {
         match self.context.spec.judge(&facts) {
             Ruling::Run => Ok(()),
             Ruling::Ask { rule: None, .. } if self.method == HttpMethod::Get && !is_new => Ok(()),
-            Ruling::Ask { .. } => Err(format!("{} needs approval, so call it yourself", self.url)),
-            Ruling::Deny(reason) => Err(reason),
+            Ruling::Ask { .. } => {
+                Err(format!("{} needs approval, so call it yourself", self.url).into())
+            }
+            Ruling::Deny(reason) => Err(reason.into()),
         }
     }
 
     /// Holds a request to a download site to the proxy's rule, whether the site is listed or remembered.
-    async fn admit(&self, server: &Destination, method: &Method) -> Result<Addresses, String> {
+    async fn admit(&self, server: &Destination, method: &Method) -> Result<Addresses, ToolError> {
         let ToolContext { network_rules, site_gate, secrets, .. } = self.context;
         let (access, addresses) = match (network_rules.listing(server), site_gate) {
             (Some((access, addresses)), _) => (Some(access), addresses),
@@ -120,7 +124,7 @@ impl<'a> HttpExchange<'a> {
         Ok(addresses)
     }
 
-    async fn request(&self, was_secure: bool) -> Result<Response, String> {
+    async fn request(&self, was_secure: bool) -> Result<Response, ToolError> {
         let url = &self.url;
         let is_base = self.base.as_ref().is_some_and(|base| base.origin() == url.origin());
         let (rules, server) = (&self.context.network_rules, Destination::of(url));
@@ -153,10 +157,10 @@ impl<'a> HttpExchange<'a> {
         *request.headers_mut() = headers;
         // An idle project keeps no connections open.
         static OUTBOUND: Outbound = Outbound::new(false);
-        OUTBOUND.send(request, addresses).await.map_err(|error| match error {
+        Ok(OUTBOUND.send(request, addresses).await.map_err(|error| match error {
             OutboundError::NotPublic => NOT_PUBLIC.into(),
             OutboundError::Unreachable(why) => why,
-        })
+        })?)
     }
 }
 

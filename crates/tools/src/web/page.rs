@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use url::Url;
+use volery_spec::ToolError;
 use volery_spec::text::one_line;
 
 use super::convert::{self, PageFormat};
@@ -23,7 +24,9 @@ pub(crate) async fn with_limits(
 ) -> TextResult {
     let _turn = FETCHES.acquire().await;
     let done = tokio::time::timeout(timeout, work).await;
-    done.unwrap_or_else(|_| Err(format!("{url}: timed out after {} ms", timeout.as_millis())))
+    done.unwrap_or_else(
+        |_| Err(format!("{url}: timed out after {} ms", timeout.as_millis()).into()),
+    )
 }
 
 /// The status line, the masked text, and a line to follow it if the download was cut.
@@ -31,7 +34,7 @@ pub(crate) async fn text_of(
     context: &Arc<ToolContext>,
     document: HttpDocument,
     format: PageFormat,
-) -> Result<(String, String, String), String> {
+) -> Result<(String, String, String), ToolError> {
     let mut heading = format!("HTTP {} from {}", document.status, document.url);
     if let Some(kind) = &document.content_type {
         let _ = write!(heading, " ({})", one_line(kind.essence_str(), 100));

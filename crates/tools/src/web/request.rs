@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
-use volery_spec::{HttpMethod, HttpTool, SitePattern, Tool};
+use volery_spec::{HttpMethod, HttpTool, SitePattern, Tool, ToolError};
 
 use super::address::{check_url, is_listed};
 use super::convert::PageFormat;
@@ -23,7 +23,7 @@ pub(crate) struct HttpRequest {
     pub content_type: Option<String>,
 }
 
-fn settings(context: &ToolContext) -> Result<&HttpTool, String> {
+fn settings(context: &ToolContext) -> Result<&HttpTool, ToolError> {
     context.spec.tools.http.as_ref().ok_or_else(|| "the HTTP tools are not enabled".into())
 }
 
@@ -38,7 +38,7 @@ impl HttpRequest {
         self.target(context).is_ok_and(|url| Some(url.origin()) != base)
     }
 
-    pub(crate) fn target(&self, context: &ToolContext) -> Result<Url, String> {
+    pub(crate) fn target(&self, context: &ToolContext) -> Result<Url, ToolError> {
         let url = match (Url::parse(&self.url), &settings(context)?.base_url) {
             // Appended, where a browser would replace the base's last folders.
             (Err(url::ParseError::RelativeUrlWithoutBase), Some(base)) => {
@@ -98,15 +98,15 @@ fn is_meant_for(settings: &HttpTool, allow_hosts: &[String], url: &Url) -> bool 
         })
 }
 
-fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, String> {
+fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, ToolError> {
     let parsed = headers.iter().map(|(name, value)| {
         let pair = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
-        pair.ok_or_else(|| format!("`{name}` in `tools.http.headers` is not a valid header"))
+        pair.ok_or_else(|| format!("`{name}` in `tools.http.headers` is not a valid header").into())
     });
     parsed.collect()
 }
 
-fn body(text: String, content_type: Option<String>) -> Result<RequestBody, String> {
+fn body(text: String, content_type: Option<String>) -> Result<RequestBody, ToolError> {
     let is_json = || serde_json::from_str::<&serde_json::value::RawValue>(&text).is_ok();
     let guess = if is_json() { "application/json" } else { "text/plain; charset=utf-8" };
     let stated = content_type.map(HeaderValue::try_from).transpose();

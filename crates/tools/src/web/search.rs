@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use url::Url;
 use volery_sandbox::Worker;
 use volery_spec::text::one_line;
-use volery_spec::{SearchProvider, Span, Spec, Tool};
+use volery_spec::{SearchProvider, Span, Spec, StepFailure, Tool, ToolError};
 
 use super::address::check_url;
 use super::convert::convert;
@@ -52,11 +52,11 @@ struct SearchPlan {
 }
 
 impl WebQuery {
-    pub(crate) fn target(&self, spec: &Spec) -> Result<Url, String> {
+    pub(crate) fn target(&self, spec: &Spec) -> Result<Url, ToolError> {
         Ok(self.plan(spec)?.url)
     }
 
-    fn plan(&self, spec: &Spec) -> Result<SearchPlan, String> {
+    fn plan(&self, spec: &Spec) -> Result<SearchPlan, ToolError> {
         match self.source {
             SearchSource::Web => web_plan(spec, &self.query),
             SearchSource::Wikipedia => wikipedia_plan(spec, &self.query),
@@ -80,12 +80,12 @@ impl WebQuery {
     }
 }
 
-fn endpoint(address: &str) -> Result<Url, String> {
+fn endpoint(address: &str) -> Result<Url, ToolError> {
     let url = Url::parse(address).map_err(|error| format!("the service's address: {error}"))?;
     check_url(&url).map(|()| url)
 }
 
-fn web_plan(spec: &Spec, query: &str) -> Result<SearchPlan, String> {
+fn web_plan(spec: &Spec, query: &str) -> Result<SearchPlan, ToolError> {
     let settings = spec.tools.web_search.as_ref().ok_or("web search is not enabled")?;
     let (base, region) = (settings.base_url.as_deref(), settings.region.as_deref());
     let (service, mut url) = match settings.provider {
@@ -119,7 +119,7 @@ fn language_tag(region: &str) -> String {
     }
 }
 
-fn wikipedia_plan(spec: &Spec, query: &str) -> Result<SearchPlan, String> {
+fn wikipedia_plan(spec: &Spec, query: &str) -> Result<SearchPlan, ToolError> {
     let settings = spec.tools.wikipedia.as_ref().ok_or("Wikipedia search is not enabled")?;
     let official = format!("https://{}.wikipedia.org/w/api.php", settings.language);
     let mut url = endpoint(settings.base_url.as_ref().unwrap_or(&official))?;
@@ -146,11 +146,13 @@ fn wikipedia_plan(spec: &Spec, query: &str) -> Result<SearchPlan, String> {
 }
 
 /// The service's answer as JSON text.
-async fn answer(service: SearchService, document: HttpDocument) -> Result<Vec<u8>, String> {
+async fn answer(service: SearchService, document: HttpDocument) -> Result<Vec<u8>, ToolError> {
     let hint = match (service, document.status) {
         (SearchService::DuckDuckGo, StatusCode::OK) => {
             let results = convert(&RESULT_PAGE, &document.body).await;
-            return results.map(String::into_bytes).map_err(|why| format!("No search: {why}."));
+            return Ok(results
+                .map(String::into_bytes)
+                .map_err(|why| format!("No search: {why}."))?);
         }
         (_, StatusCode::OK) => return Ok(document.body),
         (SearchService::DuckDuckGo, StatusCode::ACCEPTED) => {
@@ -161,7 +163,7 @@ async fn answer(service: SearchService, document: HttpDocument) -> Result<Vec<u8
         }
         _ => "",
     };
-    Err(format!("The search service answered HTTP {}.{hint}", document.status))
+    Err(format!("The search service answered HTTP {}.{hint}", document.status).into())
 }
 
 fn list(
@@ -175,7 +177,7 @@ fn list(
     // Masked before the cut, which could otherwise split a secret.
     let text = |value: &Value| context.secrets.mask(value.as_str().unwrap_or_default().into());
     if let Some(error) = answer["error"].get("info") {
-        return Err(format!("The search failed: {}", one_line(&text(error), 300)));
+        return Err(format!("The search failed: {}", one_line(&text(error), 300)).into());
     }
     let (hits, link, summary) = match service {
         SearchService::MediaWiki => (&answer["query"]["pages"], "fullurl", "extract"),
@@ -200,7 +202,7 @@ fn list(
 }
 
 /// Turns DuckDuckGo's page into JSON of SearXNG's shape, without the advertisements.
-fn read_result_page(html: &[u8]) -> Result<String, String> {
+fn read_result_page(html: &[u8]) -> Result<String, StepFailure> {
     let tree = HtmlToMarkdown::new().html_to_tree(&String::from_utf8_lossy(html));
     let tree = tree.map_err(|error| error.to_string())?;
     let is_result = |node: &Node| has_class(node, "result") && !has_class(node, "result--ad");

@@ -2,7 +2,7 @@
 //! set.
 
 use volery_config::{Env, valid_name};
-use volery_spec::{AgentKind, Protocol, Vendor};
+use volery_spec::{AgentKind, Invalid, Protocol, Vendor};
 
 use super::StarterArgs;
 
@@ -35,7 +35,7 @@ pub struct ProviderProfile {
 
 impl ModelChoice {
     /// Returns `None` if there is neither a flag nor a key. An error tells the user what to do.
-    pub fn make(args: &StarterArgs, env: Env) -> Result<Option<Self>, String> {
+    pub fn make(args: &StarterArgs, env: Env) -> Result<Option<Self>, Invalid> {
         let Some(provider) = provider(args, env)? else { return Ok(None) };
         let vendor = Vendor::named(&provider);
         if vendor.is_none() && args.base_url.is_none() {
@@ -43,7 +43,8 @@ impl ModelChoice {
             return Err(format!(
                 "the provider `{provider}` is not built in. Give its --base-url, or use one of {}.",
                 names.join(", ")
-            ));
+            )
+            .into());
         }
         valid_name(&provider).map_err(|reason| format!("invalid --provider: {reason}."))?;
         let (model, helper_model) = match (&args.model, MODELS.iter().find(|it| it.0 == provider)) {
@@ -92,7 +93,7 @@ fn set_key(vendor: &Vendor, env: Env) -> Option<&'static str> {
     vendor.key_variables.iter().copied().find(|variable| is_set(variable, env))
 }
 
-fn provider(args: &StarterArgs, env: Env) -> Result<Option<String>, String> {
+fn provider(args: &StarterArgs, env: Env) -> Result<Option<String>, Invalid> {
     let prefix = args.model.as_deref().and_then(|model| Some(model.split_once('/')?.0));
     // With `--base-url`, the part before a slash belongs to the model's id, and does not name a
     // provider.
@@ -106,7 +107,7 @@ fn provider(args: &StarterArgs, env: Env) -> Result<Option<String>, String> {
         );
     }
     match vendors().find(|vendor| set_key(vendor, env).is_some()) {
-        None if args.model.is_some() => Err(no_key()),
+        None if args.model.is_some() => Err(no_key().into()),
         found => Ok(found.map(|vendor| vendor.name.into())),
     }
 }

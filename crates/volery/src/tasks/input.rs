@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use serde::de::DeserializeOwned;
 use volery_project::TaskTimeout;
-use volery_spec::Span;
+use volery_spec::{Invalid, Span};
 
 use crate::exit::Failure;
 
@@ -34,13 +34,13 @@ pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_str(text)
 }
 
-pub fn span(text: &str) -> Result<TaskTimeout, String> {
+pub fn span(text: &str) -> Result<TaskTimeout, Invalid> {
     match text {
         "none" => Ok(TaskTimeout::Never),
-        _ => text
+        _ => Ok(text
             .parse()
             .map(|Span(millis)| TaskTimeout::Millis(millis))
-            .map_err(|what| format!("give `none`, or {what}")),
+            .map_err(|what| format!("give `none`, or {what}"))?),
     }
 }
 
@@ -52,13 +52,13 @@ pub fn millis(text: &str) -> Result<TaskTimeout, &'static str> {
 }
 
 /// Parses a JSON Schema, or reads one from the file that the text names.
-pub fn schema(text: &str) -> Result<volery_service::Object, String> {
+pub fn schema(text: &str) -> Result<volery_service::Object, Invalid> {
     let json = match text.trim_start().starts_with('{') {
         true => text.into(),
         false => std::fs::read_to_string(text).map_err(|error| error.to_string())?,
     };
     serde_json::from_str(json.trim_start_matches('\u{feff}'))
-        .map_err(|error| format!("it is not a JSON object: {error}"))
+        .map_err(|error| format!("it is not a JSON object: {error}").into())
 }
 
 /// An objective may start with a dash, but a mistyped option must not start a paid task.

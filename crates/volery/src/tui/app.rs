@@ -1,7 +1,7 @@
 //! The state of the screen. It does no I/O.
 
 use ratatui::text::Line;
-use volery_spec::TeamId;
+use volery_spec::{StepFailure, TeamId};
 
 use super::model::{
     Indicator, KeyBinding, ProjectSummary, Row, RowId, RowKey, RowKind, Tab, UiCommand,
@@ -161,12 +161,13 @@ impl App {
         }
     }
 
-    pub fn finish(&mut self, command: UiCommand, outcome: Result<String, String>) {
+    pub fn finish(&mut self, command: UiCommand, outcome: Result<String, StepFailure>) {
         if outcome.is_err() && !command.text.is_empty() {
             self.draft = Some(command);
         }
-        self.notice =
-            Some(outcome.map_or_else(|why| (Indicator::Bad, why), |done| (Indicator::Good, done)));
+        self.notice = Some(
+            outcome.map_or_else(|why| (Indicator::Bad, why.into()), |done| (Indicator::Good, done)),
+        );
     }
 
     pub fn shown_summaries(&self) -> impl Iterator<Item = &ProjectSummary> {

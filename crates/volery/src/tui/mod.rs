@@ -144,7 +144,7 @@ impl EventLoop {
                         if matches!(command.action, UiAction::Submit | UiAction::ResumeTasks | UiAction::ContinueTask(_)) {
                             self.screen.reset()?;
                         }
-                        self.app.finish(command, outcome.map_err(|failure| failure.to_string()));
+                        self.app.finish(command, outcome.map_err(volery_spec::StepFailure::new));
                         break;
                     }
                     next_event = self.feed.next_event() => {
