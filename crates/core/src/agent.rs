@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use volery_spec::AgentId;
 
 use crate::{
-    Activation, ActivationId, Address, CallId, CliSession, ContentId, Fingerprint, Grant, Post,
-    ProcessNews, RequestId, Route, Signal, Timestamp, Usage,
+    Activation, ActivationId, Address, CallId, ChatSettings, CliSession, ContentId, Fingerprint,
+    Grant, Post, ProcessNews, RequestId, Route, Signal, Timestamp, Usage,
 };
 
 /// The stored state of one agent, chat, sub-agent or task instance.
@@ -77,6 +77,8 @@ pub struct Agent {
     /// Ends of its processes that were no reason to wake it. Its next activation is told of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub untold: Vec<ProcessNews>,
+    #[serde(skip_serializing_if = "crate::usage::is_zero")]
+    pub chat: ChatSettings,
 }
 
 /// What kind of agent a row stands for.

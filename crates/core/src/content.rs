@@ -21,6 +21,11 @@ pub enum Content {
         text: String,
         image: Image,
     },
+    /// A tool's output in a chat, and what the call changed. Only a person is shown the diff.
+    Edit {
+        text: String,
+        diff: String,
+    },
     Digest(Digest),
     /// A configuration that waits for approval, and how it differs from the one in force.
     Proposal {
@@ -35,6 +40,7 @@ impl Content {
             Self::Text(text)
             | Self::WithAttached { text, .. }
             | Self::Image { text, .. }
+            | Self::Edit { text, .. }
             | Self::Proposal { diff: text, .. } => text,
             Self::Reply(reply) => &reply.text,
             Self::Digest(digest) => &digest.summary,
@@ -46,6 +52,7 @@ impl Content {
             Self::Text(text)
             | Self::WithAttached { text, .. }
             | Self::Image { text, .. }
+            | Self::Edit { text, .. }
             | Self::Proposal { diff: text, .. } => text,
             Self::Reply(reply) => reply.text,
             Self::Digest(digest) => digest.summary,
@@ -71,6 +78,8 @@ pub struct Attached {
     /// The files that the rest of the text names, by their paths among the artifacts. If there are
     /// none, the rest quotes the files instead.
     pub files: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,10 @@ use volery_spec::{AgentId, Position, SiteAccess, TaskId, TeamId, ToolName};
 
 use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
-    Cancellation, Checks, ContentId, Finish, Limit, MergeTarget, Message, MessageId, ModelJob,
-    OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd, Recovery,
-    RequestId, Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport, TaskStatus, Timer,
-    Timestamp, Usage, Verdict,
+    Cancellation, ChatChange, Checks, ContentId, Finish, Limit, MergeTarget, Message, MessageId,
+    ModelJob, OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd,
+    Recovery, RequestId, Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport,
+    TaskStatus, Timer, Timestamp, Usage, Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub enum EventKind {
     Notice { text: String },
     #[serde(rename = "chat.opened")]
     ChatOpened,
+    #[serde(rename = "chat.changed")]
+    ChatChanged { change: ChatChange },
     #[serde(rename = "subagent.started")]
     SubagentStarted { call: CallId, child: AgentId },
     #[serde(rename = "project.status")]

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgendaOp, AgentId, Spec, StepFailure, TaskId};
 
 use crate::{
-    ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, Checks, CliSession, CoderEvent,
-    CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations, MergeEvent,
-    PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, SiteOp, TaskOp,
-    Timestamp, UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
+    ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, ChatChange, Checks, CliSession,
+    CoderEvent, CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations,
+    MergeEvent, PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, SiteOp,
+    TaskOp, Timestamp, UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,7 @@ pub enum Input {
     Converse(UnroutedMessage),
     /// Goes on with a chat's turn.
     ResumeChat(AgentId),
+    ChangeChat(AgentId, ChatChange),
     /// Ends the agent's activation, and those of its sub-agents.
     Interrupt(AgentId),
     /// Has the agent's conversation summarised now.

@@ -15,6 +15,7 @@ mod attempt;
 mod backlog;
 mod calendar;
 mod charge;
+mod chat;
 mod coding;
 mod content;
 mod decision;
@@ -64,6 +65,7 @@ pub use approval::{Approval, Grant, GrantExtent, Subject, UnknownSender, Verdict
 pub use attempt::{Attempt, Fallback, Takeover};
 pub use backlog::{BacklogEntry, BacklogPhase, BacklogState, CleanedItem};
 pub use charge::{AbandonedRequest, Charge, ChargeOp, CoderCall, CoderRequest};
+pub use chat::{ChatChange, ChatMode, ChatNote, ChatSettings};
 pub use coding::{
     CliSession, CoderEvent, CoderState, Curtailment, PermissionRequest, PermissionState,
     SignalDelivery, TurnEnd,

@@ -1,8 +1,8 @@
 //! Which stored text came with an input.
 
 use crate::{
-    BridgeEvent, CoderEvent, ContentId, Input, Intent, ItemRun, MergeEvent, MergeOutcome,
-    ProcessOp, ReplyMeta, TaskDefinition, TaskOp, TurnEnd,
+    BridgeEvent, ChatChange, CoderEvent, ContentId, Input, Intent, ItemRun, MergeEvent,
+    MergeOutcome, ProcessOp, ReplyMeta, TaskDefinition, TaskOp, TurnEnd,
 };
 
 impl Input {
@@ -26,6 +26,7 @@ impl Input {
         match self {
             Self::ProposeConfig(id)
             | Self::ConfigRejected(id)
+            | Self::ChangeChat(_, ChatChange::Note(id))
             | Self::Previewed { diff: id, .. }
             | Self::ModelReplied { reply: ReplyMeta { id, .. }, .. }
             | Self::Summarized { digest: id, .. }
@@ -73,6 +74,7 @@ impl Input {
             | Self::Approve
             | Self::OpenChat(_)
             | Self::ResumeChat(_)
+            | Self::ChangeChat(_, ChatChange::Mode(_) | ChatChange::Model(_))
             | Self::Interrupt(_)
             | Self::Compact(_)
             | Self::Answer { .. }

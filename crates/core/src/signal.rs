@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgentId, Priority};
 
 use crate::{
-    Address, ContentId, Instruction, MessageId, PackSignal, Plan, ProcessNews, Route, ScheduleId,
-    SignalId, Takeover,
+    Address, ChatNote, ContentId, Instruction, MessageId, PackSignal, Plan, ProcessNews, Route,
+    ScheduleId, SignalId, Takeover,
 };
 
 /// What wakes an agent.
@@ -69,6 +69,7 @@ pub enum Cause {
     Compact,
     Pack(Box<PackSignal>),
     Process(Box<ProcessNews>),
+    Notes(Vec<ChatNote>),
 }
 
 /// An agent's conversation as it stood when it made a call.
@@ -123,6 +124,7 @@ impl Cause {
             | Self::Takeover(_)
             | Self::Compact
             | Self::Process(_)
+            | Self::Notes(_)
             | Self::Pack(_) => None,
         }
     }

@@ -73,7 +73,8 @@ enum LastEntry {
 pub(crate) enum ConversationEntry<'a> {
     /// `follows_result` is false after a result with an image.
     User {
-        text: &'a str,
+        text: Cow<'a, str>,
+        images: Vec<&'a Image>,
         follows_result: bool,
     },
     Model(ModelEntry<'a>),
@@ -112,6 +113,7 @@ pub(crate) fn opening(request: &ModelRequest<'_>, rules: ConversationRules) -> O
 fn is_shown(turn: &HistoryTurn) -> bool {
     match turn {
         HistoryTurn::User(text) => !text.trim().is_empty(),
+        HistoryTurn::UserWithImages(..) => true,
         HistoryTurn::Assistant(round) => {
             !round.reply().calls.is_empty() || !round.reply().text.trim().is_empty()
         }
@@ -176,7 +178,19 @@ impl<'a> Conversation<'a> {
             let round = match turn {
                 HistoryTurn::User(text) => {
                     self.state.prefix.add([text.as_str()]);
-                    self.push_user(text);
+                    self.push_user(text.into(), Vec::new());
+                    continue;
+                }
+                HistoryTurn::UserWithImages(text, images) => {
+                    let takes = |image: &&Image| self.state.takes(image, rules, workarounds);
+                    let shown: Vec<_> = images.iter().filter(takes).collect();
+                    let text: Cow<'_, str> = match shown.len() < images.len() {
+                        true => format!("{text}\n{NO_IMAGE}").into(),
+                        false => text.into(),
+                    };
+                    self.state.prefix.add([&*text]);
+                    self.state.prefix.add(shown.iter().map(|image| image.media_type.as_str()));
+                    self.push_user(text, shown);
                     continue;
                 }
                 HistoryTurn::Assistant(round) => round,
@@ -199,9 +213,10 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    fn push_user(&mut self, text: &'a str) {
+    fn push_user(&mut self, text: Cow<'a, str>, images: Vec<&'a Image>) {
         self.entries.push(ConversationEntry::User {
             text,
+            images,
             follows_result: self.state.last == LastEntry::Results,
         });
         (self.state.last, self.state.run_lacks_reasoning) = (LastEntry::User, false);
@@ -228,7 +243,7 @@ impl<'a> Conversation<'a> {
     /// Adds a user message if the protocol needs one before the model may speak.
     fn ensure_user_turn(&mut self, rules: ConversationRules) {
         if rules.alternates && matches!(self.state.last, LastEntry::Nothing | LastEntry::Text) {
-            self.push_user(GO_ON);
+            self.push_user(GO_ON.into(), Vec::new());
         }
     }
 
@@ -239,30 +254,42 @@ impl<'a> Conversation<'a> {
         rules: ConversationRules,
         workarounds: &Workarounds,
     ) -> Vec<CallWithResult<'a>> {
-        let rejectable = &mut self.state.rejectable;
         let calls = round.calls().map(|(call, result)| {
-            let marked = result.image.as_ref().map(|image| (image, checksum(image)));
-            let shown = marked.filter(|(image, checksum)| {
-                !workarounds.quirks.takes_no_images
-                    && !workarounds.rejected.contains(checksum)
-                    && (rules.takes_gif || image.media_type != "image/gif")
-            });
-            rejectable.images.extend(shown.map(|(_, checksum)| checksum));
-            rejectable.image_bytes += shown.map_or(0, |(image, _)| image.base64.len());
+            let shown = result.image.as_ref().filter(|it| self.state.takes(it, rules, workarounds));
             CallWithResult {
                 id: ids.next(&call.id, rules.ids),
                 is_anonymous: call.id.is_empty(),
                 name: legal_name(&call.name),
                 arguments: &call.arguments,
-                result: match (marked, shown) {
+                result: match (&result.image, shown) {
                     (Some(_), None) => format!("{}\n{NO_IMAGE}", result.text).into(),
                     _ => result.text.as_str().into(),
                 },
                 failed: result.failed,
-                image: shown.map(|(image, _)| image),
+                image: shown,
             }
         });
         calls.collect()
+    }
+}
+
+impl RunningState {
+    /// Whether the model is shown this image, which a server may then reject.
+    fn takes(
+        &mut self,
+        image: &Image,
+        rules: ConversationRules,
+        workarounds: &Workarounds,
+    ) -> bool {
+        let checksum = checksum(image);
+        let is_shown = !workarounds.quirks.takes_no_images
+            && !workarounds.rejected.contains(&checksum)
+            && (rules.takes_gif || image.media_type != "image/gif");
+        if is_shown {
+            self.rejectable.images.extend([checksum]);
+            self.rejectable.image_bytes += image.base64.len();
+        }
+        is_shown
     }
 }
 

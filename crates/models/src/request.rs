@@ -35,6 +35,7 @@ pub struct ToolSchema {
 #[derive(Debug, Clone, PartialEq)]
 pub enum HistoryTurn {
     User(String),
+    UserWithImages(String, Vec<Image>),
     Assistant(AssistantTurn),
 }
 

@@ -63,7 +63,7 @@ impl ScriptedModel {
 fn received_since_last_reply(turns: &[HistoryTurn]) -> String {
     let last_reply = turns.iter().rposition(|turn| matches!(turn, HistoryTurn::Assistant(_)));
     let texts = turns.iter().skip(last_reply.unwrap_or(0)).flat_map(|turn| match turn {
-        HistoryTurn::User(text) => vec![text.as_str()],
+        HistoryTurn::User(text) | HistoryTurn::UserWithImages(text, _) => vec![text.as_str()],
         HistoryTurn::Assistant(round) => {
             round.calls().map(|(_, result)| result.text.as_str()).collect()
         }

@@ -19,7 +19,7 @@ pub mod view;
 pub mod wording;
 mod worktree;
 
-pub use engines::{locate, plan_pane, program_for};
+pub use engines::{check_model, locate, plan_pane, program_for};
 pub use error::{Error, ErrorKind, at};
 pub use home::{Home, Origin, ProjectDir, Reservation};
 pub use identity::{AgentIdentity, AgentToken};
@@ -32,14 +32,14 @@ pub use protocol::{
 pub use view::{
     ActivationStatus, ActivationView, AgentStatus, AgentView, ApprovalView, BacklogStatus,
     BacklogView, BudgetView, CallProgress, CallStep, CallView, Caution, ChecksView, EngineView,
-    EventView, HistoryEntry, HistoryItem, ItemState, ItemView, LandingStatus, LandingView,
-    LimitView, MessageFlow, MessageView, NeedKind, NeedView, NextCommand, Observed, OutboxFront,
-    PlanItemView, PlanView, PlatformFault, Received, RefusedItem, RefusedKind, RefusedView,
-    ResolvedPayload, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView, SiteView,
-    SkeletonTask, Speaker, SpendPoint, StatusView, StepKind, StrategyView, TaskState, TaskView,
-    TeamResult, TeamSnapshot, TeamState, TeamView, TestsView, Time, TimelineEntry, TimelineSource,
-    Tone, ToolStatus, TranscriptPage, TranscriptStep, View, WorktreeView, cost, engines, roles,
-    span,
+    EventView, FileEdit, HistoryEntry, HistoryItem, ItemState, ItemView, LandingStatus,
+    LandingView, LimitView, MessageFlow, MessageView, NeedKind, NeedView, NextCommand, Observed,
+    OutboxFront, PlanItemView, PlanView, PlatformFault, Received, RefusedItem, RefusedKind,
+    RefusedView, ResolvedPayload, ReviewVerdict, RoleView, ScheduleView, SenderStatus, SenderView,
+    SiteView, SkeletonTask, Speaker, SpendPoint, StatusView, StepKind, StrategyView, TaskState,
+    TaskView, TeamResult, TeamSnapshot, TeamState, TeamView, TestsView, Time, TimelineEntry,
+    TimelineSource, Tone, ToolStatus, TranscriptPage, TranscriptStep, View, WorktreeView, cost,
+    engines, roles, span,
 };
 pub use volery_store::{EventRecord, Window};
 pub use worktree::{git_tree, repo_of};

@@ -5,6 +5,7 @@
 
 mod agent;
 mod background;
+mod chat_context;
 mod client;
 mod coder;
 mod committer;
@@ -31,6 +32,7 @@ mod socket;
 mod tasks;
 mod toolpacks;
 
+pub use chat_context::{ChatContext, CommandOutput, Consent, FileContent};
 pub use client::Client;
 pub use coder::ToolClient;
 pub use connector::{IfNoHost, connector, for_user, service};

@@ -51,6 +51,7 @@ mod survey;
 mod temp_watch;
 mod terminal;
 mod toolchains;
+mod watched;
 mod worker;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -80,6 +81,7 @@ pub use proxy_link::ProxyLink;
 pub use sandbox::Sandbox;
 pub use streams::{ChildInput, ChildOutput, InputMode, OutputMode, SpawnOptions};
 pub use terminal::TerminalJob;
+pub use watched::{OutputStream, OutputWatcher};
 pub use worker::{Worker, WorkerError};
 
 /// This crate's part of the table that `main` gives to [`run_helper_if_asked`].

@@ -14,6 +14,7 @@ use crate::exit::{ExitStatus, ProcessOutput, RunError};
 use crate::job::{Confinement, Exec, Job, ProgramExec};
 use crate::streams::SpawnOptions;
 use crate::supervisor::{self, IdleSupervisor};
+use crate::watched::OutputWatcher;
 
 /// A program with all of the user's rights. It has no `Debug`, as `env` may hold secrets.
 ///
@@ -33,6 +34,18 @@ impl Program {
     pub fn spawn(&self, options: SpawnOptions) -> io::Result<Child> {
         let job = self.job(self.exec(), options)?;
         Child::spawn(options, |control| supervise(job, control))
+    }
+
+    /// Like [`Self::spawn`], and shows `watcher` the output that is captured.
+    pub fn spawn_watched(
+        &self,
+        options: SpawnOptions,
+        watcher: OutputWatcher,
+    ) -> io::Result<Child> {
+        let job = self.job(self.exec(), options)?;
+        Child::spawn(options, |control| async move {
+            watcher.run(control, |control| supervise(job, control)).await
+        })
     }
 
     /// Like [`Self::spawn`], but the program starts only when every process of the last program with

@@ -22,6 +22,7 @@ use crate::lost_mounts::CoveredPaths;
 use crate::proxy_link::ProxyLink;
 use crate::streams::SpawnOptions;
 use crate::temp_watch::TempWatch;
+use crate::watched::OutputWatcher;
 
 /// A way to run commands. Clones share it.
 #[derive(Debug, Clone)]
@@ -71,6 +72,37 @@ pub(crate) struct Request {
     pub guarded: Option<Arc<GuardedCall>>,
 }
 
+/// A back end whose commands' output is watched.
+#[derive(Debug, Clone)]
+struct WatchedSpawner(Arc<dyn Spawner>, OutputWatcher);
+
+impl Spawner for WatchedSpawner {
+    fn isolation(&self) -> Isolation {
+        self.0.isolation()
+    }
+
+    fn run(&self, request: Request) -> BoxFuture<'static, Result<ProcessOutput, RunError>> {
+        let Self(spawner, watcher) = self.clone();
+        let Request { command, layout, control, bounds, guarded } = request;
+        Box::pin(async move {
+            let run = |control| spawner.run(Request { command, layout, control, bounds, guarded });
+            watcher.run(control, run).await
+        })
+    }
+
+    fn separate(&self) -> Option<Arc<dyn Spawner>> {
+        self.0.separate()
+    }
+
+    fn release(&self) {
+        self.0.release();
+    }
+
+    fn take_fault(&self) -> Option<String> {
+        self.0.take_fault()
+    }
+}
+
 impl Sandbox {
     pub(crate) fn new(spawner: impl Spawner + 'static, notice: Option<String>) -> Self {
         Self { spawner: Arc::new(spawner), notice: notice.map(Into::into), limits: None }
@@ -96,6 +128,11 @@ impl Sandbox {
     pub fn separate(&self) -> Self {
         let spawner = self.spawner.separate().unwrap_or_else(|| self.spawner.clone());
         Self { spawner, ..self.clone() }
+    }
+
+    /// The same sandbox, which shows `watcher` the output that it captures.
+    pub fn watched(&self, watcher: OutputWatcher) -> Self {
+        Self { spawner: Arc::new(WatchedSpawner(self.spawner.clone(), watcher)), ..self.clone() }
     }
 
     /// Removes a container or sandbox that is between commands. The next command starts another.

@@ -83,7 +83,7 @@ pub(crate) fn attach(
     } else {
         backend.command_path(&artifacts, Path::new("/artifacts"))
     };
-    let mut attached = Attached { words: body.clone(), files: Vec::new() };
+    let mut attached = Attached { words: body.clone(), files: Vec::new(), images: Vec::new() };
     for id in ids {
         let artifacts::Artifact { name, path, bytes, .. } = find(dir, id)?;
         if can_open {

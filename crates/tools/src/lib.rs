@@ -29,7 +29,7 @@ pub use context::ToolContext;
 pub use files::{ToolImage, diff};
 pub use invocation::Invocation;
 pub use overflow::bounded;
-pub use processes::{ProcessChange, ProcessExit, Processes, Surroundings};
+pub use processes::{ProcessChange, ProcessExit, Processes, Surroundings, watching};
 pub use read_log::ReadLog;
 pub use shell::{STDERR_LABEL, Shell};
 pub use volery_secrets::{MASK, Secrets};

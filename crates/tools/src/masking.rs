@@ -70,7 +70,7 @@ impl ToolContext {
     }
 
     /// Masks a result, and notes that the model has seen a mask.
-    pub(crate) fn masked(&self, text: String) -> String {
+    pub fn masked(&self, text: String) -> String {
         let text = self.secrets.mask(text);
         if self.secrets.has_masked() && text.contains(MASK) {
             self.reads.note_mask();

@@ -1,7 +1,7 @@
 // Shows replies as they arrive, and keeps the page at its end unless the reader has scrolled up.
 /// <reference lib="dom" />
 
-/** @typedef {{agent: string, request: number, kind: "Text" | "Reasoning" | "Arguments", offset: number, text: string}} Delta */
+/** @typedef {{agent: string, request: number, kind: "Text" | "Reasoning" | "Arguments" | "Output", offset: number, text: string}} Delta */
 /** @typedef {{request: number, bytes: number, doing: string, Text: string, Reasoning: string}} Reply */
 
 const NEAR_END_PX = 60;
@@ -23,6 +23,7 @@ export const printable = (text) =>
 
 /** @param {Delta} delta */
 function take({ agent, request, kind, offset, text }) {
+  if (kind === "Output") return;
   let reply = replies.get(agent);
   if (reply?.request !== request) replies.set(agent, reply = { request, bytes: 0, doing: "", Text: "", Reasoning: "" });
   reply.doing = DOING[kind];

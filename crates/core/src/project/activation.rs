@@ -59,14 +59,14 @@ impl Project {
             agent.descendants = 0;
         }
         self.update_task(id, |progress| progress.status = TaskStatus::Running);
-        let coding = self.coding_for(id);
+        let coding = self.coding_for(id, agent.chat.model.as_ref());
         let activation = Box::new(Activation {
             id: self.head.last_ids.activation.issue(),
             models: match &coding {
                 Some(coding) => {
                     vec![ModelCandidate { name: coding.label(), ..ModelCandidate::default() }]
                 }
-                None => self.candidates(id, &agent.role),
+                None => self.candidates(id, &agent),
             },
             coding,
             newest_signal: self.head.last_ids.signal,

@@ -54,6 +54,7 @@ impl Project {
         if open.phase != Phase::Turn || !row.may_use(id, &name, &self.spec) {
             return Err(Refusal::Forbidden("you may not use this tool".into()));
         }
+        self.fits_mode(row, &name).map_err(|why| Refusal::Forbidden(why.into()))?;
         match self.spec.judge(&CallFacts::new(name.clone(), Workspace::Private)) {
             Ruling::Run => Ok(()),
             Ruling::Deny(reason) => Err(Refusal::Forbidden(reason)),

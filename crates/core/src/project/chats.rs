@@ -51,6 +51,7 @@ impl Project {
         let to = self.address(&Party::User, message)?;
         if let Address::Agent(id) = &to {
             self.unblock_chat(id);
+            self.tell_notes(id, message.priority.max(Priority::P1));
         }
         self.post_from_user(to, message);
         Ok(())
@@ -145,7 +146,7 @@ impl Project {
         if self.agents.get(id).and_then(Agent::activation).is_some() {
             return Err(Refusal::Busy(id.clone()));
         }
-        if self.coding_for(id).is_some() {
+        if self.coding_for(id, None).is_some() {
             return Err(Refusal::Invalid("a coding CLI summarises its own conversation".into()));
         }
         self.unblock_chat(id);

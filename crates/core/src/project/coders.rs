@@ -15,7 +15,8 @@ use crate::{
 const MAX_CRASHES: u32 = 3;
 
 impl Project {
-    pub(super) fn coding_for(&self, id: &AgentId) -> Option<CoderState> {
+    /// `chosen` is the model that the user chose for a chat.
+    pub(super) fn coding_for(&self, id: &AgentId, chosen: Option<&String>) -> Option<CoderState> {
         if let Some(Task { definition, .. }) = self.task_of(id) {
             let coding = || {
                 CoderState::new(
@@ -27,7 +28,7 @@ impl Project {
             return (!definition.kind.is_built_in()).then(coding);
         }
         let entry = self.spec.member(id.as_str())?.entry;
-        let model = Some(entry.model.clone()).filter(|model| !model.is_empty());
+        let model = Some(chosen.unwrap_or(&entry.model).clone()).filter(|model| !model.is_empty());
         Some(CoderState::new(entry.coder()?.clone(), model, false))
     }
 

@@ -9,6 +9,7 @@ mod backlogs;
 mod budget;
 mod budget_timers;
 mod charges;
+mod chat_settings;
 mod chats;
 mod coder_calls;
 mod coder_tools;
@@ -29,6 +30,7 @@ mod nudges;
 mod outlook;
 mod oversight;
 mod permission_requests;
+mod plan_mode;
 mod plan_nudges;
 mod plans;
 mod platform_chats;
@@ -146,6 +148,7 @@ impl Project {
             Input::OpenChat(agent) => self.open_chat(agent.as_deref())?,
             Input::Converse(message) => self.converse(message)?,
             Input::ResumeChat(chat) => self.resume_chat(chat)?,
+            Input::ChangeChat(chat, change) => self.change_chat(chat, change)?,
             Input::Interrupt(agent) => self.interrupt(agent)?,
             Input::Compact(agent) => self.compact(agent)?,
             Input::Run { message } => self.run_as(message.as_ref(), None)?,

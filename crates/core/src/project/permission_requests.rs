@@ -19,6 +19,9 @@ impl RunningAgent<'_> {
             _ if self.project.has_reported(&self.id) => {
                 Some("Denied: your task has ended. End your turn.".into())
             }
+            _ if let Err(reason) = self.project.fits_mode(&self.agent, &facts.tool) => {
+                Some(format!("Denied: {reason}."))
+            }
             Ruling::Deny(reason) => {
                 self.project.update_task(&self.id, |progress| progress.denied_calls += 1);
                 Some(format!("Denied: {reason}."))

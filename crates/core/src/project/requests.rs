@@ -11,9 +11,9 @@ use volery_spec::{AgentId, Limits, Priority, StepFailure, text};
 use super::activation::RunningAgent;
 use super::{Project, Refusal};
 use crate::{
-    ContentId, ContextUsage, CountedRequest, EventKind, Finish, InFlightRequest, ModelCandidate,
-    ModelJob, OverflowState, Phase, Recovery, Remedy, ReplyMeta, RequestEstimate, RequestId, Role,
-    TimerPurpose, Timestamp, Usage,
+    Agent, ContentId, ContextUsage, CountedRequest, EventKind, Finish, InFlightRequest,
+    ModelCandidate, ModelJob, OverflowState, Phase, Recovery, Remedy, ReplyMeta, RequestEstimate,
+    RequestId, Role, TimerPurpose, Timestamp, Usage,
 };
 
 const FIRST_RETRY_MS: u64 = 1_000;
@@ -24,8 +24,9 @@ const MAX_AMENDMENTS: u32 = 16;
 const SMALLEST_WINDOW: u64 = 2_048;
 
 impl Project {
-    pub(super) fn candidates(&self, id: &AgentId, role: &Role) -> Vec<ModelCandidate> {
-        let chosen = match role {
+    pub(super) fn candidates(&self, id: &AgentId, agent: &Agent) -> Vec<ModelCandidate> {
+        let chosen = match &agent.role {
+            Role::Chat { .. } => agent.chat.model.as_deref(),
             Role::Sub(lineage) => lineage.model.as_deref(),
             _ => self.task_of(id).and_then(|task| task.definition.model.as_deref()),
         };
@@ -72,7 +73,7 @@ impl RunningAgent<'_> {
         if self.activation.coding.is_some() {
             return self.check_in();
         }
-        let fresh = self.project.candidates(&self.id, &self.agent.role);
+        let fresh = self.project.candidates(&self.id, &self.agent);
         let known = &self.activation.models;
         if fresh.len() != known.len()
             || fresh.iter().any(|new| known.iter().all(|old| old.name != new.name))
@@ -110,6 +111,7 @@ impl RunningAgent<'_> {
         // The first request takes no more signals, because the activation has just started with all
         // that fit.
         if std::mem::replace(&mut self.activation.has_requested, true) {
+            self.tell_notes();
             let signals = self.take_signals(min_priority, self.project.signals_at_once());
             if !signals.is_empty() {
                 self.receive(&signals);

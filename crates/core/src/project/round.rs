@@ -190,6 +190,7 @@ impl RunningAgent<'_> {
             (_, None) => return Err("the call names no tool".into()),
             (_, Some(tool)) => &CallFacts::new(tool, Workspace::Private),
         };
+        self.project.intent_fits_mode(&self.agent, intent)?;
         let tool = facts.tool.clone();
         // A task must be able to report, whatever the rules say.
         let is_exempt = tool.is_for_tasks() && self.agent.role == Role::Task;

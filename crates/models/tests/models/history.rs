@@ -250,3 +250,21 @@ fn an_image_goes_where_each_protocol_takes_it() {
         PIXELS
     ));
 }
+
+#[test]
+fn a_users_image_goes_in_their_own_message() {
+    let image = volery_core::Image { media_type: "image/png".into(), base64: PIXELS.into() };
+    let turns = [volery_models::HistoryTurn::UserWithImages("Look.".into(), vec![image])];
+    for (dialect, place) in [
+        (Chat, "/messages/1/content/1/image_url/url"),
+        (Responses, "/input/0/content/1/image_url"),
+        (Anthropic, "/messages/0/content/0/source/data"),
+        (Gemini, "/contents/0/parts/1/inlineData/data"),
+    ] {
+        let body = Harness::new(dialect).body(&turns);
+        let sent = body.pointer(place).and_then(|it| it.as_str());
+        assert!(sent.is_some_and(|it| it.ends_with(PIXELS)) && holds(&body, "Look."), "{body}");
+        let blind = Harness::with(dialect, json!({}), json!({"images": false})).body(&turns);
+        assert!(!holds(&blind, PIXELS) && holds(&blind, "The image is not shown"));
+    }
+}

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{
-    AgendaAnswer, ApprovalId, Attached, BridgeEvent, ChargeOp, Event, EventKind, MessageId,
-    MessageKind, Outlook, PackRequest, Refusal, RequestId, SiteOp, UnattendedRun, Verdict,
+    AgendaAnswer, ApprovalId, Attached, BridgeEvent, CallId, ChargeOp, ChatChange, Event,
+    EventKind, MessageId, MessageKind, Outlook, PackRequest, Refusal, RequestId, SiteOp,
+    UnattendedRun, Verdict,
 };
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool, USER};
 
@@ -45,6 +46,7 @@ pub enum Command {
     OpenChat(AgentId),
     Converse(UserMessage),
     ResumeChat(AgentId),
+    ChangeChat(AgentId, ChatChange<String>),
     /// Stops the chat's background processes.
     LeaveChat(AgentId),
     Interrupt(AgentId),
@@ -204,7 +206,8 @@ impl HostStatus {
     }
 }
 
-/// A piece of a reply that is still arriving. It is not journalled, and a slow listener misses some.
+/// A piece of a reply, or of the output of a command in a chat, that is still arriving.
+/// It is not journalled, and a slow listener misses some.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LiveDelta {
     pub agent: AgentId,
@@ -213,6 +216,9 @@ pub struct LiveDelta {
     /// For text: how many bytes of it came before, so that a listener can tell that it missed some.
     pub offset: usize,
     pub text: String,
+    /// For output: the call that runs the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<CallId>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -220,4 +226,5 @@ pub enum DeltaKind {
     Text,
     Reasoning,
     Arguments,
+    Output,
 }

@@ -7,19 +7,19 @@ use serde_json::Value;
 use volery_core::{
     ActivationId, ActivationTotals, Address, Agent, Attached, CallId, CallState, Cause, Content,
     ContentId, EventKind, Message, ModelJob, Party, Phase, Project, Recovery, Signal, Subject,
-    ToolCall,
+    ToolCall, ToolOutcome,
 };
 use volery_spec::{AgentId, Channel, Tool};
 use volery_store::{EventRecord, Window};
 
-use super::{ActivationStatus, Time, Tone, View, event_text};
+use super::{ActivationStatus, FileEdit, Time, Tone, View, event_text};
 use crate::Error;
 use crate::wording::{self, arguments};
 
 /// How far past a window to look for the results of its calls.
 const LOOKAHEAD: u64 = 100;
 /// How many of a chat's first events are searched for its first message.
-const OPENING: u64 = 4;
+const OPENING: u64 = 64;
 
 #[derive(Debug, Default)]
 pub struct TranscriptPage {
@@ -76,6 +76,8 @@ pub struct CallStep {
     pub progress: CallProgress,
     /// The sub-agent that this call started.
     pub child: Option<AgentId>,
+    /// What a chat's file tool changed, as a unified diff.
+    pub diff: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -147,7 +149,14 @@ impl View {
             EventKind::SignalCreated(signal) => signal.cause.users_message(),
             _ => None,
         });
-        first.map(|id| self.body(&self.journal.message(id)?)).transpose()
+        let Some(first) = first else { return Ok(None) };
+        let (text, attached) = self.body_with_attached(&self.journal.message(first)?.body)?;
+        Ok(Some(attached.map(|it| it.words).filter(|words| !words.is_empty()).unwrap_or(text)))
+    }
+
+    /// A call as it was made, with no result.
+    pub fn call_step(&self, id: CallId) -> Result<CallStep, Error> {
+        Ok(CallStep::new(id, self.journal.call(id)?))
     }
 
     fn received(&self, signal: &Signal) -> Result<Received, Error> {
@@ -177,17 +186,23 @@ impl View {
             return self.advance(call, &record.kind);
         }
         // The call was made before this page began.
-        let mut call = CallStep::new(id, self.journal.call(id)?);
+        let mut call = self.call_step(id)?;
         self.advance(&mut call, &record.kind)?;
         steps.push(step(StepKind::Call(call)));
         Ok(())
     }
 
-    fn advance(&self, call: &mut CallStep, event: &EventKind) -> Result<(), Error> {
+    /// Applies an event of the call to it.
+    pub fn advance(&self, call: &mut CallStep, event: &EventKind) -> Result<(), Error> {
         match event {
             EventKind::SubagentStarted { child, .. } => call.child = Some(child.clone()),
             EventKind::ToolCompleted { outcome, exit_code, .. } => {
                 let result = wording::outcome(outcome, &self.journal)?;
+                if let ToolOutcome::Done(output) = outcome
+                    && let Content::Edit { diff, .. } = self.journal.content(*output)?
+                {
+                    call.diff = Some(diff);
+                }
                 call.progress = match result.failed {
                     true => CallProgress::Failed(result.text),
                     false => CallProgress::Done { exit_code: *exit_code, output: result.text },
@@ -273,6 +288,16 @@ impl View {
 }
 
 impl CallStep {
+    /// What it changed or would change, if it edits files.
+    pub fn edits(&self) -> Vec<FileEdit> {
+        match &self.diff {
+            Some(diff) => FileEdit::of_diff(diff),
+            // The arguments of another program's tool say nothing of what it does.
+            None if self.name.starts_with("mcp") => Vec::new(),
+            None => FileEdit::of_arguments(&self.arguments),
+        }
+    }
+
     fn new(id: CallId, call: ToolCall) -> Self {
         // A provider's names for tools have no dots.
         let own = Tool::ALL.into_iter().find(|tool| tool.wire_name() == call.name);
@@ -282,6 +307,7 @@ impl CallStep {
             name: own.map_or(call.name, |tool| tool.name().into()),
             progress: CallProgress::Unanswered,
             child: None,
+            diff: None,
         }
     }
 }

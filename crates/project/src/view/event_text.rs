@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{
-    Approval, CallId, Cancellation, Cause, Content, Digest, EventKind, Finish, MessageKind,
-    ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply, Signal, Subject, Timer, TimerPurpose,
-    Timestamp, ToolOutcome, Verdict, Warning,
+    Approval, CallId, Cancellation, Cause, ChatChange, ChatMode, Content, Digest, EventKind,
+    Finish, MessageKind, ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply, Signal, Subject,
+    Timer, TimerPurpose, Timestamp, ToolOutcome, Verdict, Warning,
 };
 use volery_spec::SiteAccess;
 use volery_spec::text::one_line;
@@ -65,6 +65,12 @@ impl View {
             ProcessStarted { process, command } => (Tone::Aside, format!("process {process} runs in the background: {command}")),
             ProcessEnded { process, command, end } => (Tone::Aside, format!("process {process} {end}: {command}")),
             ChatOpened => (Tone::Detail, "chat opened".into()),
+            ChatChanged { change } => match change {
+                ChatChange::Mode(ChatMode::Plan) => (Tone::Aside, "plan mode: it only reads until you accept its plan".into()),
+                ChatChange::Mode(ChatMode::Default) => (Tone::Aside, "plan mode is over".into()),
+                ChatChange::Model(model) => (Tone::Aside, format!("its next turn is on {}", model.as_deref().unwrap_or("its own model"))),
+                ChatChange::Note(text) => (Tone::Detail, format!("will be told: {}", one_line(&self.text(*text)?, LINE_CHARS))),
+            },
             SubagentStarted { call, child } => {
                 let arguments = arguments(&self.journal.call(*call)?).unwrap_or_default();
                 let brief = arguments["description"].as_str().or(arguments["skill"].as_str()).unwrap_or_default();
@@ -314,6 +320,7 @@ impl View {
             Cause::Objective { .. } => "its objective".into(),
             Cause::Pack(signal) => signal.kind.clone(),
             Cause::Process(news) => format!("process {}", news.number),
+            Cause::Notes(_) => "what the user did meanwhile".into(),
             Cause::Compact => "a summary".into(),
             Cause::Task => "the task".into(),
             Cause::Resume => "its unfinished work".into(),

@@ -7,6 +7,7 @@ mod backlogs;
 mod calls;
 mod catalog;
 mod conversation;
+mod edits;
 mod event_text;
 mod history;
 mod limits;
@@ -42,6 +43,7 @@ pub use self::catalog::{EngineView, RoleView, SkeletonTask, StrategyView, engine
 pub use self::conversation::{
     CallProgress, CallStep, Received, Speaker, StepKind, TranscriptPage, TranscriptStep,
 };
+pub use self::edits::FileEdit;
 pub use self::event_text::{EventView, span};
 pub use self::history::{HistoryEntry, HistoryItem};
 pub use self::limits::{BudgetView, LimitView};

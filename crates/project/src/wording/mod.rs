@@ -4,6 +4,7 @@
 pub mod agenda;
 pub mod attachments;
 mod calls;
+pub mod chat;
 mod sections;
 mod signals;
 mod strategy;

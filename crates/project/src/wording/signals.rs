@@ -34,6 +34,7 @@ fn signal(signal: &Signal, journal: &Reader) -> Result<String> {
         Cause::Takeover(takeover) => return takeover_text(takeover, journal),
         Cause::Pack(own) => return pack_signal(own, signal.priority, journal),
         Cause::Process(news) => return process_news(news, journal),
+        Cause::Notes(notes) => return super::chat::notes(notes, journal),
         Cause::Compact => "",
         Cause::Task => "The project has started. Begin the task.",
         Cause::Resume => {

@@ -121,7 +121,7 @@ impl Compaction {
 
     pub(super) fn record(&self) -> &str {
         match &self.turns {
-            [HistoryTurn::User(record)] => record,
+            [HistoryTurn::User(record) | HistoryTurn::UserWithImages(record, _)] => record,
             [HistoryTurn::Assistant(_)] => "",
         }
     }

@@ -10,12 +10,15 @@ use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 use volery_project::{AgentIdentity, wording};
 use volery_spec::{TaskTool, ToolError, ToolName};
-use volery_tools::{Action, Invocation, ToolImage, ToolOutput, bounded};
+use volery_tools::{Action, Invocation, ToolContext, ToolImage, ToolOutput, bounded, watching};
 
 use super::toolbox::Toolbox;
 use crate::embedding_budget::Payer;
 use crate::handle::Handle;
 use crate::toolpacks::{self, ToolCaller};
+
+/// Gets the output of a command as it comes.
+pub(crate) type OnOutput = Box<dyn FnMut(String) + Send>;
 
 /// The work of one tool call.
 pub(crate) enum ToolJob {
@@ -103,6 +106,7 @@ impl ToolJob {
         caller: ToolCaller,
         host: Handle,
         approved_diff: Option<String>,
+        on_output: Option<OnOutput>,
     ) -> ToolOutput {
         // Two approved changes to one file must not both pass the comparison.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
@@ -120,7 +124,16 @@ impl ToolJob {
         let payer = || Payer { agent: Some(caller.agent.clone()), host: Arc::new(host.clone()) };
         let output: ToolOutput = match self {
             // These two are of a bounded size already.
-            Self::Action(action) => return action.run(context.clone()).await,
+            Self::Action(action) => {
+                let Some(on_output) = on_output.filter(|_| action.runs_command(context)) else {
+                    return action.run(context.clone()).await;
+                };
+                let run = |watcher| {
+                    let sandbox = context.sandbox.watched(watcher);
+                    action.run(Arc::new(ToolContext { sandbox, ..ToolContext::clone(context) }))
+                };
+                return watching(&context.secrets, on_output, run).await;
+            }
             Self::Skill(text) => return Ok(context.secrets.mask(text)).into(),
             Self::KbSearch { query, top_k } => {
                 async { knowledge?.search_text(query, top_k, payer()).await.map_err(told) }

@@ -14,7 +14,7 @@ mod toolbox;
 mod transcript;
 mod transcript_cache;
 
-pub(crate) use dispatch::ToolJob;
+pub(crate) use dispatch::{OnOutput, ToolJob};
 pub(crate) use folders::AgentFolders;
 pub(crate) use intents::coordination;
 pub(crate) use resources::{Abilities, Resources};

@@ -293,7 +293,7 @@ impl Resources {
             .and_then(|agent_resources| agent_resources.models.get(name))
         {
             Some(model) => model.clone(),
-            None if id.task().is_some() => self.resolver().model(&self.spec, name, member.entry),
+            None if id.is_instance() => self.resolver().model(&self.spec, name, member.entry),
             None => Err(format!("the model `{name}` is no longer in the configuration").into()),
         }
     }

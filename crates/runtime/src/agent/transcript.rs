@@ -4,7 +4,8 @@
 //! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
 use volery_core::{
-    Cause, Content, ContentId, Digest, EventKind, InheritedContext, Instruction, Reply, Signal,
+    Body, Cause, Content, ContentId, Digest, EventKind, Image, InheritedContext, Instruction,
+    Reply, Signal,
 };
 use volery_models::{AssistantTurn, EncodingCache, HistoryTurn, ToolResult};
 use volery_project::wording;
@@ -134,6 +135,7 @@ impl Transcript {
                     wording::signals(signals, journal)?,
                     TurnInfo { seq, instructions, ..TurnInfo::default() },
                 );
+                self.add_images(attached_images(signals, journal)?);
             }
             EventKind::Warned { warning } => self.push_texts(
                 vec![wording::warning(*warning)],
@@ -193,6 +195,19 @@ impl Transcript {
         }
     }
 
+    /// Adds them to the turn that has just been pushed.
+    fn add_images(&mut self, images: Vec<Image>) {
+        if let (Some(turn), Some(info)) = (self.turns.last_mut(), self.infos.last_mut())
+            && let HistoryTurn::User(text) = turn
+            && !images.is_empty()
+        {
+            let bytes = IMAGE_BYTES * images.len() as u64;
+            (self.bytes, info.bytes) = (self.bytes + bytes, info.bytes + bytes);
+            self.image_bytes += images.iter().map(|image| image.base64.len() as u64).sum::<u64>();
+            *turn = HistoryTurn::UserWithImages(std::mem::take(text), images);
+        }
+    }
+
     fn push_round(&mut self, OpenRound { seq, reply, results }: OpenRound) {
         let mut results: Vec<ToolResult> = results.into_iter().flatten().collect();
         let is_trimmed =
@@ -234,6 +249,18 @@ impl Transcript {
     }
 }
 
+fn attached_images(signals: &[Signal], journal: &Reader) -> Result<Vec<Image>> {
+    let mut images = Vec::new();
+    for id in signals.iter().filter_map(|signal| signal.cause.users_message()) {
+        if let Body::Stored(body) = journal.message(id)?.body
+            && let Content::WithAttached { attached, .. } = journal.content(body)?
+        {
+            images.extend(attached.images);
+        }
+    }
+    Ok(images)
+}
+
 /// Trims texts to `room` in all, and returns whether it had to. Short ones stay whole, and leave the
 /// rest of their shares to the long ones.
 fn share_out<'a>(texts: impl Iterator<Item = &'a mut String>, mut room: usize) -> bool {
@@ -264,7 +291,9 @@ pub(crate) fn trim(text: &mut String, most: usize) -> bool {
 
 pub(super) fn flatten(turn: &HistoryTurn) -> String {
     match turn {
-        HistoryTurn::User(text) => format!("[received]\n{text}\n\n"),
+        HistoryTurn::User(text) | HistoryTurn::UserWithImages(text, _) => {
+            format!("[received]\n{text}\n\n")
+        }
         HistoryTurn::Assistant(round) => {
             let said = Some(&round.reply().text)
                 .filter(|text| !text.is_empty())

@@ -44,13 +44,18 @@ pub(super) struct Confined {
 pub(super) async fn confine(
     resources: Arc<Resources>,
     agent: AgentId,
-    LaunchPlan { mut launch, folders, context, written_env }: LaunchPlan,
+    LaunchPlan { mut launch, folders, context, written_env, is_read_only }: LaunchPlan,
     is_new: bool,
     emit: impl Fn(TurnEvent) + Clone + Send + Sync + 'static,
 ) -> Result<(Launch, Confined), NotReady> {
     launch.rules = resources.spec.permissions.clone();
     let context = Arc::new(ToolContext { proxy: None, ..ToolContext::clone(&context) });
     let mut command = context.command().await.map_err(NotReady::new)?;
+    if is_read_only {
+        command.view.visible.iter_mut().for_each(|it| it.writable &= it.path == context.home);
+        // So that the CLI's own settings allow nothing that the gate has not seen.
+        launch.rules.ask.get_or_insert_default().push("*".into());
+    }
     let prepare = move || {
         let mut home = CliHome::gather(&launch, &written_env, &resources.project)?;
         let mut rules = NetworkRules::clone(&context.network_rules);

@@ -51,6 +51,8 @@ pub(super) struct LaunchPlan {
     pub context: Arc<ToolContext>,
     /// The variables that the configuration gives it.
     pub written_env: BTreeMap<String, String>,
+    /// It works for a chat in plan mode.
+    pub is_read_only: bool,
 }
 
 pub(super) fn is_confined(context: &ToolContext) -> bool {
@@ -64,6 +66,15 @@ impl Launcher<'_> {
         let adapter = resources.spec.adapter(&coding.kind);
         let abilities = Abilities { runs_commands: adapter.wants_sandbox(), reads_project: true };
         let context = Arc::new(resources.context(id, &folders, abilities)?);
+        // A CLI does not ask about every call, so only a sandbox can keep it from writing.
+        let is_read_only = project.is_planning(self.agent);
+        if is_read_only && !is_confined(&context) {
+            let kind = &coding.kind;
+            return Err(format!(
+                "`{kind}` runs outside the sandbox, so it cannot work in plan mode"
+            )
+            .into());
+        }
         let scratch = folders.folder.join("cli").join(id.as_str());
         let private =
             (folders.kind == volery_spec::Workspace::Private).then_some(&folders.workspace);
@@ -88,7 +99,7 @@ impl Launcher<'_> {
             kind: coding.kind.clone(),
             adapter: Adapter { command: Some(program.to_string_lossy().into()), ..adapter },
             options,
-            bypass,
+            bypass: bypass && !is_read_only,
             in_pane: coding.in_pane,
             in_worktree: folders.tree.is_some(),
             sandbox: None,
@@ -102,7 +113,7 @@ impl Launcher<'_> {
             scratch,
             bookmark: self.agent.cli_session.as_ref().map(|bookmark| bookmark.data.clone()),
         };
-        Ok(LaunchPlan { launch, folders, context, written_env })
+        Ok(LaunchPlan { launch, folders, context, written_env, is_read_only })
     }
 
     pub fn briefing(&self) -> Result<Briefing, NotReady> {

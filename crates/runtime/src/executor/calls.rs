@@ -6,7 +6,7 @@ use volery_project::{DeltaKind, Error, LiveDelta};
 use volery_spec::AgentId;
 
 use super::{Executor, Finished};
-use crate::agent::RequestPurpose;
+use crate::agent::{OnOutput, RequestPurpose};
 use crate::committer::Committer;
 use crate::toolpacks::ToolCaller;
 
@@ -54,6 +54,7 @@ impl Executor {
                     kind,
                     offset,
                     text: text.into(),
+                    call: None,
                 });
             }
             offset += if kind == DeltaKind::Text { text.len() } else { 0 };
@@ -116,9 +117,20 @@ impl Executor {
             activation: activation.map(|it| it.id).unwrap_or_default(),
             call,
         };
+        // Only a chat has someone who watches each step.
+        let chat = project.chat_above(agent).and(project.agent(agent.as_str()));
+        let on_output = chat.and_then(|row| self.output_deltas(agent, row.last_request, call));
+        let diff = match &job {
+            Ok((Ok(job), toolbox)) if chat.is_some() => {
+                approved_diff.clone().or_else(|| job.preview(toolbox))
+            }
+            _ => None,
+        };
         let work = async move {
             match job {
-                Ok((Ok(job), toolbox)) => job.run(toolbox, caller, host, approved_diff).await,
+                Ok((Ok(job), toolbox)) => {
+                    job.run(toolbox, caller, host, approved_diff, on_output).await
+                }
                 Ok((Err(why), _)) => Err(why).into(),
                 // The call needs an outcome. The agent's next request fails for the same reason, which
                 // tells the user.
@@ -132,8 +144,25 @@ impl Executor {
             let broke =
                 || Err("The tool broke down, and may have done part of its work.".into()).into();
             let touched_config = stamp.is_some_and(|stamp| stamp.has_changed());
-            Finished::Tool { agent, call, output: output.unwrap_or_else(broke), touched_config }
+            Finished::Tool {
+                agent,
+                call,
+                output: output.unwrap_or_else(broke),
+                diff,
+                touched_config,
+            }
         });
         Ok(())
+    }
+
+    /// `None` if nobody listens.
+    fn output_deltas(&self, agent: &AgentId, request: RequestId, call: CallId) -> Option<OnOutput> {
+        let (deltas, agent) = (self.host.deltas.clone(), agent.clone());
+        let is_heard = deltas.receiver_count() > 0;
+        let send = move |text| {
+            let (agent, kind, call) = (agent.clone(), DeltaKind::Output, Some(call));
+            let _ = deltas.send(LiveDelta { agent, request, kind, offset: 0, text, call });
+        };
+        is_heard.then(|| Box::new(send) as _)
     }
 }

@@ -31,6 +31,8 @@ pub(crate) enum Finished {
         agent: AgentId,
         call: CallId,
         output: ToolOutput,
+        /// What the call changed, unless it failed.
+        diff: Option<String>,
         touched_config: bool,
     },
     ToolUnavailable {
@@ -137,6 +139,7 @@ impl Finished {
                 agent,
                 call,
                 output: ToolOutput { text, image, failed, exit_code },
+                diff,
                 touched_config,
             } => {
                 let fingerprint =
@@ -146,7 +149,10 @@ impl Finished {
                         text,
                         image: Image { media_type: image.media_type, base64: image.base64 },
                     },
-                    None => Content::Text(text),
+                    None => match diff.filter(|_| !failed) {
+                        Some(diff) => Content::Edit { text, diff },
+                        None => Content::Text(text),
+                    },
                 });
                 Input::ToolFinished {
                     agent,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 use volery_core::{
-    Agent, Content, ContentId, EventKind, Input, Intent, PackRequest, ProcessOp, Project, Refusal,
-    UnroutedMessage, Verdict,
+    Agent, ChatChange, Content, ContentId, EventKind, Input, Intent, PackRequest, ProcessOp,
+    Project, Refusal, UnroutedMessage, Verdict,
 };
+use volery_project::check_model;
 use volery_project::protocol::scoped_key;
 use volery_project::{AgentIdentity, Command, Created, Error, UserMessage};
 use volery_spec::text::hex;
@@ -138,6 +139,10 @@ impl Committer {
             Command::OpenChat(agent) => Input::OpenChat(Some(agent.to_string())),
             Command::Converse(message) => Input::Converse(self.draft(message)),
             Command::ResumeChat(chat) => Input::ResumeChat(chat),
+            Command::ChangeChat(chat, change) => match self.chat_change(&chat, change) {
+                Ok(change) => Input::ChangeChat(chat, change),
+                Err(refusal) => return Ok(Err(refusal)),
+            },
             Command::LeaveChat(chat) => Input::Process(ProcessOp::ChatLeft(chat).into()),
             Command::Interrupt(agent) => Input::Interrupt(agent),
             Command::Compact(agent) => Input::Compact(agent),
@@ -162,6 +167,24 @@ impl Committer {
             self.decide(Input::Configure(spec))?;
         }
         Ok(Ok(created))
+    }
+
+    fn chat_change(
+        &mut self,
+        chat: &AgentId,
+        change: ChatChange<String>,
+    ) -> Result<ChatChange, Refusal> {
+        Ok(match change {
+            ChatChange::Mode(mode) => ChatChange::Mode(mode),
+            ChatChange::Note(text) => ChatChange::Note(self.keep(Content::Text(self.masked(text)))),
+            ChatChange::Model(model) => {
+                let spec = self.project().spec();
+                if let Some((model, member)) = model.as_ref().zip(spec.member(chat.as_str())) {
+                    check_model(spec, model, Some(member.entry), member.entry.coder().is_none())?;
+                }
+                ChatChange::Model(model)
+            }
+        })
     }
 
     fn draft(&mut self, message: UserMessage) -> UnroutedMessage {

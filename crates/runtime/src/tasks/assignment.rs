@@ -1,15 +1,13 @@
 //! Who does a task, and with what rights: its role, engine and model, and whether it may bypass.
 
 use volery_core::Refusal;
-use volery_project::TaskRequest;
 use volery_project::wording::unknown;
+use volery_project::{TaskRequest, check_model};
 use volery_spec::{
     AUTO_ROLE, AdapterOptions, AgentId, AgentKind, AgentSpec, PermissionMode, Slot, choose_role,
 };
 
 use super::definition::Submitter;
-
-const MODEL_BYTES: usize = 200;
 
 pub(super) struct Assignment<'a> {
     pub role: Option<(&'a AgentId, &'a AgentSpec)>,
@@ -123,15 +121,11 @@ impl<'a> Submitter<'a> {
         model: Option<&str>,
         role: Option<&AgentSpec>,
     ) -> Result<(), Refusal> {
-        if model.is_some_and(|model| {
-            model.len() > MODEL_BYTES || model.starts_with('-') || model.contains(char::is_control)
-        }) {
-            return Err(Refusal::Invalid("that is not the name of a model".into()));
-        }
         let mut resolver = volery_project::resolver::Resolver::default();
         resolver.check_headers(self.spec)?;
         let env = resolver.expand(role.iter().flat_map(|role| &role.env));
         env.map_err(|why| why.about("the env of its role"))?;
+        model.map_or(Ok(()), |it| check_model(self.spec, it, role, kind.is_built_in()))?;
         match (kind.is_built_in(), model) {
             (false, _) => volery_project::program_for(self.spec, kind, &self.root)
                 .map(drop)
@@ -139,17 +133,7 @@ impl<'a> Submitter<'a> {
             (true, None) => Err(Refusal::Invalid(
                 "the built-in loop needs a model: a preset, or <vendor>/<model>".into(),
             )),
-            (true, Some(model)) => {
-                if let Some(fault) = volery_project::prices::missing_price(self.spec, model, role) {
-                    return Err(Refusal::Invalid(fault));
-                }
-                let tuning = role.cloned().unwrap_or_default();
-                let names = self.spec.backend.runner.models.candidates(model);
-                let checked = names
-                    .iter()
-                    .try_for_each(|name| resolver.model(self.spec, name, &tuning).map(drop));
-                Ok(checked?)
-            }
+            (true, Some(_)) => Ok(()),
         }
     }
 

@@ -14,6 +14,16 @@ pub struct ToolImage {
     pub base64: String,
 }
 
+impl ToolImage {
+    /// An image that did not come from a file, and a line about it.
+    pub fn decode(base64: &str) -> io::Result<(String, Self)> {
+        let bytes = base64::engine::general_purpose::STANDARD.decode(base64);
+        let bytes = bytes.map_err(|_| io::Error::other("is not valid Base64"))?;
+        read(&mut bytes.as_slice(), bytes.len() as u64)?
+            .ok_or_else(|| io::Error::other("is not a PNG, JPEG, GIF or WebP image"))
+    }
+}
+
 /// The image and a line about it. `None`, with nothing consumed, for any other file.
 pub(super) fn read(file: &mut impl BufRead, size: u64) -> io::Result<Option<(String, ToolImage)>> {
     let Some(media_type) = media_type(file.fill_buf()?) else { return Ok(None) };

@@ -1,5 +1,6 @@
 //! One agent's background processes. They outlast the activation that started them.
 
+mod live;
 mod process;
 mod unread;
 
@@ -10,6 +11,7 @@ use volery_proxy::AgentProxy;
 use volery_sandbox::{Child, Sandbox};
 use volery_spec::{Spec, ToolError};
 
+pub use self::live::watching;
 pub use self::process::ProcessExit;
 pub(crate) use self::process::{BackgroundCommand, Process, ProcessReading, Stay, Visit};
 

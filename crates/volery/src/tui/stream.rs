@@ -33,6 +33,7 @@ impl PartialReplies {
             *stream = PartialReply { request: delta.request, ..PartialReply::default() };
         }
         let part = match delta.kind {
+            DeltaKind::Output => return,
             DeltaKind::Reasoning => &mut stream.reasoning,
             DeltaKind::Arguments => &mut stream.arguments,
             DeltaKind::Text => {

@@ -175,9 +175,10 @@ impl TestScreen {
 
     fn hear(&mut self, request: u64, offset: usize, text: &str) {
         let (request, kind, text) = (RequestId(request), DeltaKind::Text, text.into());
-        self.app
-            .streams
-            .add("aviary".into(), LiveDelta { agent: "pm".into(), request, kind, offset, text });
+        self.app.streams.add(
+            "aviary".into(),
+            LiveDelta { agent: "pm".into(), request, kind, offset, text, call: None },
+        );
     }
 }
 

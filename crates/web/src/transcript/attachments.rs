@@ -17,7 +17,7 @@ pub fn message(
     extent: Extent,
 ) -> Markup {
     let parts = attached.and_then(|it| Some((it, text.strip_prefix(&it.words)?)));
-    let Some((Attached { words, files }, rest)) = parts else {
+    let Some((Attached { words, files, .. }, rest)) = parts else {
         return extent.show(text.trim_end(), typed);
     };
     html! {

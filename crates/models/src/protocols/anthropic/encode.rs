@@ -1,6 +1,7 @@
 //! A request as a Messages body.
 
 use serde_json::{Value, json};
+use volery_core::Image;
 
 use crate::adapter::EncodeParams;
 use crate::conversation::{CallWithResult, ConversationEntry, ModelEntry};
@@ -60,7 +61,10 @@ pub(super) fn encode(
 /// a message that was already sent, and so miss the cache.
 fn messages(entry: &ConversationEntry<'_>) -> Vec<(&'static str, Vec<Value>)> {
     match entry {
-        ConversationEntry::User { text, .. } => vec![("user", vec![text_block(text)])],
+        ConversationEntry::User { text, images, .. } => {
+            let images = images.iter().copied().map(image_block);
+            vec![("user", images.chain([text_block(text)]).collect())]
+        }
         ConversationEntry::Model(model_entry) => {
             let blocks =
                 model_entry.parts().iter().filter_map(|part| block(part, model_entry)).collect();
@@ -88,6 +92,10 @@ fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
+fn image_block(image: &Image) -> Value {
+    json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
+}
+
 fn block(
     &ReplyPart { piece, fields }: &ReplyPart<'_>,
     model_entry: &ModelEntry<'_>,
@@ -110,9 +118,7 @@ fn block(
 
 fn result(call: &CallWithResult<'_>) -> Value {
     let text = text_block(if call.result.trim().is_empty() { "[no output]" } else { &call.result });
-    let image = call.image.map(|image| {
-        json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64}})
-    });
+    let image = call.image.map(image_block);
     let mut result = json!({"type": "tool_result", "tool_use_id": call.id});
     result["content"] = [text].into_iter().chain(image).collect();
     if call.failed {

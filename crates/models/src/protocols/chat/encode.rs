@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use volery_core::Image;
 use volery_spec::{Preset, ReasoningField};
 
 use super::decode::is_prose;
@@ -98,9 +99,17 @@ pub(super) fn encode(mut params: EncodeParams<'_>, list: &mut MessageList) -> Ve
     let head = BodyFields { fields, model: params.preset.api_id(), stream: true, tools };
     let system = WireMessage::System { content: conversation.system };
     list.body(&head, ("messages", Some(system)), conversation, |_, entry| match entry {
-        ConversationEntry::User { text, follows_result } => {
+        ConversationEntry::User { text, images, follows_result } => {
             let bridge = bridge(&params).filter(|_| *follows_result);
-            bridge.into_iter().chain([WireMessage::User { content: text }]).collect()
+            let message = if images.is_empty() {
+                WireMessage::User { content: text }
+            } else {
+                let words = [json!({"type": "text", "text": text})].into_iter();
+                WireMessage::Images {
+                    content: words.chain(images.iter().copied().map(image_part)).collect(),
+                }
+            };
+            bridge.into_iter().chain([message]).collect()
         }
         ConversationEntry::Model(model_entry) => round(model_entry, &params),
     })
@@ -124,7 +133,7 @@ fn round<'a>(model_entry: &'a ModelEntry<'a>, params: &EncodeParams<'_>) -> Vec<
     );
     // A tool message can hold only text, so the images follow in a user message.
     let images = calls.filter_map(|call| {
-        let image = json!({"type": "image_url", "image_url": {"url": data_url(call.image?)}});
+        let image = image_part(call.image?);
         Some([json!({"type": "text", "text": call.caption()}), image])
     });
     let content: Vec<_> = images.flatten().collect();
@@ -132,6 +141,10 @@ fn round<'a>(model_entry: &'a ModelEntry<'a>, params: &EncodeParams<'_>) -> Vec<
         messages.extend(bridge(params).into_iter().chain([WireMessage::Images { content }]));
     }
     messages
+}
+
+fn image_part(image: &Image) -> Value {
+    json!({"type": "image_url", "image_url": {"url": data_url(image)}})
 }
 
 fn assistant<'a>(model_entry: &'a ModelEntry<'a>, params: &EncodeParams<'_>) -> WireMessage<'a> {

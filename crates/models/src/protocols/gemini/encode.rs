@@ -39,7 +39,10 @@ fn contents(entry: &ConversationEntry<'_>, nests_images: bool) -> Vec<Value> {
         }
     };
     match entry {
-        ConversationEntry::User { text, .. } => add("user", vec![json!({"text": text})]),
+        ConversationEntry::User { text, images, .. } => {
+            let images = images.iter().copied().map(inline);
+            add("user", [json!({"text": text})].into_iter().chain(images).collect())
+        }
         ConversationEntry::Model(model_entry) => {
             add("model", model_parts(model_entry));
             add(

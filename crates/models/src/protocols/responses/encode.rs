@@ -1,6 +1,7 @@
 //! A request as a Responses body.
 
 use serde_json::{Value, json};
+use volery_core::Image;
 
 use super::ENCRYPTED_REASONING;
 use crate::adapter::EncodeParams;
@@ -38,8 +39,8 @@ pub(super) fn encode(
         body["tools"] = tools.collect();
     }
     list.body(&body, (KEY, None), conversation, |_, entry| match entry {
-        ConversationEntry::User { text, .. } => {
-            vec![json!({"type": "message", "role": "user", "content": text})]
+        ConversationEntry::User { text, images, .. } => {
+            vec![json!({"type": "message", "role": "user", "content": content(text, images)})]
         }
         ConversationEntry::Model(model_entry) => {
             output(model_entry).into_iter().chain(model_entry.calls.iter().map(result)).collect()
@@ -75,12 +76,16 @@ fn output(model_entry: &ModelEntry<'_>) -> Vec<Value> {
 }
 
 fn result(call: &CallWithResult<'_>) -> Value {
-    let output = match call.image {
-        None => json!(call.result),
-        Some(image) => json!([
-            {"type": "input_text", "text": call.result},
-            {"type": "input_image", "image_url": data_url(image), "detail": "auto"},
-        ]),
-    };
+    let output = content(&call.result, call.image.as_slice());
     json!({"type": "function_call_output", "call_id": call.id, "output": output})
+}
+
+fn content(text: &str, images: &[&Image]) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
+    let images = images.iter().map(
+        |image| json!({"type": "input_image", "image_url": data_url(image), "detail": "auto"}),
+    );
+    [json!({"type": "input_text", "text": text})].into_iter().chain(images).collect()
 }
