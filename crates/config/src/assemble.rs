@@ -51,6 +51,12 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
         let key = match shape {
             Shape::Section(section) => match section.keys.get(&**name) {
                 Some(key) => key.as_str().into(),
+                None if has_no_effect(section, name, &entry.value) => {
+                    importer
+                        .report
+                        .notice(entry.key, format!("{} has no effect here", quote(name)));
+                    continue;
+                }
                 None => {
                     let meant = unknown_key(name, entry, section, importer);
                     misspelled.extend(meant.map(|key| (key, entry)));
@@ -85,6 +91,14 @@ fn assemble_map(written: &Map, shape: &Shape, importer: &mut Importer) -> Map {
         assembled.entries.entry(key.into()).or_insert(broken);
     }
     assembled
+}
+
+/// Whether it is a key that other programs have in a server's entry, and that is safe to pass over.
+fn has_no_effect(section: &Section, key: &str, value: &Node) -> bool {
+    let is_off = || value.as_scalar().is_some_and(|it| &*it.text == "false");
+    section.name == "McpServer"
+        && (["description", "alwaysAllow", "autoApprove", "alwaysLoad", "cwd"].contains(&key)
+            || key == "disabled" && is_off())
 }
 
 /// Whether `extends` names profiles here. In a map of ids it could be one more id, but no agent,

@@ -6,15 +6,27 @@ use volery_spec::{
     AgentId, AgentSpec, BackendKind, NetworkSetting, Preset, Spec, SummarizeAt, Toolpack, Workspace,
 };
 
+use crate::claude_agent::{INHERIT, ModelsInUse, is_claudes_model};
+use crate::folder::IN_MARKDOWN;
 use crate::settings::Cursor;
 use crate::{Env, root, shipped_packs};
 
 pub fn fill(spec: &mut Spec, top: Cursor, root: &Path, env: Env) {
     // A profile's model stays unwritten, so that `submit.model` can fill it.
-    for agent in spec.agents.values_mut().filter(|it| it.model.is_empty() && it.coder().is_none()) {
+    let agents = spec.agents.values_mut().chain(spec.standby.values_mut());
+    for agent in agents.filter(|it| it.model.is_empty() && it.coder().is_none()) {
         agent.model = spec.backend.runner.model.clone().unwrap_or_default();
     }
-    for (key, agent) in spec.agents.iter_mut().chain(&mut spec.profiles) {
+    let in_use = ModelsInUse::of(spec);
+    for (section, agents) in [("agents", &mut spec.agents), ("standby", &mut spec.standby)] {
+        for (id, agent) in agents.iter_mut().filter(|(_, it)| it.coder().is_none()) {
+            let is_markdown = top.get(section).get(id.as_str()).get(IN_MARKDOWN).is_written();
+            if agent.model == INHERIT || is_markdown && is_claudes_model(&agent.model) {
+                in_use.give(agent);
+            }
+        }
+    }
+    for (key, agent) in spec.agents.iter_mut().chain(&mut spec.standby).chain(&mut spec.profiles) {
         if agent.role.is_empty() {
             agent.role = key.to_string();
         }
@@ -58,7 +70,8 @@ pub fn fill(spec: &mut Spec, top: Cursor, root: &Path, env: Env) {
 
 fn fill_recipients(spec: &mut Spec, top: Cursor) {
     if !top.path("communication.coordinator_agent").is_written() {
-        let usual = spec.member("pm").or_else(|| spec.member("main"));
+        let usual = ["pm", "main"].into_iter().find(|id| spec.is_on_team(id));
+        let usual = usual.and_then(|id| spec.member(id));
         if let Some(id) = usual.or_else(|| spec.members().next()).map(|member| member.id) {
             spec.communication.coordinator_agent = id;
         }
@@ -94,7 +107,8 @@ fn resolve_paths(spec: &mut Spec, root: &Path, env: Env) {
     for program in programs.filter(|program| program.contains('/')) {
         *program = root::resolve(root, program.as_ref(), env).to_string_lossy().into_owned();
     }
-    let agents = spec.agents.values_mut().chain(spec.profiles.values_mut());
+    let agents =
+        spec.agents.values_mut().chain(spec.standby.values_mut()).chain(spec.profiles.values_mut());
     let agent_mounts = agents.flat_map(|agent| &mut agent.mounts);
     let sources =
         agent_mounts.chain(&mut spec.backend.docker.mounts).map(|mount| &mut mount.source);

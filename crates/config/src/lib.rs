@@ -8,6 +8,7 @@
 //! | Add the config folders, which take the same three steps | `folder`, `merge` | One set of settings |
 //! | Merge the layers of each profile for tasks | `folder::roles`, `left_out` | One entry for each role |
 //! | Deserialize, fill in what depends on other settings | `defaults` | A `Spec` |
+//! | Add what other programs' files hold | `discovery` | More sub-agents, skills and servers |
 //! | Check names and combinations | `checks` | Diagnostics |
 //!
 //! No step stops at a problem. What is wrong is marked as broken, so that later steps neither trust
@@ -18,9 +19,11 @@
 mod assemble;
 pub mod backlog;
 mod checks;
+mod claude_agent;
 mod conform;
 mod defaults;
 mod diagnostics;
+mod discovery;
 mod draft;
 mod folder;
 mod left_out;

@@ -20,7 +20,8 @@ use crate::shape::Shape;
 use crate::shorthand::MULTIPLEXER_STRICT;
 use crate::syntax::{Importer, Map, Node};
 use crate::{
-    DiagnosticLevel, Diagnostics, Env, FileDraft, checks, defaults, merge, names, spec_json,
+    DiagnosticLevel, Diagnostics, Env, FileDraft, checks, defaults, discovery, merge, names,
+    spec_json,
 };
 
 /// Where to look for a project.
@@ -72,6 +73,7 @@ struct LoadPass {
     risks: Vec<Risk>,
     /// The secrets that `spec` holds only as fingerprints.
     redacted: Vec<SecretValue>,
+    has_discovered: bool,
 }
 
 /// The project, or all the errors in its files.
@@ -131,13 +133,42 @@ fn load_found(
     draft: Option<&FileDraft>,
     env: Env,
 ) -> DraftCheck {
+    let (check, has_discovered) = load_with(&found, source, draft, Discover::Yes, env);
+    let (Err(errors), true) = (&check.outcome, has_discovered) else { return check };
+    // Whatever other programs' files hold, they must not stop a project that loads without them.
+    let (mut without, _) = load_with(&found, source, draft, Discover::No, env);
+    let Ok(loaded) = &mut without.outcome else { return check };
+    let mut report = Reporter::default();
+    report
+        .notice(ProblemSubject::Project, "the files for other programs are all left out")
+        .help(errors.iter().next().map_or("", |error| &error.message));
+    loaded.notices.list.extend(report.finish(DiagnosticLevel::Notice).list);
+    without
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Discover {
+    Yes,
+    No,
+}
+
+/// Also returns whether anything was discovered.
+fn load_with(
+    found: &ProjectFiles,
+    source: &Source,
+    draft: Option<&FileDraft>,
+    discover: Discover,
+    env: Env,
+) -> (DraftCheck, bool) {
     let mut left_out = LeftOut::default();
     loop {
         let mut report = Reporter::new(&real(&source.cwd)).with_draft(draft);
-        let read = read_project(&found, source.name.as_deref(), &left_out, env, &mut report);
+        let read =
+            read_project(found, source.name.as_deref(), (&left_out, discover), env, &mut report);
         let mut secrets = report.secrets_in_draft();
-        let Some(LoadPass { spec, user_files, risks, redacted }) = read else {
-            return DraftCheck { outcome: Err(report.finish(DiagnosticLevel::Error)), secrets };
+        let Some(LoadPass { spec, user_files, risks, redacted, has_discovered }) = read else {
+            let outcome = Err(report.finish(DiagnosticLevel::Error));
+            return (DraftCheck { outcome, secrets }, false);
         };
         for secret in &redacted {
             secrets.extend(draft.into_iter().flat_map(|draft| draft.spellings(secret)));
@@ -145,28 +176,27 @@ fn load_found(
         if left_out.add_broken(user_files, &spec, &report) {
             continue;
         } else if report.has_errors() {
-            return DraftCheck {
-                outcome: Err(left_out.beside(report.finish(DiagnosticLevel::Error))),
-                secrets,
-            };
+            let mut errors = left_out.beside(report.finish(DiagnosticLevel::Error));
+            errors.list.extend(discovery::left_out(&report, &errors));
+            return (DraftCheck { outcome: Err(errors), secrets }, has_discovered);
         }
         left_out.announce(&mut report);
         let sources: IndexSet<_> = report.paths().chain(left_out.paths()).map(real).collect();
         let outcome = Ok(Loaded {
             spec,
-            root: found.root,
+            root: found.root.clone(),
             sources: sources.into_iter().collect(),
             notices: report.finish(DiagnosticLevel::Notice),
             risks,
         });
-        return DraftCheck { outcome, secrets };
+        return (DraftCheck { outcome, secrets }, has_discovered);
     }
 }
 
 fn read_project(
     ProjectFiles { root, files, folders }: &ProjectFiles,
     name: Option<&str>,
-    left_out: &LeftOut,
+    (left_out, discover): (&LeftOut, Discover),
     env: Env,
     report: &mut Reporter,
 ) -> Option<LoadPass> {
@@ -181,6 +211,7 @@ fn read_project(
     folders.iter().for_each(|folder| reader.read(folder));
     let user_files = reader.roles(root, &left_out.paths().collect::<Vec<_>>());
     let folder::FolderReader { mut parts, caps, layers, .. } = reader;
+    folder::stand_by(&mut parts, Cursor::top(settings.as_ref()));
     parts.extend(layers.merge(settings.as_mut()));
     let duplicates = merge::add(&mut settings, parts);
 
@@ -202,14 +233,25 @@ fn read_project(
         folder::server::move_workspace(&mut spec, root, env);
     }
     folder::skills::add(&mut spec, root, env, report);
+    let discovered = match discover {
+        Discover::Yes => discovery::add(&mut spec, root, env, report),
+        Discover::No => discovery::Discovered::default(),
+    };
     crate::toolpacks::add(&mut spec, top, report);
     set_name(&mut spec, top, name, root, report);
     checks::run(&spec, top, env, report);
     let redacted = crate::secrets::redact(&mut spec, report);
-    let loading =
-        LoadContext { root, top, redacted: &redacted, user_files: &user_files, report, env };
+    let loading = LoadContext {
+        root,
+        top,
+        redacted: &redacted,
+        user_files: &user_files,
+        discovered_skills: &discovered.skills,
+        report,
+        env,
+    };
     let risks = if report.has_errors() { Vec::new() } else { loading.risks(&spec) };
-    Some(LoadPass { spec, user_files, risks, redacted })
+    Some(LoadPass { spec, user_files, risks, redacted, has_discovered: discovered.is_any })
 }
 
 fn read_project_files(files: &[PathBuf], importer: &mut Importer) -> Option<Node> {

@@ -12,13 +12,16 @@ use volery_spec::{Span, Spec, SummarizeAt};
 use crate::shorthand::MULTIPLEXER_STRICT;
 
 /// Other names for keys and choices, which the camelCase rule does not give.
-const OTHER_NAMES: [(&str, &str); 10] = [
+const OTHER_NAMES: [(&str, &str); 13] = [
     ("base_url", "baseURL"),
     ("base_url_env", "baseURLEnv"),
     ("model_list", "model-list"),
     ("max_signals_per_activation", "maxPromptMessages"),
     ("max_signals_per_activation", "max_prompt_messages"),
     ("nonpreemptive-signals", "nonpreemptive-mailbox"),
+    ("transport", "type"),
+    ("http", "streamable-http"),
+    ("http", "streamableHttp"),
     ("get", "GET"),
     ("post", "POST"),
     ("put", "PUT"),

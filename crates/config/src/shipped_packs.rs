@@ -18,7 +18,7 @@ pub fn select(spec: &mut Spec, root: &Path, env: Env) {
             _ => continue,
         });
     }
-    spec.agents.values_mut().for_each(register_named);
+    spec.agents.values_mut().chain(spec.standby.values_mut()).for_each(register_named);
 }
 
 /// An agent with the Markdown default needs no entry for a tool that it asks for by name.

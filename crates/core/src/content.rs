@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContentId, MessageId};
+use crate::{ContentId, ContextNote, MessageId};
 
 /// A piece of conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,6 +100,12 @@ pub struct Digest {
     pub is_excerpt: bool,
     /// The first event that it does not cover.
     pub next_seq: u64,
+    /// The notes of that part, which it repeats word for word.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<ContextNote>,
+    /// The skills whose notes did not fit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped_skills: Vec<String>,
 }
 
 /// What an agent was asked, which a digest repeats word for word.

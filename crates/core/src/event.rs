@@ -105,6 +105,9 @@ pub enum EventKind {
     /// The model is told this before its next reply.
     #[serde(rename = "activation.warned")]
     Warned { warning: Warning },
+    /// The model is told this of its surroundings.
+    #[serde(rename = "activation.briefed")]
+    Briefed { notes: Vec<crate::ContextNote> },
     #[serde(rename = "limit.reached")]
     LimitReached { limit: Limit },
 

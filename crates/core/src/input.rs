@@ -111,6 +111,11 @@ pub enum Input {
         approval: ApprovalId,
         diff: ContentId,
     },
+    /// What the agent is to know of its surroundings, before its next request is estimated.
+    Briefed {
+        agent: AgentId,
+        notes: Vec<crate::ContextNote>,
+    },
     /// An estimate of the request that the agent would make now, or why it cannot make one.
     #[serde(rename = "quoted")]
     Estimated {

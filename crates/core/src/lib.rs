@@ -18,6 +18,7 @@ mod charge;
 mod chat;
 mod coding;
 mod content;
+mod context_note;
 mod decision;
 mod event;
 mod fork;
@@ -71,6 +72,7 @@ pub use coding::{
     SignalDelivery, TurnEnd,
 };
 pub use content::{Attached, Body, Content, Digest, Image, Instruction, Native, Reply, ToolCall};
+pub use context_note::{ContextNote, NoteTopic};
 pub use decision::{Decision, Effect};
 pub use event::{Event, EventKind, ToolOutcome, Warning};
 pub use fork::{Fork, Locations};

@@ -15,6 +15,7 @@ impl Input {
             Self::Task { op, .. } | Self::AgentTask { op, .. } => {
                 definitions(op).into_iter().flat_map(prompts).collect()
             }
+            Self::Briefed { notes, .. } => return notes.iter().map(|note| note.text).collect(),
             _ => Vec::new(),
         };
         earlier.into_iter().chain(self.last_content()).collect()
@@ -38,6 +39,7 @@ impl Input {
                 Some(message.body)
             }
             Self::Task { op, .. } | Self::AgentTask { op, .. } => of_task_op(op),
+            Self::Briefed { notes, .. } => notes.iter().map(|note| note.text).max(),
             Self::ReportChecked { checks, .. } => Some(checks.output),
             Self::Agenda(op) => of_agenda_op(op),
             Self::CoderActs { intent, .. } | Self::ScriptActs { intent, .. } => of_intent(intent),

@@ -140,7 +140,13 @@ pub enum Work {
 }
 
 fn of_coding_clis(spec: &Spec, root: &Path, work: Work) -> Vec<Risk> {
-    let mut kinds: Vec<_> = spec.agents.values().filter_map(|it| it.coder()).cloned().collect();
+    let mut kinds: Vec<_> = spec
+        .agents
+        .values()
+        .chain(spec.standby.values())
+        .filter_map(|it| it.coder())
+        .cloned()
+        .collect();
     if work != Work::Agents {
         let others = spec.agent_kinds().map(AgentKind::from).filter(|kind| !kind.is_built_in());
         kinds.extend(others.filter(|kind| crate::locate(spec, kind, root).is_ok()));

@@ -41,6 +41,13 @@ pub struct AgentSpec {
     /// A preset, or `<vendor>/<model>`. For a coding CLI, this is optional, is passed on unchecked,
     /// and is never inherited. Unwritten: `backend.runner.model`, which must then be set.
     pub model: String,
+    /// As a sub-agent, it uses its parent's model instead.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inherit_model: bool,
+    /// Volery sets this on an agent from `.claude/agents`. The agent `main` can delegate to it without
+    /// listing it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub discovered: bool,
     /// Keywords for finding it in a list of roles. Give a list, or one text with commas.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
@@ -144,7 +151,7 @@ impl AgentSpec {
 }
 
 impl Spec {
-    /// Every agent, in the order written.
+    /// Every agent of the team, in the order written.
     pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
         self.agents.iter().flat_map(|(key, entry)| entry.members(key))
     }
@@ -159,10 +166,33 @@ impl Spec {
         if let Some((key, entry)) = self.agents.get_key_value(id).filter(|(_, e)| e.size() == 1) {
             return Some(Member { id: key.clone(), key, entry, index: 0 });
         }
+        self.counted_member(id).or_else(|| {
+            let (key, entry) = self.standby.get_key_value(id)?;
+            Some(Member { id: key.clone(), key, entry, index: 0 })
+        })
+    }
+
+    fn counted_member(&self, id: &str) -> Option<Member<'_>> {
         let (key, digits) = id.rsplit_once('-')?;
         let (key, entry) = self.agents.get_key_value(key).filter(|(_, e)| e.size() > 1)?;
         let number = digits.parse::<usize>().ok().filter(|_| !digits.starts_with(['0', '+']))?;
         (number <= entry.size()).then(|| Member { id: id.into(), key, entry, index: number - 1 })
+    }
+
+    /// Whether the id is that of an agent of the team, or of one of its instances.
+    pub fn is_on_team(&self, id: &str) -> bool {
+        self.member(id).is_some_and(|member| self.agents.contains_key(member.key))
+    }
+
+    /// The agents that this one may delegate to. Discovered ones work in the checkout, so `main` has
+    /// them only if it works there too.
+    pub fn subagents_of<'a>(&'a self, agent: &'a AgentSpec) -> impl Iterator<Item = &'a AgentId> {
+        let is_main = agent.workspace == Workspace::Project
+            && !agent.discovered
+            && self.member("main").is_some_and(|main| std::ptr::eq(main.entry, agent));
+        let others = self.standby.iter().take_while(move |_| is_main);
+        let unlisted = others.filter(|(id, it)| it.discovered && !agent.subagents.contains(id));
+        agent.subagents.iter().chain(unlisted.map(|(id, _)| id))
     }
 
     /// Every agent's id for a message to a person or model, with long counted runs as ranges.

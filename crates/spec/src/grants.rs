@@ -40,7 +40,7 @@ impl Spec {
                 agent.toolpacks.contains(&pack)
                     || tools.toolpacks.contains(&Toolpack::Builtin(pack))
             }
-            Offered::WithSubagents => !agent.subagents.is_empty(),
+            Offered::WithSubagents => self.subagents_of(agent).next().is_some(),
             Offered::WithSkills => self.skills_of(agent).next().is_some(),
             Offered::WithKnowledgeBase => {
                 tools.kb.as_ref().is_some_and(|kb| kb.corpus_dir.is_some())

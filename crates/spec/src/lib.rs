@@ -80,7 +80,7 @@ pub use services::{
     HttpMethod, HttpTool, KnowledgeBase, McpServer, McpTransport, SearchProvider, WebSearch,
     Wikipedia,
 };
-pub use skills::{Skill, SkillContext};
+pub use skills::{InvokedBy, Skill, SkillContext};
 pub(crate) use tasks::is_default;
 pub use tasks::{
     Autonomy, Position, ProjectLabels, Roles, Slot, Strategy, SubmitDefaults, TaskPriority,
@@ -106,6 +106,13 @@ pub struct Spec {
     /// The agents, by id. An id follows the rule for `name`, and is not `user`. Also read from
     /// `agents/<id>.md`.
     pub agents: IndexMap<AgentId, AgentSpec>,
+    /// Agents that are not on the team, and work only as sub-agents or in chats. See
+    /// docs/guides/agents.md#agents-on-standby.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub standby: IndexMap<AgentId, AgentSpec>,
+    /// Which of the files for other programs are read. See docs/guides/existing-files.md.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discovery: Discovery,
     /// The folder that `workspace: project` means. Unwritten: `$PROJECT_ROOT` with a config folder,
     /// else the root.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -186,6 +193,8 @@ impl Default for Spec {
             name: String::new(),
             task: None,
             agents: IndexMap::new(),
+            standby: IndexMap::new(),
+            discovery: Discovery::default(),
             project_root: None,
             skills: IndexMap::new(),
             mcp_servers: IndexMap::new(),
@@ -227,5 +236,22 @@ pub struct Watch {
 impl Default for Watch {
     fn default() -> Self {
         Self { enabled: true, debounce: Span(200) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Discovery {
+    /// Whether sub-agents are read from `.claude/agents`. Unwritten: `true`.
+    pub agents: bool,
+    /// Whether skills are read from `.claude/skills` and `.agents/skills`. Unwritten: `true`.
+    pub skills: bool,
+    /// Whether MCP servers are read from `.mcp.json`. Unwritten: `true`.
+    pub mcp_servers: bool,
+}
+
+impl Default for Discovery {
+    fn default() -> Self {
+        Self { agents: true, skills: true, mcp_servers: true }
     }
 }

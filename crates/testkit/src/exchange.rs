@@ -105,23 +105,20 @@ impl Exchange {
             .collect()
     }
 
-    /// The text of each message with this role.
+    /// The text of each message with this role, without briefings.
     pub fn texts(&self, role: &str) -> Vec<&str> {
         self.messages()
             .iter()
             .filter(|message| message["role"] == role)
-            .filter_map(|message| message["content"].as_str())
+            .filter_map(without_briefing)
             .collect()
     }
 
-    /// The text of each message since the model last spoke.
+    /// The text of each message since the model last spoke, without briefings.
     pub fn new_messages(&self) -> Vec<&str> {
         let known =
             self.messages().iter().rposition(|message| message["role"] == "assistant").unwrap_or(0);
-        self.messages()[known + 1..]
-            .iter()
-            .filter_map(|message| message["content"].as_str())
-            .collect()
+        self.messages()[known + 1..].iter().filter_map(without_briefing).collect()
     }
 
     pub fn last(&self) -> &str {
@@ -198,4 +195,13 @@ impl Exchange {
             "the client stayed: {outcome:?}"
         );
     }
+}
+
+/// A message's text without the date and the like, which differ from run to run.
+fn without_briefing(message: &Value) -> Option<&str> {
+    let mut text = message["content"].as_str()?;
+    while let Some(briefing) = text.strip_prefix("<context>\n") {
+        text = briefing.split_once("\n</context>\n\n")?.1;
+    }
+    Some(text)
 }

@@ -109,6 +109,11 @@ impl Action {
         self.0.reach(context).targets_for_grants(context)
     }
 
+    /// The folders that it enters, and that have instructions for agents.
+    pub fn entered_folders(&self, context: &ToolContext) -> Vec<std::path::PathBuf> {
+        context.entered_folders(self.0.reach(context))
+    }
+
     /// How it could give the user's data away, with all that it touches.
     pub fn exposure(&self, context: &ToolContext) -> Option<(Exposure, Targets)> {
         self.0.reach(context).exposure(context)

@@ -43,6 +43,11 @@ pub fn check(context: &Context, file: Option<PathBuf>) -> Result<(), Failure> {
     } else {
         format!("agents: {}", spec.roster().join(", "))
     };
+    let standby: Vec<_> = spec.standby.keys().map(|id| id.as_str()).collect();
+    let agents = match standby.is_empty() {
+        true => agents,
+        false => format!("{agents}; on standby: {}", standby.join(", ")),
+    };
     Ok(context.output.document(&format!("{} is valid ({agents}){risks}", spec.name))?)
 }
 

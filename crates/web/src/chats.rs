@@ -58,7 +58,7 @@ pub(crate) async fn list(project: PathProject, Query(Skip { skip }): Query<Skip>
                 form.card data-api={ (context.api) "/chats" } data-then={ (context.base) "/chats/{chat}" } {
                     h2 { "Start a chat with" }
                     .row {
-                        @for (id, entry) in &spec.agents {
+                        @for (id, entry) in spec.agents.iter().chain(&spec.standby) {
                             @if let Some(member) = entry.members(id).next() {
                                 button.partner name="agent" value=(member.id) title=(one_line(&entry.description, TITLE_CHARS)) {
                                     (avatar(member.id.as_str())) (plain(member.display_name()))

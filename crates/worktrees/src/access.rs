@@ -72,6 +72,10 @@ impl GitAccess {
         Self { place, folder, grants: OnceCell::new() }
     }
 
+    pub fn place(&self) -> &GitPlace {
+        &self.place
+    }
+
     /// Whether Git goes from the workspace to a folder above it, so that it would fail under an alias.
     pub fn needs_real_path(&self, workspace: &Path) -> bool {
         match &self.place {

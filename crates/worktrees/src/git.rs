@@ -122,6 +122,22 @@ impl Git {
         self
     }
 
+    /// Allows no transport.
+    pub fn offline(mut self) -> Self {
+        self.command.env("GIT_ALLOW_PROTOCOL", "");
+        self
+    }
+
+    /// Gives each of these settings an empty value, which as a switch means off.
+    pub fn emptying<'a>(mut self, keys: impl Iterator<Item = &'a [u8]>) -> Self {
+        for (number, key) in keys.enumerate() {
+            self.command.env(format!("GIT_CONFIG_KEY_{number}"), OsStr::from_bytes(key));
+            self.command.env(format!("GIT_CONFIG_VALUE_{number}"), "");
+            self.command.env("GIT_CONFIG_COUNT", (number + 1).to_string());
+        }
+        self
+    }
+
     pub fn index(mut self, file: &Path) -> Self {
         self.command.env("GIT_INDEX_FILE", file);
         self

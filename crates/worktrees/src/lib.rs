@@ -29,6 +29,7 @@ mod private_refs;
 mod scratch;
 mod scratch_index;
 mod setup;
+mod status;
 mod work;
 
 use std::collections::BTreeMap;
@@ -46,6 +47,7 @@ pub use history::Missing;
 pub use intake::SideWork;
 pub use merge::{Advanced, MergeStyle};
 pub use private_dir::holds_private_dir;
+pub use status::GitStatus;
 
 use git::{Git, GitOverrides};
 use volery_spec::StepFailure;

@@ -151,15 +151,20 @@ fn variables(spec: &mut Spec) -> impl Iterator<Item = (&String, &mut Deferred)> 
         Toolpack::Local(pack) => Some(&mut pack.env),
         Toolpack::Builtin(_) => None,
     });
-    (spec.agents.values_mut().chain(spec.profiles.values_mut()).map(|it| &mut it.env))
-        .chain(spec.adapters.values_mut().map(|it| &mut it.env))
-        .chain(spec.mcp_servers.values_mut().flat_map(|it| [&mut it.env, &mut it.headers]))
-        .chain(models.providers.values_mut().map(|it| &mut it.headers))
-        .chain(models.presets.values_mut().map(|it| &mut it.headers))
-        .chain(spec.tools.http.iter_mut().map(|it| &mut it.headers))
-        .chain(spec.backend.network.headers_mut())
-        .chain(packs)
-        .flatten()
+    (spec
+        .agents
+        .values_mut()
+        .chain(spec.standby.values_mut())
+        .chain(spec.profiles.values_mut())
+        .map(|it| &mut it.env))
+    .chain(spec.adapters.values_mut().map(|it| &mut it.env))
+    .chain(spec.mcp_servers.values_mut().flat_map(|it| [&mut it.env, &mut it.headers]))
+    .chain(models.providers.values_mut().map(|it| &mut it.headers))
+    .chain(models.presets.values_mut().map(|it| &mut it.headers))
+    .chain(spec.tools.http.iter_mut().map(|it| &mut it.headers))
+    .chain(spec.backend.network.headers_mut())
+    .chain(packs)
+    .flatten()
 }
 
 /// Every setting that may hold a server's URL. Its `${VARIABLES}` were filled in when it was loaded.

@@ -24,8 +24,11 @@ impl<'a> Checker<'a> {
     pub(super) fn agents(&mut self) {
         let agents = self.top.get("agents");
         let keys = self.provider_keys();
-        for (key, agent) in &self.spec.agents {
-            let at = agents.get(key.as_str());
+        for key in self.spec.standby.keys().filter(|key| self.spec.is_on_team(key.as_str())) {
+            let message = format!("{} is both on the team and on standby", quote(key.as_str()));
+            self.report.error(self.top.get("standby").get(key.as_str()).key(), message);
+        }
+        for (key, agent, at) in super::agent_entries(self.spec, self.top) {
             self.agent_id(key.as_str(), agent, at);
             if agent.names.len() > agent.size() && !at.get("count").is_doubtful() {
                 let (names, size) = (agent.names.len(), agent.size());

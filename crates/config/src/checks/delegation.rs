@@ -120,7 +120,7 @@ impl<'a> Checker<'a> {
                     self.report.notice(at.get(key).key(), message).help("add `context: fork`");
                 }
             }
-            if let Some(agent) = &skill.agent {
+            if let Some(agent) = skill.agent.as_ref().filter(|it| !self.may_be_agent(it.as_str())) {
                 self.agent_reference(agent.as_str(), at.get("agent"));
             }
         }

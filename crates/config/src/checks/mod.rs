@@ -17,7 +17,7 @@ mod tasks;
 mod tiers;
 mod tools;
 
-use volery_spec::{AgentId, AgentSpec, Spec, USER};
+use volery_spec::{AgentId, AgentSpec, McpServer, Spec, USER};
 
 use crate::Env;
 use crate::names::is_variable_name;
@@ -53,11 +53,23 @@ type AgentEntry<'a> = (&'a AgentId, &'a AgentSpec, Cursor<'a>);
 
 /// Every agent and profile, with where it is written.
 pub fn entries<'a>(spec: &'a Spec, top: Cursor<'a>) -> impl Iterator<Item = AgentEntry<'a>> {
-    [("agents", &spec.agents), ("profiles", &spec.profiles)].into_iter().flat_map(
-        move |(key, all)| {
-            all.iter().map(move |(id, entry)| (id, entry, top.get(key).get(id.as_str())))
-        },
-    )
+    let profiles = spec.profiles.iter();
+    agent_entries(spec, top)
+        .chain(profiles.map(move |(id, it)| (id, it, top.get("profiles").get(id.as_str()))))
+}
+
+/// The agents of the team and on standby, but for discovered ones, which no setting holds.
+fn agent_entries<'a>(spec: &'a Spec, top: Cursor<'a>) -> impl Iterator<Item = AgentEntry<'a>> {
+    let placed = move |key, all: &'a indexmap::IndexMap<AgentId, AgentSpec>| {
+        all.iter().map(move |(id, entry)| (id, entry, top.get(key).get(id.as_str())))
+    };
+    placed("agents", &spec.agents)
+        .chain(placed("standby", &spec.standby).filter(|it| it.2.is_written()))
+}
+
+/// Checks one server that is not among the project's settings.
+pub fn mcp_server(name: &str, server: &McpServer, at: Cursor, report: &mut Reporter) {
+    Checker { spec: &Spec::default(), top: Cursor::top(None), report }.mcp_server(name, server, at);
 }
 
 struct Checker<'a> {
@@ -107,7 +119,12 @@ impl<'a> Checker<'a> {
     fn reference(&mut self, id: &str, at: Cursor, also: &[&str]) {
         // A project with no agents still renders the default coordinator, and must load again.
         let is_idle_default = self.spec.agents.is_empty() && id == "pm";
-        if at.is_written() && !also.contains(&id) && !is_idle_default && !self.may_be_agent(id) {
+        if !at.is_written() || also.contains(&id) || is_idle_default {
+        } else if self.spec.member(id).is_some() && !self.spec.is_on_team(id) {
+            self.report
+                .error(at, format!("{} is on standby, and not on the team", at.show(id)))
+                .help("put its file in `.volery/agents`, without `joins_team: false`");
+        } else if !self.may_be_agent(id) {
             self.unknown_agent(id, at, &at.show(id), also);
         }
     }

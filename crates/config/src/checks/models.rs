@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use volery_spec::{Deferred, ModelKind, NO_ROLE, OptionKind, Preset, Protocol, Provider, Vendor};
 
 use super::Checker;
+use crate::claude_agent::INHERIT;
 use crate::folder::profiles::LISTED;
 use crate::report::quote;
 use crate::settings::Cursor;
@@ -34,14 +35,23 @@ impl Checker<'_> {
         if let Some(model) = &runner.model {
             self.chat_model(model, at.get("model"));
         }
-        for (key, agent) in &self.spec.agents {
-            let agent_at = self.top.get("agents").get(key.as_str());
+        for (key, agent, agent_at) in super::agent_entries(self.spec, self.top) {
             let own = agent_at.get("model");
             // A coding CLI needs no model, and knows names that we do not.
             if agent.coder().is_some() || !agent_at.has_own_loop() && !agent_at.is_doubtful() {
                 continue;
             } else if own.is_written() {
                 self.chat_model(&agent.model, own);
+                let is_replaced = |it: &&str| *it != agent.model && *it != INHERIT;
+                if let Some(written) =
+                    own.text().filter(is_replaced).filter(|_| agent.inherit_model)
+                {
+                    let message = format!(
+                        "no agent uses {}, so this one inherits its model",
+                        own.show(written)
+                    );
+                    self.report.notice(own, message).help("name a preset or `<vendor>/<model>`");
+                }
             } else if own.is_missing() && at.get("model").is_missing() {
                 self.report
                     .error(

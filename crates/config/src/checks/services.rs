@@ -117,7 +117,7 @@ impl Checker<'_> {
         }
     }
 
-    fn mcp_server(&mut self, name: &str, server: &McpServer, at: Cursor) {
+    pub(super) fn mcp_server(&mut self, name: &str, server: &McpServer, at: Cursor) {
         let dotted =
             name.contains('.').then(|| "a dot separates a server's name from a tool's name".into());
         if let Some(reason) = dotted.or(valid_name(name).err()) {

@@ -3,6 +3,7 @@
 use volery_spec::{AgentSpec, MARKDOWN_TOOLS, Offered, TaskTool, Tool, ToolPattern, Toolpack};
 
 use super::Checker;
+use crate::claude_agent::NAME;
 use crate::settings::Cursor;
 
 fn known_names() -> impl Iterator<Item = &'static str> {
@@ -28,8 +29,12 @@ impl Checker<'_> {
 
     fn tool_lists(&mut self, agent: &AgentSpec, at: Cursor) {
         // The Markdown default means "whatever is enabled".
-        if !agent.tools.iter().map(ToolPattern::as_str).eq(MARKDOWN_TOOLS) {
-            for (pattern, at) in at.get("tools").zip(&agent.tools) {
+        let start = agent.tools.iter().map(ToolPattern::as_str).take(MARKDOWN_TOOLS.len());
+        let usual = if start.eq(MARKDOWN_TOOLS) { MARKDOWN_TOOLS.len() } else { 0 };
+        // A file for Claude Code lists whatever its author had, and does without the rest.
+        let is_claudes = agent.discovered || at.get(NAME).is_written();
+        if !is_claudes {
+            for (pattern, at) in at.get("tools").zip(&agent.tools).skip(usual) {
                 // Any other tool that a coding CLI lists gets a notice of its own.
                 let is_for_coders =
                     |tool: Tool| tool.is_for_coders() && pattern.matches(&tool.into());
@@ -43,7 +48,11 @@ impl Checker<'_> {
             ("disabled_tools", &agent.disabled_tools),
             ("subagent_tools", agent.subagent_tools.as_deref().unwrap_or_default()),
         ] {
-            at.get(key).zip(list).for_each(|(pattern, at)| self.tool_pattern(pattern, at));
+            for (pattern, at) in at.get(key).zip(list) {
+                if !(is_claudes && pattern.as_str().starts_with("mcp__")) {
+                    self.tool_pattern(pattern, at);
+                }
+            }
         }
     }
 
@@ -97,17 +106,19 @@ impl Checker<'_> {
             rest.strip_prefix(&start).is_some_and(|tool| !tool.is_empty())
                 || rest.strip_suffix('*').is_some_and(|prefix| start.starts_with(prefix))
         };
-        if rest == "*" || servers.is_doubtful() || servers.keys().any(fits) {
+        let discovered = self.spec.mcp_servers.keys().map(String::as_str);
+        let names: indexmap::IndexSet<_> = servers.keys().chain(discovered).collect();
+        if rest == "*" || servers.is_doubtful() || names.iter().copied().any(fits) {
             return;
         }
         let server = rest.split(separator).next().unwrap_or(rest);
-        if servers.keys().any(|known| known == server) {
+        if names.contains(server) {
             self.report
                 .error(at, "this names an MCP server, but none of its tools")
                 .help(format!("write `mcp.{server}.*` for all of them"));
         } else {
             let message = format!("unknown MCP server {}", at.show(server));
-            self.report.error(at, message).suggest(server, servers.keys());
+            self.report.error(at, message).suggest(server, names);
         }
     }
 

@@ -15,6 +15,7 @@ pub mod skills;
 
 use std::path::{Path, PathBuf};
 
+pub use agents::{IN_MARKDOWN, stand_by};
 pub use search_paths::{config_folder, config_folders, find_root, watched};
 
 use crate::Env;

@@ -112,11 +112,19 @@ pub fn watched(root: &Path, sources: &[PathBuf]) -> Vec<PathBuf> {
             }
         }
     }
-    for folder in in_use {
-        let skills = entries(&folder).unwrap_or_default();
-        paths.insert(folder);
+    // Other programs write all the time beside the user's own folders, so a missing one is not watched.
+    let is_watched = |it: &OtherFolder| it.repository.is_some() || it.path.is_dir();
+    let others = other_skill_folders(root, env).into_iter().filter(is_watched);
+    for folder in in_use.into_iter().chain(others.map(|it| it.path)) {
+        let (skills, groups) = skills_below(&folder, None);
+        paths.extend(groups);
         paths.extend(skills.into_iter().map(|(_, skill)| skill.join(SKILL_FILE)));
     }
+    for folder in other_agent_folders(root, env).into_iter().filter(is_watched) {
+        let (files, groups) = markdown_below(&folder.path);
+        paths.extend(groups.into_iter().chain(files));
+    }
+    paths.insert(root.join(MCP_FILE));
     paths.extend(sources.iter().cloned());
     paths.into_iter().collect()
 }
@@ -136,3 +144,90 @@ pub fn find_root(cwd: &Path) -> PathBuf {
 }
 
 pub const SKILL_FILE: &str = "SKILL.md";
+pub const MCP_FILE: &str = ".mcp.json";
+/// How many skills or agents are read from one folder, with its groups.
+pub const MAX_FOUND: usize = 1000;
+const MAX_GROUP_DEPTH: usize = 4;
+
+/// A folder in which another program keeps its sub-agents or skills.
+pub struct OtherFolder {
+    pub path: PathBuf,
+    /// The top of the repository that brought it. `None` if it is the user's own.
+    pub repository: Option<PathBuf>,
+}
+
+pub fn other_agent_folders(root: &Path, env: Env) -> Vec<OtherFolder> {
+    other_folders(root, &[".claude/agents"], env)
+}
+
+pub fn other_skill_folders(root: &Path, env: Env) -> Vec<OtherFolder> {
+    other_folders(root, &[".agents/skills", ".claude/skills"], env)
+}
+
+/// In the root, at the top of its repository, and in the home folder. The nearest is first.
+fn other_folders(root: &Path, names: &[&str], env: Env) -> Vec<OtherFolder> {
+    let home = env("HOME").map(PathBuf::from).filter(|it| it.is_absolute()).map(|it| real(&it));
+    let top = git_root(root).filter(|top| Some(*top) != home.as_deref()).unwrap_or(root);
+    let places: IndexSet<_> = [root, top].into_iter().chain(home.as_deref()).collect();
+    let mut folders = Vec::new();
+    for place in places {
+        let repository = (Some(place) != home.as_deref()).then(|| top.to_owned());
+        let folder = |name| OtherFolder { path: place.join(name), repository: repository.clone() };
+        folders.extend(names.iter().map(folder));
+    }
+    folders
+}
+
+/// What `is_item` picks below a folder, nearest first, and the folders that were searched for it.
+fn below(
+    top: &Path,
+    draft: Option<&FileDraft>,
+    is_item: impl Fn(&Path) -> bool,
+) -> (Vec<(String, PathBuf)>, Vec<PathBuf>) {
+    let (mut items, mut groups) = (Vec::new(), vec![(top.to_owned(), 0)]);
+    let mut next = 0;
+    while let Some((group, depth)) = groups.get(next).filter(|_| next < MAX_FOUND).cloned() {
+        let mut listed = entries(&group).unwrap_or_default();
+        draft.inspect(|draft| draft.amend(&group, &mut listed));
+        for (name, path) in listed {
+            if is_item(&path) {
+                items.push((name, path));
+            } else if depth < MAX_GROUP_DEPTH && path.is_dir() && name != "node_modules" {
+                groups.push((path, depth + 1));
+            }
+        }
+        next += 1;
+    }
+    items.truncate(MAX_FOUND);
+    (items, groups.into_iter().take(MAX_FOUND).map(|(group, _)| group).collect())
+}
+
+/// The Markdown files below a folder, and the folders that were searched.
+pub fn markdown_below(folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (files, groups) = below(folder, None, |it| it.extension().is_some_and(|end| end == "md"));
+    (files.into_iter().map(|(_, path)| path).collect(), groups)
+}
+
+/// The skills' folders by name, and the folders that were searched. A skill in a group takes the
+/// group's name too if a nearer one has its own.
+pub fn skills_below(
+    top: &Path,
+    draft: Option<&FileDraft>,
+) -> (Vec<(String, PathBuf)>, Vec<PathBuf>) {
+    let is_drafted = |file: &Path| draft.is_some_and(|it| it.path == file && it.text.is_some());
+    let is_skill = |folder: &Path| {
+        let file = skill_file(folder);
+        file.symlink_metadata().is_ok() || is_drafted(&file)
+    };
+    let (mut skills, groups) = below(top, draft, is_skill);
+    let mut names = IndexSet::new();
+    for (name, path) in skills.iter_mut().filter(|(name, _)| !names.insert(name.clone())) {
+        *name = path.strip_prefix(top).unwrap_or(path).to_string_lossy().into_owned();
+    }
+    (skills, groups)
+}
+
+pub fn skill_file(folder: &Path) -> PathBuf {
+    let files = [SKILL_FILE, "skill.md"].map(|file| folder.join(file));
+    files.into_iter().find(|it| it.exists()).unwrap_or_else(|| folder.join(SKILL_FILE))
+}

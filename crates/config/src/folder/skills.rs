@@ -1,4 +1,4 @@
-//! Reads `skills/<name>/SKILL.md`. Skills are often other people's files, so a problem with one
+//! Reads `skills/<name>/SKILL.md`, which may lie in groups. Skills are often other people's files, so a problem with one
 //! never stops the project. It gives a notice that says what was done instead.
 
 use std::path::Path;
@@ -6,16 +6,17 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use volery_spec::text::head;
-use volery_spec::{ModelKind, Skill, SkillContext, Spec};
+use volery_spec::{InvokedBy, ModelKind, Skill, SkillContext, Spec};
 
 use super::entries;
-use super::search_paths::{SKILL_FILE, SKILLS_VARIABLE, skill_folders};
+use super::search_paths::{
+    MAX_FOUND, SKILL_FILE, SKILLS_VARIABLE, skill_file, skill_folders, skills_below,
+};
 use crate::Env;
 use crate::report::{FileId, Location, Reporter, quote};
 use crate::root::real;
-use crate::syntax::{Frontmatter, NodeKind, parse, tidy};
+use crate::syntax::{Frontmatter, NodeKind, parse, scalars, tidy};
 
-const MAX_SKILLS: usize = 1000;
 const MAX_FILE_BYTES: usize = 256 << 10;
 /// Descriptions are kept short, because every request includes all of them.
 const MAX_DESCRIPTION_CHARS: usize = 1024;
@@ -26,7 +27,19 @@ const CONTEXTS: [(&str, SkillContext); 3] = [
 ];
 
 /// The keys that Volery reads. Any other key belongs to some other program.
-const KEYS: [&str; 5] = ["name", "description", "context", "agent", "model"];
+const KEYS: [&str; 11] = [
+    "name",
+    "description",
+    "context",
+    "agent",
+    "model",
+    "argument-hint",
+    "arguments",
+    "disable-model-invocation",
+    "user-invocable",
+    "allowed-tools",
+    "hooks",
+];
 type SkillFields = IndexMap<String, (String, Location)>;
 
 /// Adds the skills to a `spec` that has its agents and models.
@@ -43,33 +56,42 @@ pub fn add(spec: &mut Spec, root: &Path, env: Env, report: &mut Reporter) {
             Vec::new()
         });
         report.draft().inspect(|draft| draft.amend(&folder, &mut listed));
-        if listed.len() > MAX_SKILLS {
-            report.notice(&*folder, format!("only the first {MAX_SKILLS} skills here are read"));
+        let (skills, _) = skills_below(&folder, report.draft());
+        if skills.len() == MAX_FOUND {
+            report.notice(&*folder, format!("only the first {MAX_FOUND} skills here are read"));
+        } else {
+            listed.retain(|(_, entry)| !skills.iter().any(|(_, skill)| skill.starts_with(entry)));
+            listed.iter().for_each(|(name, path)| report_stray(name, path, report));
         }
-        for (name, path) in listed.into_iter().take(MAX_SKILLS) {
+        for (name, path) in skills {
             let Some(skill) = read(&name, &path, spec, report) else { continue };
-            if *spec.skills.entry(name.clone()).or_insert_with(|| skill.clone()) != skill {
-                report
-                    .error(
-                        &*path.join(SKILL_FILE),
-                        format!("the skill {} is defined twice", quote(&name)),
-                    )
-                    .help("keep it in one config folder, or in the project file");
+            if *spec.skills.entry(name.clone()).or_insert_with(|| skill.clone()) == skill {
+                continue;
+            }
+            let (file, message) =
+                (skill_file(&path), format!("the skill {} is defined twice", quote(&name)));
+            match path.parent() == Some(&folder) {
+                true => report
+                    .error(&*file, message)
+                    .help("keep it in one config folder, or in the project file"),
+                false => report.notice(&*file, message).help("this one is left out"),
             }
         }
     }
 }
 
-fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Reporter) -> Option<Skill> {
-    if folder.is_file() {
-        if !["README", "LICENSE"].iter().any(|usual| name.to_uppercase().starts_with(usual)) {
-            report.notice(folder, "this file is not a skill").help("a skill is `<name>/SKILL.md`");
-        }
-        return None;
+/// Reports an entry that neither is nor holds a skill.
+fn report_stray(name: &str, path: &Path, report: &mut Reporter) {
+    if !path.is_file() {
+        let message = format!("the skill {} is left out: there is no such file", quote(name));
+        report.notice(&*path.join(SKILL_FILE), message);
+    } else if !["README", "LICENSE"].iter().any(|usual| name.to_uppercase().starts_with(usual)) {
+        report.notice(path, "this file is not a skill").help("a skill is `<name>/SKILL.md`");
     }
-    let path =
-        [SKILL_FILE, "skill.md"].map(|file| folder.join(file)).into_iter().find(|it| it.exists());
-    let path = path.unwrap_or_else(|| folder.join(SKILL_FILE));
+}
+
+pub fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Reporter) -> Option<Skill> {
+    let path = skill_file(folder);
     let text: Rc<str> = match report.read(&path) {
         Err(error) => Err(error.to_string()),
         Ok(text) if text.len() > MAX_FILE_BYTES => Err("it is larger than 256 KiB".into()),
@@ -93,14 +115,44 @@ fn read(name: &str, folder: &Path, spec: &Spec, report: &mut Reporter) -> Option
     if let Some((_, location)) = fields.get("name").filter(|(written, _)| written != name) {
         report.notice(*location, format!("this skill is named after its folder, {}", quote(name)));
     }
+    let text_of = |key| fields.get(key).map_or("", |(text, _)| text.as_str());
+    let names = text_of("arguments").split(|c: char| c.is_whitespace() || ",[]\"'".contains(c));
     let mut skill = Skill {
         description: description(&fields, body, start, report),
         instructions: body.into(),
         folder: Some(real(folder)),
+        invoked_by: invoked_by(&fields, folder),
+        argument_hint: text_of("argument-hint").into(),
+        arguments: names.filter(|name| !name.is_empty() && *name != "-").map(Into::into).collect(),
         ..Skill::default()
     };
+    for key in ["allowed-tools", "hooks"] {
+        if let Some((_, location)) = fields.get(key) {
+            report.notice(*location, format!("`{key}` has no effect here"));
+        }
+    }
     set_fork(&mut skill, &fields, spec, report);
     Some(skill)
+}
+
+fn invoked_by(fields: &SkillFields, folder: &Path) -> InvokedBy {
+    let says =
+        |key, value| fields.get(key).is_some_and(|(text, _)| scalars::boolean(text) == Some(value));
+    // Codex keeps this setting in a file of its own.
+    let is_explicit =
+        crate::read::read_text(&folder.join("agents/openai.yaml")).is_ok_and(|text| {
+            let mut trial = Reporter::default();
+            let node = parse(trial.add_file("openai.yaml".into(), text.into()), &mut trial);
+            let setting = node.get("policy").and_then(|it| it.get("allow_implicit_invocation"));
+            setting.and_then(|it| scalars::boolean(&it.as_scalar()?.text)) == Some(false)
+        });
+    // Any value but `false` keeps it from the model, since that is the safe way to be wrong.
+    let key = "disable-model-invocation";
+    match () {
+        () if is_explicit || fields.contains_key(key) && !says(key, false) => InvokedBy::User,
+        () if says("user-invocable", false) => InvokedBy::Model,
+        () => InvokedBy::Anyone,
+    }
 }
 
 fn description(fields: &SkillFields, body: &str, start: Location, report: &mut Reporter) -> String {
@@ -149,7 +201,8 @@ fn set_fork(skill: &mut Skill, fields: &SkillFields, spec: &Spec, report: &mut R
                 .help("add `context: fork`"),
             "agent" if spec.member(value).is_some() => {
                 let agent = skill.agent.insert(value.as_str().into());
-                if !spec.agents.values().any(|caller| caller.subagents.contains(agent)) {
+                let mut callers = spec.agents.values().chain(spec.standby.values());
+                if !callers.any(|caller| spec.subagents_of(caller).any(|it| it == agent)) {
                     report
                         .notice(
                             *location,

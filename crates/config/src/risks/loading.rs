@@ -20,6 +20,8 @@ pub(crate) struct LoadContext<'a> {
     pub top: Cursor<'a>,
     pub redacted: &'a [SecretValue],
     pub user_files: &'a [UserFile],
+    /// Their folders have been found to lie in the repository, or to be the user's own.
+    pub discovered_skills: &'a [String],
     pub report: &'a Reporter,
     pub env: Env<'a>,
 }
@@ -61,10 +63,16 @@ impl LoadContext<'_> {
             });
             risk.is_users_own = match (skill, profile) {
                 (Some((name, _)), _) if top.get("skills").get(name).is_written() => false,
-                (Some((name, skill)), _) => own.iter().chain(&usual).any(|folder| {
-                    let found = folder.join(name);
-                    let found = if is_own(folder) { real(&found) } else { found };
-                    skill.folder.as_ref() == Some(&found)
+                (Some((name, _)), _) if self.discovered_skills.contains(name) => true,
+                (Some((_, skill)), _) => report.files().any(|(_, file)| {
+                    let found = file.path.parent().unwrap_or(&file.path);
+                    let is_usual = usual.iter().any(|folder| found.starts_with(folder));
+                    let found = if is_own(found) {
+                        Some(real(found))
+                    } else {
+                        is_usual.then(|| found.into())
+                    };
+                    found.is_some() && skill.folder == found
                 }),
                 (_, Some(id)) => !top.get("profiles").get(id.as_str()).get(IN_PROJECT).is_written(),
                 // Loading has listed these files itself, and they are judged below.

@@ -69,6 +69,7 @@ impl RiskFinder<'_> {
     fn project(&mut self) {
         #[rustfmt::skip]
         let Spec {
+            standby, discovery: _,
             agents, profiles, project_root, skills, mcp_servers, tools, permissions, limits, backend,
             platforms: _, observability, adapters, worktree, hooks, secret_sources, strategies,
             checks, name: _, task: _, watch: _, channels: _, scheduler: _, communication: _, project: _,
@@ -115,6 +116,7 @@ impl RiskFinder<'_> {
             }
         }
         agents.iter().for_each(|(id, agent)| self.agent(&format!("agents.{id}"), agent));
+        standby.iter().for_each(|(id, agent)| self.agent(&format!("standby.{id}"), agent));
         profiles.iter().for_each(|(id, agent)| self.agent(&format!("profiles.{id}"), agent));
         self.add_path("project_root", project_root.as_deref());
         secret_sources.iter().for_each(|file| self.add_path("file", Some(file)));
@@ -139,7 +141,7 @@ impl RiskFinder<'_> {
             role: _, display_name: _, count: _, names: _, prompt: _, agent_kind: _, model: _, tags: _,
             tools: _, disabled_tools: _, toolpacks: _, description: _, subagents: _,
             subagent_tools: _, skills: _, max_iterations: _, reasoning: _, temperature: _,
-            max_tokens: _, workspace: _, summarize_at: _, limits: _,
+            max_tokens: _, workspace: _, summarize_at: _, limits: _, inherit_model: _, discovered: _,
         } = agent;
         #[rustfmt::skip]
         let AdapterOptions {

@@ -98,7 +98,12 @@ pub(crate) fn file_of(secret: &Secret) -> Option<PathBuf> {
 /// The files that spell out a secret for an agent's own `env`. That agent has the secret anyway, so
 /// they need not be hidden. But a change to one would apply with no approval.
 pub fn env_files(spec: &Spec) -> Vec<PathBuf> {
-    let values = spec.agents.values().chain(spec.profiles.values()).flat_map(|it| it.env.values());
+    let values = spec
+        .agents
+        .values()
+        .chain(spec.standby.values())
+        .chain(spec.profiles.values())
+        .flat_map(|it| it.env.values());
     let literals =
         values.filter_map(|it| Reference::parse(it.as_str())).filter(|it| it.pointer.is_some());
     literals.map(|it| crate::root::real(it.file)).collect()
@@ -122,7 +127,7 @@ pub fn files(spec: &Spec) -> Vec<PathBuf> {
     }
     let mut files = IndexSet::new();
     let mut json = crate::spec_json::to_json(spec);
-    for key in ["agents", "profiles"] {
+    for key in ["agents", "standby", "profiles"] {
         let entries = json.get_mut(key).and_then(Value::as_object_mut).into_iter().flatten();
         for env in entries.filter_map(|(_, entry)| entry.get_mut("env")?.as_object_mut()) {
             env.retain(|_, value| !value.as_str().is_some_and(|it| it.starts_with(LITERAL_PREFIX)));

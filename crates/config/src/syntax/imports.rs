@@ -46,13 +46,18 @@ impl<'a> Importer<'a> {
         self.add_file(path).map(|file| self.data(file, 0))
     }
 
-    /// Reads a file that nothing imports, without parsing it.
     pub fn add_file(&mut self, path: &Path) -> Option<FileId> {
+        let text = self.text_of(path)?;
+        Some(self.report.add_file(path.into(), text.into()))
+    }
+
+    /// Reads a file that nothing imports, without parsing it.
+    pub fn text_of(&mut self, path: &Path) -> Option<String> {
         let text = self.report.read(path).map_err(|error| {
             let message = format!("cannot read {}: {error}", quote(&self.report.show_path(path)));
             self.report.error(path, message);
         });
-        Some(self.report.add_file(path.into(), text.ok()?.into()))
+        text.ok()
     }
 
     fn read(&mut self, path: &Path, is_data: bool, depth: usize) -> Result<Node, ReadError> {

@@ -257,9 +257,7 @@ models: [{id: m, reasoning: {off: {a: null}}}]",
 fn what_is_watched_includes_what_is_not_there_yet_but_no_state() {
     let project = with_main("").file(".volery/state/db", "").file(".volery/skills/new/x", "");
     let paths = watched(&project.root(), &project.loaded().sources);
-    for path in
-        [MAIN, "volery.yaml", ".volery/llm", ".openheron/agents", ".volery/skills/new/SKILL.md"]
-    {
+    for path in [MAIN, "volery.yaml", ".volery/llm", ".openheron/agents", ".volery/skills/new"] {
         assert!(paths.contains(&project.path(path)), "{path}");
     }
     assert!(!paths.iter().any(|path| path.starts_with(project.path(".volery/state"))));

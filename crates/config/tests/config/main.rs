@@ -11,6 +11,7 @@ mod coders;
 mod defaults;
 mod diagnostics;
 mod discovery;
+mod existing_files;
 mod folder;
 mod hooks;
 mod imports;

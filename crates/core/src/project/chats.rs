@@ -15,6 +15,9 @@ impl Project {
         }
         let base = match self.recipient(&Party::User, agent) {
             Ok(Address::Agent(id)) => id.base(),
+            _ if let Some((id, _)) = agent.and_then(|id| self.spec.standby.get_key_value(id)) => {
+                id.clone()
+            }
             other => {
                 let nearest = if let Err(Refusal::UnknownRecipient { nearest, .. }) = other {
                     nearest

@@ -83,7 +83,8 @@ impl Project {
     pub(super) fn is_addressable(&self, name: &str) -> bool {
         let is_chat =
             || self.agents.get(name).is_some_and(|agent| matches!(agent.role, Role::Chat { .. }));
-        self.spec.member(name).is_some_and(|member| member.id.as_str() == name || is_chat())
+        let is_member = |id: &AgentId| id.as_str() == name && self.spec.is_on_team(name);
+        self.spec.member(name).is_some_and(|member| is_member(&member.id) || is_chat())
     }
 
     pub(super) fn most_urgent(&self, from: &Party) -> Priority {

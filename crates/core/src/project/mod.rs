@@ -208,6 +208,11 @@ impl Project {
             }
             Input::Tick => self.fire_due_timers()?,
             Input::Previewed { approval, diff } => self.preview(*approval, *diff)?,
+            Input::Briefed { agent, notes } => {
+                let mut running = self.awaiting_estimate(agent)?;
+                running.emit(EventKind::Briefed { notes: notes.clone() });
+                running.check_in();
+            }
             Input::Estimated { agent, estimate } => {
                 self.awaiting_estimate(agent)?.estimated(estimate)
             }

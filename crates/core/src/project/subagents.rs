@@ -3,7 +3,7 @@
 //! The parent's call stays open, and holds no slot, until the child ends. Both are ordinary open
 //! activations, so a crash resumes them. Cancelling the parent dismisses its whole tree.
 
-use volery_spec::{AgentId, Priority, Spec, Tool, ToolError, ToolName};
+use volery_spec::{AgentId, Member, Priority, Spec, Tool, ToolError, ToolName};
 
 use super::Project;
 use super::activation::RunningAgent;
@@ -35,7 +35,15 @@ impl Agent {
                 .and_then(|member| member.entry.subagent_tools.as_ref());
             ceiling.is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(tool)))
         };
+        // A file that nobody listed must not give a right that its parent lacks.
+        let lineage = self.ancestors().iter().chain([id]).filter_map(|id| spec.member(id.as_str()));
+        let is_inherited = |(parent, child): (Member<'_>, Member<'_>)| {
+            !child.entry.discovered
+                || parent.entry.subagents.contains(&child.id)
+                || spec.grants(parent.entry, tool.clone())
+        };
         suits_its_role
+            && lineage.clone().zip(lineage.skip(1)).all(is_inherited)
             && spec.member(id.as_str()).is_some_and(|member| match self.role {
                 Role::Task => spec.grants_to_own_loop(member.entry, tool.clone()),
                 _ => spec.grants(member.entry, tool.clone()),
@@ -89,7 +97,7 @@ impl RunningAgent<'_> {
         let spec = self.project.spec.clone();
         let own = spec.member(self.id.as_str()).ok_or("you are no longer in the configuration")?;
         let is_allowed = match to.tool {
-            Tool::Task => own.entry.subagents.contains(&to.agent),
+            Tool::Task => spec.subagents_of(own.entry).any(|id| *id == to.agent),
             _ => to.agent == own.id || spec.descends_from(&to.agent, own.entry),
         };
         if !is_allowed || spec.member(to.agent.as_str()).is_none() {
@@ -99,9 +107,11 @@ impl RunningAgent<'_> {
             self.agent.ancestors().iter().chain([&self.id]).cloned().collect();
         self.branch()?;
 
+        let inherits = spec.member(to.agent.as_str()).is_some_and(|it| it.entry.inherit_model);
+        let model = to.model.or_else(|| inherits.then(|| self.activation.model().into()));
         let child = self.project.new_instance(
             &to.agent,
-            Role::Sub(Box::new(SubagentOrigin { ancestors, call, model: to.model })),
+            Role::Sub(Box::new(SubagentOrigin { ancestors, call, model })),
         );
         if let Some(row) = self.project.agents.get_mut(&child) {
             row.descent = self.agent.descent.clone();

@@ -64,6 +64,11 @@ impl View {
             PlatformFault { platform, fault: None } => (Tone::Aside, format!("{platform} is working again")),
             ProcessStarted { process, command } => (Tone::Aside, format!("process {process} runs in the background: {command}")),
             ProcessEnded { process, command, end } => (Tone::Aside, format!("process {process} {end}: {command}")),
+            Briefed { notes } => {
+                let files: Vec<_> = notes.iter().filter_map(|note| note.topic.file()).collect();
+                let files = if files.is_empty() { "where it is".into() } else { format!("to follow {}", files.join(", ")) };
+                (Tone::Detail, format!("is told {files}"))
+            }
             ChatOpened => (Tone::Detail, "chat opened".into()),
             ChatChanged { change } => match change {
                 ChatChange::Mode(ChatMode::Plan) => (Tone::Aside, "plan mode: it only reads until you accept its plan".into()),

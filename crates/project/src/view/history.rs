@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use volery_core::{CallId, Content, EventKind};
+use volery_core::{CallId, Content, EventKind, NoteTopic};
 use volery_spec::{AgentId, text};
 use volery_store::{EventRecord, Window};
 
@@ -150,6 +150,12 @@ impl View {
                     text: result.text,
                     failed: result.failed,
                 }]
+            }
+            // Each entry has its own date.
+            EventKind::Briefed { notes }
+                if notes.iter().any(|it| it.topic != NoteTopic::Environment) =>
+            {
+                vec![HistoryItem::Note { text: wording::context(notes, &self.journal)? }]
             }
             EventKind::Warned { warning } => {
                 vec![HistoryItem::User { text: wording::warning(*warning) }]

@@ -8,8 +8,8 @@ use volery_models::ToolResult;
 use volery_spec::text;
 use volery_store::{Reader, Result};
 
-use super::agenda;
 use super::tags::enclose;
+use super::{agenda, context};
 
 /// How much an engine that takes over is told of each report and of each failure.
 const ATTEMPT_BYTES: usize = 6 << 10;
@@ -137,10 +137,11 @@ pub fn digest(digest: &Digest, journal: &Reader) -> Result<Vec<String>> {
     let opening =
         format!("The earlier part of this conversation has been summarised to make room.{asked}");
     let kept = digest.instructions.iter().map(|kept| instruction_text(*kept, journal));
-    [Ok(opening)]
-        .into_iter()
+    let context = (!digest.notes.is_empty()).then(|| context::context(&digest.notes, journal));
+    (context.into_iter().chain([Ok(opening)]))
         .chain(kept)
         .chain([Ok(format!("<summary>\n{}\n</summary>", digest.summary))])
+        .chain(context::dropped_skills(digest).map(Ok))
         .collect()
 }
 
@@ -160,29 +161,6 @@ pub fn warning(warning: Warning) -> String {
             "This chain of messages is {hops} deep, and nobody in it has made progress. Do real work or finish, and send nothing \
              that needs no action. If it goes on, you will be paused."
         ),
-    }
-}
-
-/// A skill's instructions, as an agent is given them.
-pub fn skill(name: &str, skill: &volery_spec::Skill, args: Option<&str>) -> String {
-    let files = skill
-        .folder
-        .as_ref()
-        .map(|folder| format!(" The files that it names are in {}.", folder.display()));
-    let args = args.map(|args| format!("\n\nApply it to this: {args}"));
-    format!(
-        "Follow the skill `{name}`.{}\n\n{}{}",
-        files.unwrap_or_default(),
-        skill.instructions.trim(),
-        args.unwrap_or_default()
-    )
-}
-
-/// The user's message that uses a skill. One that runs as a fork must be called by the agent.
-pub fn skill_request(name: &str, wanted: &volery_spec::Skill, args: Option<&str>) -> String {
-    match wanted.context {
-        volery_spec::SkillContext::Inline => skill(name, wanted, args),
-        _ => format!("Call the skill `{name}`. {}", args.unwrap_or_default()),
     }
 }
 

@@ -5,7 +5,7 @@
 //! does not fit one request is left for another pass. Every pass removes at least one turn and its
 //! summary is bounded, so passes end.
 
-use volery_core::{Digest, Instruction, OverflowState};
+use volery_core::{ContextNote, Digest, Instruction, NoteTopic, OverflowState};
 use volery_models::HistoryTurn;
 use volery_project::wording;
 use volery_spec::{AgentId, SummarizeAt};
@@ -15,6 +15,9 @@ use super::transcript::{Transcript, TurnInfo, flatten, trim};
 
 const LEAST_ROOM: f64 = 500.0;
 const LONGEST_SUMMARY: f64 = 4_000.0;
+/// What the notes that outlive a summary may fill, in bytes for each token of the window: about a
+/// quarter of it.
+const NOTE_SHARE: f64 = 1.0;
 
 /// How full the context window would be if no summary were made.
 pub(super) struct WindowFill {
@@ -88,7 +91,7 @@ impl Compaction {
         }
         let most = budget.bytes(budget.window * 0.7).saturating_sub(record.len());
         let (mut conversation, mut taken) = (String::new(), 0);
-        for text in turns[..cut].iter().map(flatten) {
+        for text in turns[..cut].iter().zip(infos).map(flatten) {
             if taken > 0 && conversation.len() + text.len() > most {
                 break;
             }
@@ -105,6 +108,9 @@ impl Compaction {
             .into_iter()
             .chain(infos[..taken].iter().flat_map(|info| info.instructions.clone()))
             .collect();
+        let notes = infos[..taken].iter().flat_map(|info| info.notes.clone());
+        let notes = earlier.notes.into_iter().chain(notes).collect();
+        let (notes, dropped_skills) = lasting(notes, transcript.share(NOTE_SHARE), journal)?;
         let summary_tokens = (budget.room / 4.0).min(LONGEST_SUMMARY);
         Ok(Some(Self {
             system: system_prompt(agent, summary_tokens as u64 / 2),
@@ -114,6 +120,8 @@ impl Compaction {
                 is_excerpt: false,
                 instructions: fitting(instructions, budget.bytes(budget.window / 4.0), journal)?,
                 next_seq: infos.get(taken).map_or(transcript.last_seq + 1, |kept| kept.seq),
+                notes,
+                dropped_skills,
             },
             summary_bytes: (summary_tokens * 6.0) as usize,
         }))
@@ -201,6 +209,35 @@ fn fitting(
         .count();
     instructions.drain(1..1 + between.len() - kept);
     Ok(instructions)
+}
+
+/// The last note on each topic, as far as they fit, and the names of the skills that do not.
+fn lasting(
+    mut notes: Vec<ContextNote>,
+    mut room: usize,
+    journal: &Reader,
+) -> Result<(Vec<ContextNote>, Vec<String>)> {
+    let mut topics = std::collections::HashSet::new();
+    let mut latest: Vec<_> = notes.iter().rev().filter(|it| topics.insert(&it.topic)).collect();
+    // The last to get room is what the agent is told again when it needs it.
+    latest.sort_by_key(|note| match note.topic {
+        NoteTopic::Environment | NoteTopic::Todos | NoteTopic::Instructions(_) => 0,
+        NoteTopic::Skill(_) => 1,
+        NoteTopic::Git | NoteTopic::FolderInstructions(_) => 2,
+    });
+    let (mut kept, mut dropped_skills) = (Vec::new(), Vec::new());
+    for note in latest {
+        match (room.checked_sub(journal.content(note.text)?.text().len()), &note.topic) {
+            (Some(left), _) => {
+                room = left;
+                kept.push(note.text);
+            }
+            (None, NoteTopic::Skill(name)) => dropped_skills.push(name.clone()),
+            (None, _) => {}
+        }
+    }
+    notes.retain(|note| kept.contains(&note.text));
+    Ok((notes, dropped_skills))
 }
 
 fn system_prompt(agent: &AgentId, words: u64) -> String {

@@ -1,6 +1,7 @@
 //! Runs an agent on the built-in loop: builds what its model is shown, and carries out its tool calls.
 
 pub(crate) mod answer;
+mod briefing;
 mod compaction;
 mod dispatch;
 mod folders;
@@ -14,6 +15,7 @@ mod toolbox;
 mod transcript;
 mod transcript_cache;
 
+pub(crate) use briefing::Briefing;
 pub(crate) use dispatch::{OnOutput, ToolJob};
 pub(crate) use folders::AgentFolders;
 pub(crate) use intents::coordination;

@@ -86,7 +86,7 @@ fn team(spec: &Spec) -> String {
 }
 
 fn subagents(spec: &Spec, member: &Member<'_>, task: &str) -> String {
-    let children = member.entry.subagents.iter().filter_map(|id| spec.member(id.as_str()));
+    let children = spec.subagents_of(member.entry).filter_map(|id| spec.member(id.as_str()));
     format!(
         "{task} gives work to one of these, and returns its final answer. It sees nothing of your conversation, so brief it fully. \
          Calls in the same reply run at the same time.\n{}",
@@ -99,9 +99,11 @@ fn subagents(spec: &Spec, member: &Member<'_>, task: &str) -> String {
 }
 
 fn skills(spec: &Spec, member: &Member<'_>, skill: &str) -> String {
-    let listed = spec
-        .skills_of(member.entry)
-        .map(|(name, skill)| format!("`{name}`: {}", text::one_line(&skill.description, 1024)));
+    let listed = spec.skills_of(member.entry).map(|(name, skill)| {
+        let hint = Some(text::one_line(&skill.argument_hint, 200)).filter(|hint| !hint.is_empty());
+        let hint = hint.map(|hint| format!(" (args: {hint})")).unwrap_or_default();
+        format!("`{name}`{hint}: {}", text::one_line(&skill.description, 1024))
+    });
     format!(
         "When the work matches one of these, call {skill} with its name first, and follow what that returns.\n{}",
         bullets(listed.collect())

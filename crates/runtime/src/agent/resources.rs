@@ -106,6 +106,7 @@ impl Resources {
         let by_agent = spec
             .agents
             .iter()
+            .chain(&spec.standby)
             .map(|(key, entry)| {
                 (key.clone(), AgentResources::new(&spec, key, entry, &mut resolver))
             })
@@ -227,7 +228,7 @@ impl Resources {
         Self {
             pinned: Arc::new(spec.clone()),
             restoring: Ok(()),
-            by_agent: spec.agents.iter().map(agent_resources).collect(),
+            by_agent: spec.agents.iter().chain(&spec.standby).map(agent_resources).collect(),
             network_rules: network::rules(&spec, &mut resolver, Arc::default()).map(Arc::new),
             proxies: Proxies::new(dir, Sink::new(tokio::sync::mpsc::unbounded_channel().0)),
             project: spec.project_root.clone().unwrap_or(root.clone()),
@@ -252,7 +253,14 @@ impl Resources {
     }
 
     pub fn models(&self) -> impl Iterator<Item = (&String, &Result<Model, NotReady>)> {
-        self.by_agent.values().flat_map(|agent_resources| &agent_resources.models)
+        self.of_team().flat_map(|agent_resources| &agent_resources.models)
+    }
+
+    /// An agent on standby counts only if one of the team lists it.
+    fn of_team(&self) -> impl Iterator<Item = &AgentResources> {
+        let listed = self.spec.agents.values().flat_map(|agent| &agent.subagents);
+        let ids: BTreeSet<_> = self.spec.agents.keys().chain(listed).collect();
+        ids.into_iter().filter_map(|id| self.by_agent.get(id))
     }
 
     /// Fails with a line for each resource that is missing.
@@ -271,7 +279,7 @@ impl Resources {
             self.http_headers.as_ref().err(),
             self.network_rules.as_ref().err(),
         ];
-        let envs = self.by_agent.values().map(|agent_resources| agent_resources.env.as_ref().err());
+        let envs = self.of_team().map(|agent_resources| agent_resources.env.as_ref().err());
         let models = self.models().map(|(_, model)| model.as_ref().err());
         let faults = models.chain(envs).chain(shared).flatten().chain(&coders).chain(&packs);
         let faults =
@@ -429,7 +437,9 @@ impl Resources {
             .skills_of(member.entry)
             .map(|(_, skill)| skill)
             .filter(|_| self.spec.grants_to_own_loop(member.entry, Tool::Skill));
-        own.chain(forks).filter_map(|skill| skill.folder.clone()).collect()
+        let users = self.spec.skills_for_user(member.entry).map(|(_, skill)| skill);
+        let users = users.filter(|skill| skill.invoked_by == volery_spec::InvokedBy::User);
+        own.chain(users).chain(forks).filter_map(|skill| skill.folder.clone()).collect()
     }
 }
 

@@ -13,6 +13,7 @@ use volery_project::prices::price_fault;
 use volery_spec::{AgentId, NotReady, SummarizeAt};
 use volery_store::Reader;
 
+use super::briefing::{Briefer, Briefing};
 use super::compaction::{Compaction, WindowFill};
 use super::prompt;
 use super::resources::Resources;
@@ -38,6 +39,7 @@ pub(crate) struct AgentSession {
     earlier: Option<Transcript>,
     /// The summary that was last estimated, if the request was for one.
     compaction: Option<Compaction>,
+    pub(super) briefer: Briefer,
 }
 
 /// What the answer to a request is for.
@@ -56,7 +58,15 @@ impl AgentSession {
         let agent = project.agent(id.as_str()).ok_or_else(|| format!("`{id}` has ended"))?;
         let toolbox = Arc::new(Toolbox::new(resources, id, agent, project)?);
         let system = prompt::system(&toolbox.resources.member(id)?, &agent.role, &toolbox);
-        Ok(Self { id: id.clone(), toolbox, system, transcript: None, earlier, compaction: None })
+        Ok(Self {
+            id: id.clone(),
+            toolbox,
+            system,
+            transcript: None,
+            earlier,
+            compaction: None,
+            briefer: Briefer::default(),
+        })
     }
 
     pub(super) fn into_transcript(self) -> Option<Transcript> {
@@ -83,6 +93,36 @@ impl AgentSession {
         fault.filter(|_| !resources.is_offline).map_or(Ok(model), |why| Err(why.into()))
     }
 
+    /// What the agent is to be told before its next request.
+    pub fn briefing(
+        &mut self,
+        agent: &Agent,
+        head: &Head,
+        journal: &Reader,
+    ) -> Result<Briefing, Error> {
+        let activation = agent.activation().filter(|it| !it.only_compacts);
+        let Some((activation, Ok(model))) = activation.map(|it| (it, self.model(it.model())))
+        else {
+            return Ok(Briefing::Ready(Vec::new()));
+        };
+        let transcript =
+            self.take_transcript(transcript_key(agent, activation, head, &model), journal)?;
+        Ok(self.briefer.next(self.transcript.insert(transcript), &self.toolbox, &agent.role))
+    }
+
+    fn take_transcript(
+        &mut self,
+        key: TranscriptKey,
+        journal: &Reader,
+    ) -> Result<Transcript, Error> {
+        let fits = |loaded: &Transcript| loaded.key == key;
+        Ok(match (self.transcript.take().filter(fits), self.earlier.take().filter(fits)) {
+            (Some(loaded), _) => loaded,
+            (None, Some(earlier)) => earlier.caught_up(u64::MAX, &self.id, journal)?,
+            (None, None) => Transcript::load(&self.id, key, journal)?,
+        })
+    }
+
     /// Sizes up the agent's next request, which is for a summary if one is due.
     pub fn estimate(
         &mut self,
@@ -91,7 +131,7 @@ impl AgentSession {
         head: &Head,
         journal: &Reader,
     ) -> Result<Result<RequestEstimate, NotReady>, Error> {
-        let resources = &self.toolbox.resources;
+        let resources = self.toolbox.resources.clone();
         let found = resources
             .member(&self.id)
             .and_then(|member| Ok((self.model(activation.model())?, member)));
@@ -99,22 +139,9 @@ impl AgentSession {
             Ok(found) => found,
             Err(missing) => return Ok(Err(missing)),
         };
-        let learnt = [
-            activation.overflow.window,
-            head.windows.get(activation.model()).copied(),
-            head.guessed_windows.get(activation.model()).copied(),
-        ];
-        let key = TranscriptKey {
-            digest: agent.digest,
-            window: learnt.into_iter().flatten().fold(model.window(), u64::min),
-        };
-        let fits = |loaded: &Transcript| loaded.key == key;
-        let held = (self.transcript.take().filter(fits), self.earlier.take().filter(fits));
-        let transcript = self.transcript.insert(match held {
-            (Some(loaded), _) => loaded,
-            (None, Some(earlier)) => earlier.caught_up(u64::MAX, &self.id, journal)?,
-            (None, None) => Transcript::load(&self.id, key, journal)?,
-        });
+        let key = transcript_key(agent, activation, head, &model);
+        let transcript = self.take_transcript(key, journal)?;
+        let transcript = self.transcript.insert(transcript);
 
         let preamble_bytes = PREAMBLE_FRAME + self.system.len() as u64 + self.toolbox.bytes();
         let bytes = preamble_bytes + transcript.bytes;
@@ -193,6 +220,23 @@ impl AgentSession {
             model.prepare_next(&request, encoding_cache),
             RequestPurpose::Reply(self.toolbox.clone()),
         ))
+    }
+}
+
+fn transcript_key(
+    agent: &Agent,
+    activation: &Activation,
+    head: &Head,
+    model: &Model,
+) -> TranscriptKey {
+    let learnt = [
+        activation.overflow.window,
+        head.windows.get(activation.model()).copied(),
+        head.guessed_windows.get(activation.model()).copied(),
+    ];
+    TranscriptKey {
+        digest: agent.digest,
+        window: learnt.into_iter().flatten().fold(model.window(), u64::min),
     }
 }
 

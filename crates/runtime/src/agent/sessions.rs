@@ -42,6 +42,11 @@ impl AgentSessions {
         self.open.get(id)
     }
 
+    /// Whether the agent's next request waits for a look at its workspace.
+    pub fn is_surveying(&mut self, id: &AgentId) -> bool {
+        self.open.get_mut(id).is_some_and(|session| session.briefer.is_waiting())
+    }
+
     pub fn count(&self) -> usize {
         self.open.len()
     }

@@ -112,7 +112,8 @@ impl Toolbox {
     }
 
     pub(super) fn subagent(&self, name: &str) -> Result<&AgentId, ToolError> {
-        choose("sub-agent", name, self.entry()?.subagents.iter().map(|id| (id.as_str(), id)))
+        let children = self.resources.spec.subagents_of(self.entry()?);
+        choose("sub-agent", name, children.map(|id| (id.as_str(), id)))
     }
 
     fn named(&self) -> impl Iterator<Item = (&ToolName, &str)> {

@@ -3,14 +3,18 @@
 //!
 //! It starts at the agent's latest digest. No turn may take more than its share of the window.
 
+use std::collections::HashMap;
+
 use volery_core::{
-    Body, Cause, Content, ContentId, Digest, EventKind, Image, InheritedContext, Instruction,
-    Reply, Signal,
+    Body, Cause, Content, ContentId, ContextNote, Digest, EventKind, Fingerprint, Image,
+    InheritedContext, Instruction, ModelJob, NoteTopic, Reply, Signal, ToolCall, ToolOutcome,
 };
 use volery_models::{AssistantTurn, EncodingCache, HistoryTurn, ToolResult};
 use volery_project::wording;
-use volery_spec::{AgentId, text};
+use volery_spec::{AgentId, Tool, text};
 use volery_store::{Reader, Result, Window};
+
+use crate::fingerprint::fingerprint;
 
 /// A turn's share of the window, in bytes for each token of it. At four bytes a token, the results
 /// of a round may fill 40% of the window, and messages 70%.
@@ -43,6 +47,10 @@ pub(super) struct Transcript {
     pub last_seq: u64,
     image_bytes: u64,
     open: Option<OpenRound>,
+    /// How many of the turns a model has been sent. Those can never change.
+    sent: usize,
+    /// What it was last told on each topic.
+    told: HashMap<NoteTopic, Fingerprint>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -54,6 +62,10 @@ pub(super) struct TurnInfo {
     /// The user's messages in the turn, or a sub-agent's objective. A summary keeps these word for
     /// word.
     pub instructions: Vec<Instruction>,
+    /// The notes in the turn, which a summary keeps too.
+    pub notes: Vec<ContextNote>,
+    /// How much of the start of its text is a briefing.
+    pub briefing_bytes: usize,
 }
 
 /// A reply that does not have all its results yet, and so is not part of any request.
@@ -61,6 +73,9 @@ struct OpenRound {
     seq: u64,
     reply: Reply,
     results: Vec<Option<ToolResult>>,
+    /// The built-in tool of each call that has run, by its place.
+    tools: HashMap<usize, Tool>,
+    notes: Vec<ContextNote>,
 }
 
 impl Transcript {
@@ -79,6 +94,8 @@ impl Transcript {
             last_seq: 0,
             image_bytes: 0,
             open: None,
+            sent: 0,
+            told: HashMap::new(),
         }
     }
 
@@ -93,6 +110,8 @@ impl Transcript {
             key.digest.map(|id| journal.content(id)).transpose()?
         {
             transcript.push_texts(wording::digest(&digest, journal)?, TurnInfo::default());
+            transcript.learn(&digest.notes, journal)?;
+            transcript.sent = transcript.turns.len();
             transcript.last_seq = digest.next_seq.saturating_sub(1);
             transcript.digest = Some(digest);
         }
@@ -141,17 +160,29 @@ impl Transcript {
                 vec![wording::warning(*warning)],
                 TurnInfo { seq, ..TurnInfo::default() },
             ),
+            EventKind::Briefed { notes } => self.brief(seq, notes, journal)?,
+            EventKind::ModelRequested { job, .. } if *job != ModelJob::Summary => {
+                self.sent = self.turns.len();
+            }
+            EventKind::ToolCalled { call, tool } => {
+                if let Some((open, tool)) = self.open.as_mut().zip(tool.builtin()) {
+                    open.tools.insert(call.index, tool);
+                }
+            }
             EventKind::ModelReplied { reply, .. } => {
                 if let Content::Reply(reply) = journal.content(*reply)? {
-                    self.open =
-                        Some(OpenRound { seq, results: vec![None; reply.calls.len()], reply });
+                    let results = vec![None; reply.calls.len()];
+                    let (tools, notes) = Default::default();
+                    self.open = Some(OpenRound { seq, reply, results, tools, notes });
                 }
             }
             EventKind::ToolCompleted { call, outcome, .. } => {
-                if let Some(slot) =
-                    self.open.as_mut().and_then(|open| open.results.get_mut(call.index))
+                if let Some(open) = &mut self.open
+                    && let Some(slot) = open.results.get_mut(call.index)
                 {
-                    *slot = Some(wording::outcome(outcome, journal)?);
+                    let result = slot.insert(wording::outcome(outcome, journal)?);
+                    let tool = open.tools.get(&call.index);
+                    open.notes.extend(tool.and_then(|tool| note_of(*tool, outcome, &result.text)));
                 }
             }
             _ => {}
@@ -160,6 +191,51 @@ impl Transcript {
             self.push_round(whole);
         }
         Ok(())
+    }
+
+    /// A briefing goes before a message that is yet to be sent, in the same turn. So the message
+    /// keeps the last word, and roles alternate as some models require.
+    fn brief(&mut self, seq: u64, notes: &[ContextNote], journal: &Reader) -> Result<()> {
+        self.learn(notes, journal)?;
+        let mut briefing = wording::context(notes, journal)?;
+        // The window may have turned out smaller since.
+        trim(&mut briefing, self.share(RESULT_SHARE));
+        let unsent = self.turns.iter_mut().zip(&mut self.infos).skip(self.sent).next_back();
+        if let Some((HistoryTurn::User(text) | HistoryTurn::UserWithImages(text, _), info)) = unsent
+        {
+            briefing.push_str("\n\n");
+            text.insert_str(0, &briefing);
+            info.notes.extend_from_slice(notes);
+            info.briefing_bytes += briefing.len();
+            info.bytes += briefing.len() as u64;
+            self.bytes += briefing.len() as u64;
+        } else {
+            let (notes, briefing_bytes) = (notes.to_vec(), briefing.len());
+            let info = TurnInfo { seq, notes, briefing_bytes, ..TurnInfo::default() };
+            self.push_texts(vec![briefing], info);
+        }
+        Ok(())
+    }
+
+    fn learn(&mut self, notes: &[ContextNote], journal: &Reader) -> Result<()> {
+        for ContextNote { topic, text } in notes {
+            self.told.insert(topic.clone(), fingerprint([journal.content(*text)?.text(), ""]));
+        }
+        Ok(())
+    }
+
+    /// Whether this is what it was last told on the topic.
+    pub fn knows(&self, topic: &NoteTopic, text: &str) -> bool {
+        self.told.get(topic) == Some(&fingerprint([text, ""]))
+    }
+
+    /// The calls of the model's latest reply.
+    pub fn latest_calls(&self) -> &[ToolCall] {
+        let calls = self.turns.iter().rev().find_map(|turn| match turn {
+            HistoryTurn::Assistant(round) => Some(&round.reply().calls[..]),
+            _ => None,
+        });
+        calls.unwrap_or_default()
     }
 
     /// Adds the parent's conversation. It goes in as text, since the parent's calls are of tools that
@@ -171,7 +247,7 @@ impl Transcript {
             TranscriptKey { digest: parent.digest, ..self.key },
             journal,
         )?;
-        let mut record: String = theirs.turns.iter().map(flatten).collect();
+        let mut record: String = theirs.turns.iter().zip(&theirs.infos).map(flatten).collect();
         trim(&mut record, self.share(RESULT_SHARE));
         let text = format!(
             "This is the conversation of the agent that gave you your work:\n<conversation>\n{record}</conversation>"
@@ -180,7 +256,7 @@ impl Transcript {
         Ok(())
     }
 
-    fn share(&self, bytes_per_token: f64) -> usize {
+    pub fn share(&self, bytes_per_token: f64) -> usize {
         (self.key.window as f64 * bytes_per_token) as usize
     }
 
@@ -208,7 +284,7 @@ impl Transcript {
         }
     }
 
-    fn push_round(&mut self, OpenRound { seq, reply, results }: OpenRound) {
+    fn push_round(&mut self, OpenRound { seq, reply, results, notes, .. }: OpenRound) {
         let mut results: Vec<ToolResult> = results.into_iter().flatten().collect();
         let is_trimmed =
             share_out(results.iter_mut().map(|result| &mut result.text), self.share(RESULT_SHARE));
@@ -226,7 +302,7 @@ impl Transcript {
         self.image_bytes += images.map(|image| image.base64.len() as u64).sum::<u64>();
         if let Some(round) = AssistantTurn::new(reply, results) {
             self.push(
-                TurnInfo { seq, bytes, is_trimmed, instructions: Vec::new() },
+                TurnInfo { seq, bytes, is_trimmed, notes, ..TurnInfo::default() },
                 HistoryTurn::Assistant(round),
             );
         }
@@ -261,6 +337,17 @@ fn attached_images(signals: &[Signal], journal: &Reader) -> Result<Vec<Image>> {
     Ok(images)
 }
 
+/// The note that a call's result is, if it is a skill's text or the todo list.
+fn note_of(tool: Tool, outcome: &ToolOutcome, result: &str) -> Option<ContextNote> {
+    let ToolOutcome::Done(text) = *outcome else { return None };
+    let topic = match tool {
+        Tool::Skill => NoteTopic::Skill(wording::loaded_skill(result)?.into()),
+        Tool::Todos => NoteTopic::Todos,
+        _ => return None,
+    };
+    Some(ContextNote { topic, text })
+}
+
 /// Trims texts to `room` in all, and returns whether it had to. Short ones stay whole, and leave the
 /// rest of their shares to the long ones.
 fn share_out<'a>(texts: impl Iterator<Item = &'a mut String>, mut room: usize) -> bool {
@@ -289,10 +376,14 @@ pub(crate) fn trim(text: &mut String, most: usize) -> bool {
     is_long
 }
 
-pub(super) fn flatten(turn: &HistoryTurn) -> String {
+/// The turn as text, without its briefing.
+pub(super) fn flatten((turn, info): (&HistoryTurn, &TurnInfo)) -> String {
     match turn {
         HistoryTurn::User(text) | HistoryTurn::UserWithImages(text, _) => {
-            format!("[received]\n{text}\n\n")
+            match text.get(info.briefing_bytes..).unwrap_or_default() {
+                "" => String::new(),
+                text => format!("[received]\n{text}\n\n"),
+            }
         }
         HistoryTurn::Assistant(round) => {
             let said = Some(&round.reply().text)

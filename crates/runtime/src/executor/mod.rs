@@ -1,6 +1,7 @@
 //! Carries out committed effects, each as a task that reports its result to the host.
 
 mod baseline;
+mod briefing;
 mod calls;
 mod check_lines;
 mod check_pool;
@@ -23,7 +24,7 @@ mod sources;
 mod start_checks;
 mod worktrees;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -65,6 +66,8 @@ pub(crate) enum ExecutorEvent {
     Process(Box<ProcessReport>),
     FilesChanged,
     ServersReady,
+    /// An agent's workspace has been looked at, so its request can be sized up.
+    Surveyed,
     /// The sandbox's guard has undone a forbidden change that a shell command made.
     Undone,
     HookEnded(HookOutcome),
@@ -94,6 +97,8 @@ pub(crate) struct Executor {
     cleanup: SandboxCleanup,
     site_questions: SiteQuestions,
     has_given_sandbox_notice: bool,
+    /// About files of instructions, which many agents read.
+    given_warnings: HashSet<String>,
 }
 
 impl Executor {
@@ -144,6 +149,7 @@ impl Executor {
             cleanup,
             site_questions: SiteQuestions::default(),
             has_given_sandbox_notice: false,
+            given_warnings: HashSet::new(),
             host,
             resources: Arc::new(resources),
             sessions: AgentSessions::default(),
@@ -189,6 +195,7 @@ impl Executor {
                 self.reloader.due = Some(volery_project::now().plus(debounce));
             }
             ExecutorEvent::ServersReady => self.report_servers(committer)?,
+            ExecutorEvent::Surveyed => {}
             ExecutorEvent::Undone => drop(self.report_undone(committer)?),
             ExecutorEvent::HookEnded(outcome) => self.pack_hooks.ended(outcome, committer),
         }
@@ -276,7 +283,9 @@ impl Executor {
             let is_ready = self.resources.mcp.is_ready();
             let next = project
                 .needs_estimate()
-                .find(|id| is_ready || self.sessions.get(id).is_some())
+                .find(|id| {
+                    (is_ready || self.sessions.get(id).is_some()) && !self.sessions.is_surveying(id)
+                })
                 .cloned();
             let Some(id) = next else {
                 if news.is_empty() {
@@ -284,6 +293,10 @@ impl Executor {
                 }
                 continue;
             };
+            if !self.brief(&id, committer)? {
+                continue;
+            }
+            let project = committer.project();
             let estimate = match (self.session(&id, project), project.agent(id.as_str())) {
                 (Ok(session), Some(agent)) if let Some(activation) = agent.activation() => {
                     session.estimate(agent, activation, project.head(), committer.journal())?

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use volery_core::{Project, Role};
 use volery_project::wording::skill_request;
 use volery_project::{AgentView, Command, UserMessage, View};
-use volery_spec::{AgentId, Priority, Tool};
+use volery_spec::{AgentId, Priority};
 
 use super::Routes;
 use super::extract::{ApiResult, IdempotencyKey, JsonBody, Nothing, PathId, ProjectScope};
@@ -130,8 +130,7 @@ async fn say(
         })?;
         let mut body = said.body;
         if let Some(wanted) = said.skill {
-            let mut skills =
-                spec.skills_of(member.entry).filter(|_| spec.grants(member.entry, Tool::Skill));
+            let mut skills = spec.skills_for_user(member.entry);
             let (_, skill) = skills
                 .find(|(name, _)| **name == wanted)
                 .ok_or_else(|| Problem::missing("skill of this agent", &wanted))?;

@@ -2,7 +2,7 @@
 
 use volery_project::Command;
 use volery_project::wording::skill_request;
-use volery_spec::{Spec, Tool, text};
+use volery_spec::{Spec, text};
 
 use super::ChatSession;
 use crate::exit::{Exit, Failure};
@@ -81,8 +81,7 @@ impl ChatSession<'_> {
     /// returns `None`.
     fn skill(&self, spec: &Spec, words: &str) -> Option<String> {
         let entry = spec.member(self.agent.as_str())?.entry;
-        let skills: Vec<_> =
-            spec.skills_of(entry).filter(|_| spec.grants(entry, Tool::Skill)).collect();
+        let skills: Vec<_> = spec.skills_for_user(entry).collect();
         let (name, args) = words
             .split_once(char::is_whitespace)
             .map_or((words, None), |(name, args)| (name, Some(args.trim())));

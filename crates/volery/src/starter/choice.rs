@@ -23,6 +23,8 @@ pub struct ModelChoice {
     pub provider: String,
     pub model: String,
     pub helper_model: String,
+    /// Whether `model` is known to take a reasoning level. Some servers refuse one.
+    pub reasons: bool,
     pub key_variable: Option<String>,
     /// A provider file to write. A built-in provider with its usual URL and key needs none.
     pub profile: Option<ProviderProfile>,
@@ -76,6 +78,7 @@ impl ModelChoice {
             _ => "openai_compat",
         };
         Ok(Some(Self {
+            reasons: MODELS.iter().any(|it| [it.1, it.2].contains(&model)),
             model: model.into(),
             helper_model: helper_model.into(),
             key_variable: args.env.clone().or(usual.map(String::from)),

@@ -145,7 +145,9 @@ pub fn command(context: &Context, args: StarterArgs) -> Result<(), Failure> {
         return Ok(());
     }
     if let Some(choice) = &choice {
-        note(chat_advice(choice, &plan, env));
+        let now = volery_config::load_or_default(&source, env);
+        let is_apart = now.is_ok_and(|it| it.spec.standby.contains_key("main"));
+        note(chat_advice(choice, &plan, env) + if is_apart { " main" } else { "" });
     }
     if let Some(cli) = installed.first() {
         if has_new_defaults {
@@ -200,8 +202,10 @@ fn folder_plan(
 /// The agent files and the provider file, each as its path in the config folder and its text.
 fn model_files(choice: &ModelChoice) -> Vec<(String, String)> {
     let ModelChoice { provider, model, helper_model, .. } = choice;
+    let reasoning = if choice.reasons { "reasoning: medium" } else { "# reasoning: medium" };
     let mut files = Vec::from(AGENTS.map(|(id, text)| {
         let text = text
+            .replace("{reasoning}", reasoning)
             .replace("{model}", &scalar(&format!("{provider}/{model}")))
             .replace("{helper_model}", &scalar(&format!("{provider}/{helper_model}")));
         (format!("agents/{id}.md"), text)

@@ -47,10 +47,15 @@ pub fn assert_snapshot(name: &str, project: &Project, text: &str) {
         .replace(scratch.canonicalize().unwrap().to_str().unwrap(), "[scratch]")
         .replace(scratch.to_str().unwrap(), "[scratch]")
         .replace(&project.server.address().to_string(), "[server]");
+    let text: String = text.split_inclusive('\n').map(without_environment).collect();
     let text: String = text.split_inclusive([' ', ';', '\n']).map(without_time).collect();
     insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(name, text);
     });
+}
+
+fn without_environment(line: &str) -> &str {
+    if line.starts_with("Today is ") { "[the date and the system]\n" } else { line }
 }
 
 fn without_time(word: &str) -> String {
