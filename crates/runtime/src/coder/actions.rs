@@ -5,13 +5,38 @@ use std::path::{Component, Path, PathBuf};
 use volery_coders::CliAction;
 use volery_config::risks::Readers;
 use volery_proxy::{Destination, Unlisted};
-use volery_spec::{CallFacts, Escape, Exposure, Targets, Tool, ToolName, Workspace};
+use volery_spec::{
+    CallFacts, Escape, Exposure, Ruling, Spec, Targets, Tool, ToolName, Topic, Workspace,
+};
 use volery_tools::ToolContext;
 
 use super::launch::is_confined;
 
-/// `name` is the CLI's own name for the tool.
+/// `name` is the CLI's own name for the tool. `spec` is the one that will judge the request, which may
+/// be newer than the turn.
 pub(super) fn facts(
+    name: &str,
+    action: &CliAction,
+    workspace: Workspace,
+    context: &ToolContext,
+    spec: &Spec,
+) -> CallFacts {
+    let mut facts = facts_without_command(name, action, workspace, context);
+    if let CliAction::Run { command: Some(command), cwd } = action
+        && needs_command(&facts, spec)
+    {
+        facts.touches = context.command_targets(command, cwd.as_deref());
+    }
+    facts
+}
+
+/// Reading a command line takes a process, so it is done only for a rule or a grant.
+pub(crate) fn needs_command(facts: &CallFacts, spec: &Spec) -> bool {
+    [Topic::Command, Topic::Path].into_iter().any(|topic| spec.permissions.has_rule_about(topic))
+        || matches!(spec.judge(facts), Ruling::Ask { .. })
+}
+
+fn facts_without_command(
     name: &str,
     action: &CliAction,
     workspace: Workspace,
@@ -19,11 +44,7 @@ pub(super) fn facts(
 ) -> CallFacts {
     let other = |name: &str| ToolName::of_coder(volery_spec::text::head(name, 160));
     let (tool, touches): (ToolName, _) = match action {
-        CliAction::Run { command, cwd } => {
-            let touches =
-                command.as_ref().map(|command| context.command_targets(command, cwd.as_deref()));
-            (Tool::Shell.into(), touches.unwrap_or_default())
-        }
+        CliAction::Run { .. } => (Tool::Shell.into(), Targets::Unknown),
         CliAction::Edit { paths } => {
             let is_new = name.eq_ignore_ascii_case("write")
                 || paths.iter().any(|path| !context.workspace.join(path).exists());

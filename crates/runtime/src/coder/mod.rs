@@ -16,6 +16,7 @@ mod tool_server;
 mod turn;
 mod turns;
 
+pub(crate) use self::actions::needs_command;
 pub(crate) use self::events::{TurnEvent, TurnReport, WorkspaceLock};
 pub(crate) use self::launch::Launcher;
 pub use self::tool_client::ToolClient;

@@ -185,9 +185,10 @@ impl OpenTurn {
                 }
                 let (stored, fingerprint) = keep_call(committer, "", &call);
                 self.questions.insert(stored, (question, actions::fetched(&action)));
+                let spec = committer.project().spec();
                 CoderEvent::PermissionRequested {
                     call: stored,
-                    facts: actions::facts(&call.name, &action, *workspace, context),
+                    facts: actions::facts(&call.name, &action, *workspace, context, spec),
                     fingerprint,
                 }
             }

@@ -11,6 +11,7 @@ use volery_store::JournalEntry;
 use volery_tools::ToolContext;
 
 use super::host::OfflineHost;
+use crate::coder::needs_command;
 
 /// Where coding CLIs have the files of a call.
 const PATH_KEYS: [&str; 7] =
@@ -76,8 +77,10 @@ fn facts_on(
     if offline.project.agent(agent.as_str())?.activation()?.coding.is_none() {
         return toolbox.facts_of(&recorded.tool, call).ok();
     }
-    let touches =
-        touched_by_coder(recorded.tool.builtin()?, &arguments(call).ok()?, &toolbox.context)?;
+    let touches = match recorded.tool.builtin()? {
+        Tool::Shell if !needs_command(recorded, offline.project.spec()) => Targets::Unknown,
+        tool => touched_by_coder(tool, &arguments(call).ok()?, &toolbox.context)?,
+    };
     Some(CallFacts { touches, ..recorded.clone() })
 }
 
