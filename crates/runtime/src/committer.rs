@@ -5,8 +5,8 @@ use std::mem::take;
 use std::sync::Arc;
 
 use volery_core::{
-    AgendaAnswer, Content, ContentId, Decision, Effect, Event, EventKind, Input, Outlook, Project,
-    Refusal,
+    AgendaAnswer, ChargeOp, CoderEvent, Content, ContentId, Decision, Effect, Event, EventKind,
+    Input, Outlook, Project, Refusal,
 };
 use volery_models::{NoPrice, Pricing};
 use volery_project::copies::{self, RESOLVED};
@@ -37,6 +37,8 @@ pub(crate) struct Committer {
     /// The events of the open transaction, if there are hooks to tell.
     for_hooks: Vec<Event>,
     is_uncommitted: bool,
+    /// The batch has an effect, or an input that is more than a CLI's account of its work.
+    is_urgent: bool,
     are_copies_stale: bool,
     /// Masked in what agents report. Known once the host is live.
     pub secrets: Arc<Secrets>,
@@ -67,6 +69,7 @@ impl Committer {
             news: Vec::new(),
             for_hooks: Vec::new(),
             is_uncommitted: false,
+            is_urgent: false,
             are_copies_stale: false,
             secrets: Arc::default(),
             mode: HostMode::All,
@@ -167,6 +170,7 @@ impl Committer {
     ) -> Result<(&[Event], Option<Box<AgendaAnswer>>), Refusal> {
         let (at, contents) = (volery_project::now(), take(&mut self.contents));
         let Decision { events, effects, answer, abandoned } = self.project.apply(at, &input)?;
+        self.is_urgent |= !effects.is_empty() || !is_account(&input);
         self.effects.extend(effects);
         let place = self.entries.len();
         self.entries.push(JournalEntry { at, input, contents, events });
@@ -259,9 +263,15 @@ impl Committer {
         take(&mut self.for_hooks)
     }
 
+    /// Whether there is something to commit, and nothing waits for that.
+    pub fn can_wait(&self) -> bool {
+        self.is_uncommitted && !self.is_urgent
+    }
+
     /// Returns the effects that may now start.
     pub fn commit(&mut self) -> Result<Vec<Effect>, Error> {
         self.take_events()?;
+        self.is_urgent = false;
         if take(&mut self.is_uncommitted) {
             self.journal.commit(self.project.changes())?;
             self.project.mark_saved();
@@ -270,5 +280,17 @@ impl Committer {
             self.are_copies_stale = !copies::refresh(&self.dir, &self.project, &self.journal)?;
         }
         Ok(take(&mut self.effects))
+    }
+}
+
+/// Whether the input tells what a coding CLI has done. The CLI goes on without waiting for its commit,
+/// so a kill can always lose the latest. A model call whose end is lost is booked in full.
+fn is_account(input: &Input) -> bool {
+    match input {
+        Input::Coder { event, .. } => {
+            matches!(event, CoderEvent::Output(_) | CoderEvent::Returned { .. })
+        }
+        Input::Charge(op) => matches!(**op, ChargeOp::FinishCall { .. }),
+        _ => false,
     }
 }

@@ -37,6 +37,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// A background host with nothing to do stays this long, since commands come in bursts.
 const LINGER_MS: u64 = 1_500;
 
+/// A CLI's account of its work waits this long to share the commit of its next request.
+const COMMIT_DELAY_MS: u64 = 25;
+
 enum HostMessage {
     Request(HostRequest),
     Executor(ExecutorEvent),
@@ -67,6 +70,8 @@ struct Host {
     live: Option<(Executor, Listener)>,
     holders: usize,
     leaves_at: Option<Timestamp>,
+    /// Set while a commit is put off.
+    commits_at: Option<Timestamp>,
     hooks: HookRunner,
     /// Panes that are being closed. A command closes them also when no agent runs.
     closing: JoinSet<()>,
@@ -93,6 +98,7 @@ pub(crate) fn spawn(committer: Committer) -> (Handle, JoinHandle<Result<(), Erro
         live: None,
         holders: 0,
         leaves_at: None,
+        commits_at: None,
         hooks: HookRunner::default(),
         closing: JoinSet::new(),
     };
@@ -154,6 +160,7 @@ impl Host {
                 tick,
                 self.live.as_ref().and_then(|(executor, _)| executor.frees_memory_at),
                 self.leaves_at,
+                self.commits_at,
                 self.hooks.due(),
                 self.committer.project().next_deadline(),
             ]
@@ -169,19 +176,18 @@ impl Host {
                 tokio::task::yield_now().await;
             }
             messages.extend(std::iter::from_fn(|| self.port.queue.try_recv().ok()).take(BATCH));
-            if self.step(messages.drain(..))?.is_break() {
+            if self.step(&mut messages)?.is_break() {
                 return Ok(());
             }
         }
     }
 
     /// Decides on a batch of messages, commits it, and only then answers and starts effects.
-    fn step(
-        &mut self,
-        messages: impl Iterator<Item = HostMessage>,
-    ) -> Result<ControlFlow<()>, Error> {
+    fn step(&mut self, messages: &mut Vec<HostMessage>) -> Result<ControlFlow<()>, Error> {
         let mut batch = Batch::default();
-        for message in messages {
+        let is_coders = |it: &_| matches!(it, HostMessage::Executor(ExecutorEvent::Coder(_)));
+        let is_from_coders = !messages.is_empty() && messages.iter().all(is_coders);
+        for message in messages.drain(..) {
             self.receive(message, &mut batch)?;
         }
         let Batch { answers, readiness, mut is_closing } = batch;
@@ -204,6 +210,13 @@ impl Host {
             self.committer.awaits_pack_hooks = executor.pack_hooks.is_behind(&self.committer);
         }
 
+        if is_from_coders
+            && self.committer.can_wait()
+            && *self.commits_at.get_or_insert(now().plus(COMMIT_DELAY_MS)) > now()
+        {
+            return Ok(ControlFlow::Continue(()));
+        }
+        self.commits_at = None;
         let effects = self.committer.commit()?;
         let host_status = self.committer.host_status();
         self.port

@@ -203,6 +203,15 @@ fn a_kill_in_mid_call_books_the_reservation_once(cli: Cli) {
 }
 
 #[test]
+fn a_call_that_asked_nobody_is_committed_while_its_command_runs() {
+    let Some(project) = priced(coders::server(), "") else { return };
+    let task = project.hand_over("Watch.", &["--agent", Claude.kind(), "--unsafe-bypass"]);
+    project.server.next_of(Claude).shell("tail -f /dev/null");
+    project.await_event("tail -f /dev/null");
+    project.exits(0, &["task", "cancel", &task]);
+}
+
+#[test]
 fn the_default_budget_has_room_for_several_calls_at_once_at_list_prices() {
     let Some(project) = Project::with_clis("") else { return };
     let engines = [(Claude, "opus"), (Codex, "gpt-5.5")].repeat(3);
