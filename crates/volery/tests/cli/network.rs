@@ -203,6 +203,26 @@ fn a_server_on_this_machine_is_reached_only_if_it_is_listed_with_its_port() {
 }
 
 #[test]
+fn a_host_in_the_users_no_proxy_is_not_sent_to_the_users_proxy() {
+    // DNS cannot carry so long a label, so only the proxy reaches it and no look-up leaves the machine.
+    let site = format!("{}.invalid:8080", "a".repeat(64));
+    let web = WebServer::start(echo);
+    let Some(mut project) = solo(&format!("{{network: {{allow: ['{site}']}}}}"), &web) else {
+        return;
+    };
+    let (request, tunnel) = (format!("curl -sS {site}/a"), format!("curl -sS -p {site}/b"));
+
+    project.env.push(("NO_PROXY", "other.example".into()));
+    project.results(&[&request, &tunnel]).iter().for_each(|result| has(result, "served GET"));
+
+    project.env.push(("NO_PROXY", "other.example, .invalid".into()));
+    for result in project.results(&[&request, &tunnel]) {
+        has(&result, &format!("could not reach {site}"));
+    }
+    assert_eq!(web.requests().len(), 2);
+}
+
+#[test]
 fn a_denied_host_and_a_network_that_is_off_ask_nobody() {
     let web = WebServer::start(echo);
     let denied =
