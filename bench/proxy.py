@@ -11,9 +11,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
 
 import rig
 from proxy_servers import PACKAGES, Index, Model
@@ -74,6 +76,8 @@ def machine(scratch: Path, config: dict[str, object], model: Model | None = None
     (root / "volery.yaml").write_text(json.dumps({"name": "bench"} | config))
     path = [str(program(kind).parent) for kind in PROGRAMS]
     env = {"PATH": ":".join([*path, "/usr/bin", "/bin"]), "HOME": str(home), "VOLERY_TRUST": "1"}
+    # With no SHELL, Claude Code alone would take zsh where it is installed.
+    env["SHELL"] = "/bin/bash"
     env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY} | dict.fromkeys(QUIET, "1")
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]):
         run(["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.org", *words], root, env)
@@ -120,7 +124,9 @@ def call_milliseconds(with_volery: bool) -> float:
         return float((root / "median").read_text())
 
 
-def in_shell(index: Index, first: str, command: str, with_volery: bool) -> tuple[float, float]:
+def in_shell(
+    index: Index, first: str, command: str, with_volery: bool, kept_in: Path | None = None
+) -> tuple[float, float]:
     """The seconds that the command takes after `first`, in a new project with an empty cache, and the peak in MiB."""
     script = f"{first}; TIMEFORMAT=%R; {{ time {command} 2>&1; }} 2> seconds"
     call = {"tool": "shell.exec", "args": {"command": script}}
@@ -132,7 +138,7 @@ def in_shell(index: Index, first: str, command: str, with_volery: bool) -> tuple
     network = {"download": [f"localhost:{index.server_port}"]}
     backend = {"network": network, "runner": {"model": "scripted", "models": models}}
     config: dict[str, object] = {"backend": backend, "agents": {"worker": {"tools": ["shell.exec"]}}}
-    with rig.scratch() as scratch:
+    with nullcontext(Path(mkdtemp(dir=kept_in))) if kept_in else rig.scratch() as scratch:
         root, env = machine(scratch, config | {"tools": {"toolpacks": ["shell"]}})
         bundle = scratch / "bundle.pem"
         bundle.write_text(Path("/etc/ssl/certs/ca-certificates.crt").read_text() + index.certificate.read_text())
@@ -164,8 +170,10 @@ def main() -> int:
     with rig.scratch() as scratch, Index(scratch) as index:
         url = f"https://localhost:{index.server_port}"
         install = f"v/bin/pip install -q --disable-pip-version-check -i {url}/simple {' '.join(PACKAGES)}"
+        # On ext4 with no journal, new files are slow to make after many were deleted. So each run's stay.
+        venv = "python3 -m venv v"
         alone, ours = side_by_side(
-            "pip install", "s", options.runs, lambda ours: in_shell(index, "python3 -m venv v", install, ours)[0]
+            "pip install", "s", options.runs, lambda ours: in_shell(index, venv, install, ours, scratch)[0]
         )
         targets.append(rig.Target("An install, as a ratio", ours / alone, 1.2))
         download = f"curl -fsS -o /dev/null {url}/mib/1024"
