@@ -5,10 +5,10 @@ use volery_spec::{AgentId, Position, SiteAccess, TaskId, TeamId, ToolName};
 
 use crate::{
     ActivationId, ActivationTotals, Address, AgendaAnswer, Approval, ApprovalId, Body, CallId,
-    Cancellation, ChatChange, Checks, ContentId, Finish, Limit, MergeTarget, Message, MessageId,
-    ModelJob, OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, PostIntent, ProcessEnd,
-    Recovery, RequestId, Schedule, ScheduleChange, Signal, SignalId, Status, TaskReport,
-    TaskStatus, Timer, Timestamp, Usage, Verdict,
+    Cancellation, ChatChange, Checkpoint, Checks, ContentId, Finish, Limit, MergeTarget, Message,
+    MessageId, ModelJob, OutboxEntry, PackSignal, PlanChange, PlanHeadline, Post, PostIntent,
+    ProcessEnd, Recovery, RequestId, Schedule, ScheduleChange, Signal, SignalId, Status,
+    TaskReport, TaskStatus, Timer, Timestamp, Usage, Verdict,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -181,6 +181,8 @@ pub enum EventKind {
     /// Its provider would not go on. A new turn resumes the conversation at `until`.
     #[serde(rename = "coder.limited")]
     CoderLimited { error: String, until: Timestamp },
+    #[serde(rename = "workspace.checkpoint")]
+    Checkpoint(Checkpoint),
     #[serde(rename = "worktree.created")]
     WorktreeCreated { branch: String },
     #[serde(rename = "worktree.merged")]

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use volery_spec::{AgendaOp, AgentId, Spec, StepFailure, TaskId};
 
 use crate::{
-    ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, ChatChange, Checks, CliSession,
-    CoderEvent, CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent, Locations,
-    MergeEvent, PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId, SiteOp,
-    TaskOp, Timestamp, UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
+    ActivationId, ApprovalId, BridgeEvent, CallId, ChargeOp, ChatChange, Checkpoint, Checks,
+    CliSession, CoderEvent, CommittedChanges, ContentId, Findings, Fingerprint, Fork, Intent,
+    Locations, MergeEvent, PackRequest, ProcessOp, Remedy, ReplyMeta, RequestEstimate, RequestId,
+    SiteOp, TaskOp, Timestamp, UnattendedRun, UnroutedMessage, Usage, Verdict, Worktree,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -86,8 +86,8 @@ pub enum Input {
     ForgetSender(String),
     Charge(Box<ChargeOp>),
     Process(Box<ProcessOp>),
-    /// about a site.
     Site(SiteOp),
+    Checkpoint(Box<Checkpoint>),
     /// The inputs before this one were another project's.
     Forked(Box<Fork>),
     /// The project was restored from a backup, in another place.

@@ -16,6 +16,7 @@ mod backlog;
 mod calendar;
 mod charge;
 mod chat;
+mod checkpoint;
 mod coding;
 mod content;
 mod context_note;
@@ -67,6 +68,7 @@ pub use attempt::{Attempt, Fallback, Takeover};
 pub use backlog::{BacklogEntry, BacklogPhase, BacklogState, CleanedItem};
 pub use charge::{AbandonedRequest, Charge, ChargeOp, CoderCall, CoderRequest};
 pub use chat::{ChatChange, ChatMode, ChatNote, ChatSettings};
+pub use checkpoint::{Author, Checkpoint, Turn, Undone};
 pub use coding::{
     CliSession, CoderEvent, CoderState, Curtailment, PermissionRequest, PermissionState,
     SignalDelivery, TurnEnd,

@@ -97,6 +97,7 @@ impl Input {
             | Self::Charge(_)
             | Self::ForgetSender(_)
             | Self::Site(_)
+            | Self::Checkpoint(_)
             | Self::CliSessionSaved { .. } => None,
         }
     }

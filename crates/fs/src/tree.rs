@@ -81,14 +81,9 @@ impl OpenTree {
     }
 
     /// A symlink's own stamp, and not that of its target.
-    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
     pub fn stamp(&self, path: &Path) -> Option<ChangeStamp> {
         let found = statat(&self.top, self.relative(path).ok()?, AtFlags::SYMLINK_NOFOLLOW).ok()?;
-        Some(ChangeStamp::new(
-            found.st_ino as u64,
-            found.st_ctime as i64,
-            found.st_ctime_nsec as i64,
-        ))
+        Some(ChangeStamp::of_stat(&found))
     }
 
     /// It compares bytes, which is far faster than comparing components.

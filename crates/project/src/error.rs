@@ -118,6 +118,12 @@ impl From<NotReady> for Error {
     }
 }
 
+impl From<volery_checkpoints::Error> for Error {
+    fn from(error: volery_checkpoints::Error) -> Self {
+        Self::NotReady(format!("the checkpoints cannot be used: {error}"))
+    }
+}
+
 impl From<Untrusted> for Error {
     fn from(untrusted: Untrusted) -> Self {
         Self::Untrusted(Box::new(untrusted))

@@ -3,6 +3,7 @@
 //!
 //! Nothing here runs an agent or commits an event.
 
+pub mod checkpoints;
 pub mod copies;
 pub mod disk;
 mod engines;

@@ -63,7 +63,8 @@ impl Handle {
         self.submit(command).await.ok()
     }
 
-    fn submit(&self, command: Command) -> oneshot::Receiver<HostReply> {
+    /// The command has its place in the host's queue once this returns.
+    pub fn submit(&self, command: Command) -> oneshot::Receiver<HostReply> {
         let (reply, response) = oneshot::channel();
         self.requests.send(HostRequest::Command(Box::new(command), self.identity.clone(), reply));
         response

@@ -6,6 +6,7 @@
 mod agent;
 mod background;
 mod chat_context;
+mod checkpoints;
 mod client;
 mod coder;
 mod committer;

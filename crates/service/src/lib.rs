@@ -21,6 +21,7 @@ mod plan;
 mod steer;
 mod submit;
 mod tools;
+mod undo;
 mod wait;
 
 use std::path::PathBuf;
@@ -52,6 +53,7 @@ pub use plan::{Draft, PlanOutcome, Planning};
 pub use steer::{Delivery, Handled, Reported, Skipped, Steered, TeamSteered};
 pub use submit::{Accepted, Rejected, Submitted, TeamStarted, TeamSubmitted};
 pub use tools::{Call, Offer, call_within, tools_for};
+pub use undo::{FileUndo, Undo, UndoAction, UndoTarget, WorkspaceUndo};
 pub use wait::{Waited, WaitedTeam, Waiter};
 
 /// Who asks.

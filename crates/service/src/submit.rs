@@ -194,7 +194,7 @@ impl Service {
 
     /// The folder that agents work in.
     pub(super) fn top(&self) -> Result<PathBuf, Error> {
-        Ok(self.view()?.spec()?.project_root.clone().unwrap_or(self.dir.origin()?.root))
+        Ok(self.dir.checkout(&*self.view()?.spec()?, &self.dir.origin()?.root))
     }
 }
 

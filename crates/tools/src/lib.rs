@@ -27,7 +27,7 @@ pub use action::{Action, ToolOutput};
 pub use arguments::{BadArguments, Parameters};
 pub use builtin::{ToolDefinition, definition};
 pub use context::ToolContext;
-pub use files::{ToolImage, diff};
+pub use files::{ToolImage, diff, unified};
 pub use instructions::InstructionFile;
 pub use invocation::Invocation;
 pub use overflow::bounded;

@@ -116,6 +116,8 @@ pub enum Verb {
     Export(crate::replay::ExportArgs),
     /// Replay a recorded run offline, and check that each decision is the same
     Replay(crate::replay::ReplayArgs),
+    /// Take back what agents changed in files, and keep your own edits
+    Undo(crate::undo::UndoArgs),
     /// Copy this project, as it was at an event, into a new project
     Fork(crate::fork::ForkArgs),
     #[command(flatten)]

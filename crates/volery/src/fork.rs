@@ -1,5 +1,7 @@
 //! `volery fork`: makes the fork, and explains what was copied and how to run it.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use volery_admin::fork::{ForkRequest, Forked, fork};
 use volery_spec::text::one_line;
@@ -38,16 +40,17 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
         rounded.map(|event| format!(", since event {event} was recorded in one step with it"));
     let mut lines = vec![
         format!("Forked {parent} as {name} at event {at}{}.", rounded.unwrap_or_default()),
-        format!(
-            "Private workspaces and artifacts are copied as they are now, not as they were then (files: {files_copied})."
-        ),
+        format!("Private workspaces and artifacts are copied (files: {files_copied})."),
     ];
     let mut list = |what: &str, items: Vec<String>| {
         let line = format!("{what}: {}", one_line(&items.join(", "), LIST_CHARS));
         lines.extend((!items.is_empty()).then_some(line));
     };
-    let skipped = forked.files_skipped.iter().map(|path| path.display().to_string());
-    list("These special or unreadable files were not copied", skipped.collect());
+    let named = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
+    list("These have their files as they were at that event", named(&forked.rewound));
+    list("The checkpoints have no copy of these from then", named(&forked.not_rewound));
+    list("These special or unreadable files were not copied", named(&forked.files_skipped));
+    list("Its agents work in a copy of your checkout", named(forked.own_checkout.as_slice()));
     list("Worktrees are copied to new branches", forked.branches.clone());
     list(
         "These coding CLIs start new conversations, with a recap of the old ones",
@@ -76,7 +79,7 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
         );
         step(format!("run -p {name} other.yaml -m TEXT"), "with other models or prompts too");
     } else if forked.has_team {
-        step(format!("run -p {name}"), "continue, with the project's files as they are now");
+        step(format!("run -p {name}"), "continue");
         step(
             format!("run -p {name} other.yaml"),
             "with another model or prompt, from a file beside those",

@@ -34,6 +34,7 @@ mod tasks;
 mod toolpack;
 mod trust;
 mod tui;
+mod undo;
 mod upkeep;
 
 use std::process::ExitCode;
@@ -125,6 +126,7 @@ async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
         Verb::History { agent, list } => inspect::history(&context, &agent, list).await,
         Verb::Export(args) => replay::export(&context, args),
         Verb::Replay(args) => return replay::command(&context, args),
+        Verb::Undo(args) => return undo::command(&context, args).await,
         Verb::Fork(args) => fork::command(&context, args).await,
         Verb::Steer(verb) => steer::command(&context, verb).await,
         Verb::Sites { verb } => sites::command(&context, verb).await,

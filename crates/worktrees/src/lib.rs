@@ -12,6 +12,7 @@
 mod access;
 mod adopt;
 mod checkout;
+mod clone;
 mod conflicts;
 mod create;
 mod disk;

@@ -1,6 +1,7 @@
 //! The fork's own branches and worktrees, which start from the work in the original's.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use volery_core::{Project, Task, Worktree};
 use volery_project::{Error, ProjectDir, git_tree};
@@ -21,6 +22,8 @@ struct ForkedBranch {
     ours: Tree,
     /// Whether its task has ended, so that it needs a branch but no worktree.
     is_finished: bool,
+    /// Whether its files come from a checkpoint, so that its branch must have no later commit.
+    is_rewound: bool,
 }
 
 pub(super) fn failed(error: GitError) -> Error {
@@ -28,13 +31,14 @@ pub(super) fn failed(error: GitError) -> Error {
 }
 
 impl Branches {
-    pub fn of(original: &Replayer, dir: &ProjectDir) -> Self {
+    pub fn of(original: &Replayer, dir: &ProjectDir, is_rewound: impl Fn(&Path) -> bool) -> Self {
         let branch =
             |owner: &AgentId, theirs: &Worktree, (path, branch), is_finished| ForkedBranch {
                 owner: owner.clone(),
                 theirs: theirs.clone(),
                 ours: Tree { path, branch, base: theirs.base.clone() },
                 is_finished,
+                is_rewound: is_rewound(&theirs.path),
             };
         let of_agents = original.project().head().worktrees.iter();
         let of_agents =
@@ -90,7 +94,7 @@ impl ForkedBranch {
         let repo = Repo::reopen(&self.theirs.checkout).await?;
         let recorded = self.theirs.changes.as_ref().map_or(&self.theirs.base, |it| &it.commit);
         let message = format!("The work of {} when it was forked", self.owner);
-        let commit = match self.is_finished {
+        let commit = match self.is_finished || self.is_rewound {
             true => recorded.clone(),
             false => match repo.capture(&git_tree(&self.theirs), &message).await {
                 Err(GitError::Missing(_)) => recorded.clone(),

@@ -6,15 +6,17 @@
 mod branches;
 mod copy;
 mod record;
+mod rewind;
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{Fork, Locations, Outlook, Project, Role, Task};
 use volery_fs::make_private;
 use volery_panes::Pane;
+use volery_project::checkpoints::CHECKOUT;
 use volery_project::home::JOURNAL;
 use volery_project::{Error, Home, Origin, ProjectDir, View, at, copies};
 use volery_sandbox::DraftFolder;
@@ -24,6 +26,7 @@ use volery_store::Writer;
 use self::branches::Branches;
 use self::copy::Copier;
 use self::record::{JournalCopy, PathRewriter};
+use self::rewind::Rewind;
 use crate::carryover::PlatformCarryover;
 
 /// The staging folder. It is among the projects' folders, which no agent's tool can read.
@@ -50,8 +53,14 @@ pub struct Forked {
     /// recorded in one step.
     pub at: u64,
     pub state_folder: PathBuf,
-    /// How many files of private workspaces, homes and artifacts were copied, as they are now.
+    /// How many files of private workspaces, homes and artifacts were copied.
     pub files_copied: u64,
+    /// The folders, within `state_folder`, whose files are as they were at that event.
+    pub rewound: Vec<PathBuf>,
+    /// The files in those that are not, since the checkpoints have no copy.
+    pub not_rewound: Vec<PathBuf>,
+    /// The fork's own copy of the checkout, if it has one.
+    pub own_checkout: Option<PathBuf>,
     /// The files that were not copied: pipes, sockets, devices, and any that could not be read.
     pub files_skipped: Vec<PathBuf>,
     /// The folder that agents of both projects work in, if any does.
@@ -131,10 +140,14 @@ async fn make(
     }
     let mut copier = Copier::new(&moved);
     copier.copy_state(parent.path(), draft.path())?;
+    let rewind = Rewind::to(copy.last_seq, &view, parent, works_in_checkout(&copy.project))?;
+    rewind::copy_store(parent, draft)?;
     fs::rename(draft.path(), dir.path()).map_err(at(dir.path()))?;
 
-    let folder = copy.project.spec().project_root.clone().unwrap_or(origin.root);
-    let mut branches = Branches::of(&copy.original, dir);
+    let folder = parent.checkout(copy.project.spec(), &origin.root);
+    let own_checkout = rewind.has(CHECKOUT.as_ref()).then(|| dir.path().join(CHECKOUT));
+    let is_rewound = |tree: &Path| rewind.has(&parent.workspace_name(tree, &folder));
+    let mut branches = Branches::of(&copy.original, dir, is_rewound);
     let in_panes = copy.project.tasks().filter(|task| task.definition.pane.is_some());
     let panes = in_panes.map(|task| (task.id.clone(), pane(task, dir))).collect();
     let fork = Fork {
@@ -142,20 +155,32 @@ async fn make(
         at: copy.last_seq,
         is_config_suspect,
         keeps_platforms: request.platforms,
-        locations: Locations { worktrees: branches.worktrees(), panes, ..Locations::default() },
+        locations: Locations {
+            worktrees: branches.worktrees(),
+            panes,
+            ..own_checkout
+                .as_ref()
+                .map(|own| moved_into(own, &folder, &copy.project))
+                .unwrap_or_default()
+        },
     };
     let finish = async {
         branches.make(dir, &copy.project).await?;
+        rewind.make_checkout(&folder, dir, copy.last_time).await?;
+        let files = rewind.apply(dir, &moved)?;
         let mut journal = unfinished(dir)?;
         copy.detach(fork.clone(), &mut journal)?;
         copies::refresh(dir, &copy.project, &journal)?;
         drop(journal);
-        publish(dir).map_err(at(dir.path()))
+        publish(dir).map_err(at(dir.path())).map(|()| files)
     };
-    if let Err(error) = finish.await {
-        branches.undo().await;
-        return Err(error);
-    }
+    let (rewound, not_rewound) = match finish.await {
+        Ok(files) => files,
+        Err(error) => {
+            branches.undo().await;
+            return Err(error);
+        }
+    };
 
     let (project, spec) = (&copy.project, copy.project.spec());
     let recapped = project.agents().filter(|(_, agent)| agent.needs_recap);
@@ -166,7 +191,10 @@ async fn make(
         state_folder: dir.path().into(),
         files_copied: copier.copied,
         files_skipped: copier.skipped,
-        shared_folder: works_in_checkout(project).then_some(folder),
+        shared_folder: (works_in_checkout(project) && own_checkout.is_none()).then_some(folder),
+        rewound,
+        not_rewound,
+        own_checkout,
         branches: fork.locations.worktrees.into_values().map(|tree| tree.branch).collect(),
         recapped_agents: recapped.map(|(id, _)| id.clone()).collect(),
         leaves_platforms: !request.platforms && spec.enabled_platforms().next().is_some(),
@@ -182,6 +210,21 @@ fn pane(task: &Task, dir: &ProjectDir) -> Option<serde_json::Value> {
     let theirs = task.definition.pane.as_ref().filter(|_| !task.progress.status.is_final())?;
     let (id, theirs) = (task.id.as_str(), Pane::deserialize(theirs).ok()?);
     serde_json::to_value(theirs.twin(id, &dir.task_folder(id))).ok()
+}
+
+/// Moves the tasks that work in the checkout, and their teams, to the fork's copy of it.
+fn moved_into(own: &Path, checkout: &Path, project: &Project) -> Locations {
+    let moved = |cwd: &Path| Some(own.iter().chain(cwd.strip_prefix(checkout).ok()?).collect());
+    let mut locations = Locations::default();
+    for task in project.tasks().filter(|task| !task.definition.worktree) {
+        locations.task_folders.extend(moved(&task.definition.cwd).map(|to| (task.id.clone(), to)));
+        if let Some(team) = task.definition.team.as_ref().and_then(|id| project.team(id.as_str())) {
+            locations
+                .team_folders
+                .extend(moved(&team.settings.cwd).map(|to| (team.id.clone(), to)));
+        }
+    }
+    locations
 }
 
 fn works_in_checkout(project: &Project) -> bool {

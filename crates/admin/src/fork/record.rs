@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use volery_core::{BridgeEvent, Content, DeliveryResult, Fork, Input, Project, Reply};
+use volery_core::{BridgeEvent, Content, DeliveryResult, Fork, Input, Project, Reply, Timestamp};
 use volery_project::{Error, ProjectDir, at};
 use volery_spec::Spec;
 use volery_store::{JournalEntry, Reader, Writer};
@@ -93,6 +93,7 @@ pub(super) struct JournalCopy {
     pub original: Replayer,
     pub project: Project,
     pub last_seq: u64,
+    pub last_time: Timestamp,
 }
 
 impl JournalCopy {
@@ -111,6 +112,7 @@ impl JournalCopy {
             )));
         }
         let (mut original, mut project) = (Replayer::default(), Project::default());
+        let mut last_time = Timestamp::default();
         for (count, recorded) in from.entries().enumerate() {
             let recorded = recorded?;
             // A preview has no event, and belongs to the approval before it.
@@ -138,12 +140,13 @@ impl JournalCopy {
                 }
             }
             to.append(&entry)?;
+            last_time = entry.at;
             if (count + 1).is_multiple_of(INPUTS_TO_A_COMMIT) {
                 commit(&mut project, &mut to)?;
             }
         }
         commit(&mut project, &mut to)?;
-        Ok(Self { last_seq: original.last_seq(), original, project })
+        Ok(Self { last_seq: original.last_seq(), last_time, original, project })
     }
 
     /// Adds the inputs that separate the fork from the original, and empties its outbox.

@@ -12,6 +12,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use volery_checkpoints::Store;
+use volery_project::checkpoints::CHECKPOINTS;
 use volery_project::home::{JOURNAL, LOCK};
 use volery_project::{Error, Origin, ProjectDir, at, identity};
 use volery_sandbox::{DraftFile, DraftFolder, Guard};
@@ -55,12 +57,16 @@ pub fn back_up(dir: &ProjectDir, target: Option<&Path>) -> Result<Backup, Error>
         version: env!("CARGO_PKG_VERSION").into(),
     };
     let journal = copy_journal(dir, folder)?;
+    let checkpoints = copy_checkpoints(dir, folder)?;
     let write = || {
         let draft = DraftFile::new_in(folder, 0o600)?;
         let zip = GzEncoder::new(BufWriter::new(draft.file()), Compression::fast());
         let mut packer = Packer::new(zip, dir.name());
         packer.add_bytes(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
         packer.add_file(Path::new(JOURNAL), journal)?;
+        if let Some(file) = checkpoints {
+            packer.add_file(&Path::new(CHECKPOINTS).join(Store::FILE), file)?;
+        }
         packer.add_folder(dir.path(), is_kept)?;
         let (zip, left_out) = packer.finish()?;
         zip.finish()?.into_inner()?.sync_all()?;
@@ -87,6 +93,14 @@ fn copy_journal(dir: &ProjectDir, folder: &Path) -> Result<File, Error> {
         other => other,
     })?;
     File::open(&journal).map_err(at(folder))
+}
+
+/// As `copy_journal`, and after it, so that the copy has every checkpoint that the journal names.
+fn copy_checkpoints(dir: &ProjectDir, folder: &Path) -> Result<Option<File>, Error> {
+    let drafts = DraftFolder::new_in(folder).map_err(at(folder))?;
+    let copy = drafts.path().join(Store::FILE);
+    File::options().write(true).create_new(true).mode(0o600).open(&copy).map_err(at(folder))?;
+    dir.checkpoints().copy_to(&copy)?.then(|| File::open(&copy).map_err(at(folder))).transpose()
 }
 
 fn backup_path(dir: &ProjectDir, target: Option<&Path>) -> Result<PathBuf, Error> {
@@ -127,6 +141,7 @@ fn is_kept(path: &Path) -> bool {
             | volery_project::home::PROXY
             | identity::KEY
             | "kb"
+            | CHECKPOINTS
             | MANIFEST
             | Guard::RECORDS,
         ] => false,

@@ -47,6 +47,10 @@ impl Project {
         for news in agent.untold.extract_if(.., |_| !only_compacts) {
             self.signal(id, Priority::P1, Cause::Process(news.into()), Route::Unprompted.into());
         }
+        let notes: Vec<_> = agent.chat.untold.extract_if(.., |_| !only_compacts).collect();
+        if !notes.is_empty() {
+            self.signal(id, Priority::P1, Cause::Notes(notes), Route::Unprompted.into());
+        }
         let max = self.signals_at_once();
         let mut signals = self.inboxes.take(id, Priority::P3, max, &mut agent.route);
         self.withdraw_needless_nudges(id, &mut signals);

@@ -24,7 +24,10 @@ impl Project {
             ));
         }
         drop(tree);
-        let row = self.agents.get_mut(id).filter(|row| matches!(row.role, Role::Chat { .. }));
+        // Any agent can be left a note.
+        let is_note = matches!(change, ChatChange::Note(_));
+        let row =
+            self.agents.get_mut(id).filter(|row| is_note || matches!(row.role, Role::Chat { .. }));
         let chat = &mut row.ok_or_else(|| Refusal::Invalid(format!("`{id}` is not a chat")))?.chat;
         match change {
             ChatChange::Mode(mode) if *mode == chat.mode => {}

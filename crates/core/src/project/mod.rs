@@ -77,8 +77,8 @@ use self::spending::Spending;
 use self::task_rows::TaskRows;
 use self::timers::Timers;
 use crate::{
-    Agent, Approval, ApprovalId, Decision, Effect, Event, EventKind, Head, Input, Party, Route,
-    RowChange, Signal, Snapshot, Status, Timer, Timestamp, ToolOutcome,
+    Agent, Approval, ApprovalId, Checkpoint, Decision, Effect, Event, EventKind, Head, Input,
+    Party, Route, RowChange, Signal, Snapshot, Status, Timer, Timestamp, ToolOutcome,
 };
 
 /// The whole state of a project in memory, and the rules that change it.
@@ -175,6 +175,10 @@ impl Project {
             Input::Charge(op) => self.charge_op(op)?,
             Input::Site(op) => self.site_op(op)?,
             Input::Process(op) => self.process_op(op)?,
+            Input::Checkpoint(taken) => {
+                let agent = taken.by.turn().map(|turn| &turn.agent);
+                self.emit(agent, EventKind::Checkpoint(Checkpoint::clone(taken)))
+            }
             Input::Forked(fork) => self.forked(fork),
             Input::Relocated(locations) => self.relocate(locations),
             Input::Coder { agent, request, event } => {

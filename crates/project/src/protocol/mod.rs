@@ -10,8 +10,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use volery_core::{
-    AgendaAnswer, ApprovalId, Attached, BridgeEvent, CallId, ChargeOp, ChatChange, Event,
-    EventKind, MessageId, MessageKind, Outlook, PackRequest, Refusal, RequestId, SiteOp,
+    AgendaAnswer, ApprovalId, Attached, BridgeEvent, CallId, ChargeOp, ChatChange, Checkpoint,
+    Event, EventKind, MessageId, MessageKind, Outlook, PackRequest, Refusal, RequestId, SiteOp,
     UnattendedRun, Verdict,
 };
 use volery_spec::{AgentId, Priority, Spec, TaskId, TeamId, Tool, USER};
@@ -57,6 +57,7 @@ pub enum Command {
     ForgetSender(String),
     Charge(ChargeOp),
     Site(SiteOp),
+    Checkpoint(Checkpoint),
     /// A configured agent's coding CLI or script calls a tool that only changes the project's state.
     /// The user can call the plan and schedule tools.
     Call {

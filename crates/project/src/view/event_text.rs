@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{
-    Approval, CallId, Cancellation, Cause, ChatChange, ChatMode, Content, Digest, EventKind,
-    Finish, MessageKind, ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply, Signal, Subject,
-    Timer, TimerPurpose, Timestamp, ToolOutcome, Verdict, Warning,
+    Approval, Author, CallId, Cancellation, Cause, ChatChange, ChatMode, Content, Digest,
+    EventKind, Finish, MessageKind, ModelJob, Nudge, NudgeKind, PackSignal, Recovery, Reply,
+    Signal, Subject, Timer, TimerPurpose, Timestamp, ToolOutcome, Verdict, Warning,
 };
 use volery_spec::SiteAccess;
 use volery_spec::text::one_line;
@@ -68,6 +68,14 @@ impl View {
                 let files: Vec<_> = notes.iter().filter_map(|note| note.topic.file()).collect();
                 let files = if files.is_empty() { "where it is".into() } else { format!("to follow {}", files.join(", ")) };
                 (Tone::Detail, format!("is told {files}"))
+            }
+            Checkpoint(taken) => {
+                let folder = taken.workspace.display();
+                match taken.by {
+                    Author::Outside => (Tone::Detail, format!("checkpoint of {folder}")),
+                    Author::Agent(_) => (Tone::Detail, format!("checkpoint of its changes in {folder}")),
+                    Author::Undo(_) => (Tone::Aside, format!("changes in {folder} were undone")),
+                }
             }
             ChatOpened => (Tone::Detail, "chat opened".into()),
             ChatChanged { change } => match change {

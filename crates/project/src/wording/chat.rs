@@ -46,3 +46,14 @@ pub fn chat_so_far(record: &str) -> String {
         enclose("conversation", "", record)
     )
 }
+
+/// `None` if there are no files.
+pub fn undone<'a>(mut files: impl Iterator<Item = &'a str>) -> Option<String> {
+    const NAMED: usize = 50;
+    let mut named: Vec<_> = files.by_ref().take(NAMED).collect();
+    named.extend(files.next().map(|_| "and more"));
+    let files = enclose("files", "", &named.join("\n"));
+    (!named.is_empty()).then(|| {
+        format!("The user has undone changes to these files. Read one again before you rely on it, and do not redo the changes unless you are asked to.\n{files}")
+    })
+}

@@ -174,7 +174,7 @@ impl Resources {
             .chain(hooks)
             .map(|word| origin.root.join(word))
             .filter(|file| file.is_file());
-        let project = spec.project_root.as_ref().unwrap_or(&origin.root).clone();
+        let project = dir.checkout(&spec, &origin.root);
         // Scripts in the server's `static_dir` run in the user's browser, with the user's token.
         let serving = volery_config::serving(&origin.root, &volery_config::variable);
         let protected = unused
@@ -231,7 +231,7 @@ impl Resources {
             by_agent: spec.agents.iter().chain(&spec.standby).map(agent_resources).collect(),
             network_rules: network::rules(&spec, &mut resolver, Arc::default()).map(Arc::new),
             proxies: Proxies::new(dir, Sink::new(tokio::sync::mpsc::unbounded_channel().0)),
-            project: spec.project_root.clone().unwrap_or(root.clone()),
+            project: dir.checkout(&spec, &root),
             root,
             spec: Arc::new(spec),
             secrets: Arc::default(),

@@ -10,6 +10,7 @@ mod pane;
 mod paths;
 mod proxied_calls;
 mod recap;
+mod relay;
 mod settings;
 mod tool_client;
 mod tool_server;

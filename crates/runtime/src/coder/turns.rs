@@ -22,14 +22,16 @@ use super::launch::{Launcher, has_objective, is_confined};
 use super::pane::PaneTurn;
 use super::proxied_calls::ProxiedCalls;
 use super::turn::OpenTurn;
-use super::{TurnEvent, TurnReport, WorkspaceLock, settings};
+use super::{TurnEvent, TurnReport, WorkspaceLock, relay, settings};
 use crate::agent::Resources;
+use crate::checkpoints::Checkpoints;
 use crate::committer::Committer;
 use crate::config_stamp::ConfigStamp;
 use crate::sink::Sink;
 
 pub(crate) struct Turns {
     reports: Sink<TurnReport>,
+    checkpoints: Arc<Checkpoints>,
     /// A turn stays until it has ended, even if the core no longer waits for it.
     open: HashMap<(AgentId, RequestId), OpenTurn>,
     pub calls: ProxiedCalls,
@@ -37,9 +39,10 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    pub fn new(reports: Sink<TurnReport>) -> Self {
+    pub fn new(reports: Sink<TurnReport>, checkpoints: Arc<Checkpoints>) -> Self {
         Self {
             reports,
+            checkpoints,
             open: HashMap::new(),
             calls: ProxiedCalls::default(),
             tasks: JoinSet::new(),
@@ -75,6 +78,8 @@ impl Turns {
         let signals: Vec<Signal> = coding.unacked().cloned().collect();
         let plan = launcher.plan();
         let place = plan.as_ref().ok().map(|plan| (plan.folders.kind, plan.context.clone()));
+        let mut changing =
+            place.as_ref().map(|(_, it)| self.checkpoints.before(project, id, it.clone()));
         let proxy = Arc::new(OnceLock::new());
         let (own_resources, own_id, own_proxy) = (resources.clone(), id.clone(), proxy.clone());
         let pane = project.task_of(id).and_then(|task| task.definition.pane.clone());
@@ -112,6 +117,9 @@ impl Turns {
                 {
                     return Ok(outcome);
                 }
+                if let Some(changing) = &mut changing {
+                    changing.begin().await;
+                }
                 if is_new {
                     plan.launch.paths = super::paths::rules(plan.context.clone()).await?;
                 }
@@ -140,17 +148,23 @@ impl Turns {
                 // lock.
                 launch.bookmark =
                     latest.take().filter(|_| launch.bookmark.is_some()).or(launch.bookmark);
-                let on_event = |event: CliEvent| {
+                let (events, queue) = mpsc::unbounded_channel();
+                let (latest, confined) = (&mut *latest, &confined);
+                let on_event = move |event: CliEvent| {
                     match &event {
                         CliEvent::Bookmark(data) => *latest = Some(data.clone()),
                         CliEvent::Returned { .. } => confined.iter().for_each(Confined::check_soon),
                         _ => {}
                     }
-                    emit(TurnEvent::Cli(event));
+                    let _ = events.send(event);
                 };
-                Ok(volery_coders::run(launch, first, inbox, on_event).await)
+                let run = volery_coders::run(launch, first, inbox, on_event);
+                Ok(tokio::join!(run, relay::pass_on(queue, changing.as_mut(), &emit)).0)
             };
             let outcome = AssertUnwindSafe(work).catch_unwind().await;
+            if let Some(changing) = changing {
+                changing.finish().await;
+            }
             let outcome = outcome
                 .unwrap_or_else(|_| Err("Volery itself failed while reading the CLI".into()));
             emit(TurnEvent::Ended(

@@ -126,10 +126,18 @@ impl Executor {
             }
             _ => None,
         };
+        let changing = job.as_ref().ok().filter(|_| facts.tool.may_change_files());
+        let changing =
+            changing.map(|(_, it)| self.checkpoints.before(project, agent, it.context.clone()));
         let work = async move {
             match job {
                 Ok((Ok(job), toolbox)) => {
-                    job.run(toolbox, caller, host, approved_diff, on_output).await
+                    let run = job.run(toolbox, caller, host, approved_diff, on_output);
+                    let Some(mut changing) = changing else { return run.await };
+                    changing.begin().await;
+                    let output = run.await;
+                    changing.finish().await;
+                    output
                 }
                 Ok((Err(why), _)) => Err(why).into(),
                 // The call needs an outcome. The agent's next request fails for the same reason, which

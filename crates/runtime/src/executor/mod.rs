@@ -44,6 +44,7 @@ pub(crate) use self::preparation::WorktreePlan;
 use self::sandbox_cleanup::SandboxCleanup;
 use self::sites::SiteQuestions;
 use crate::agent::{AgentSession, AgentSessions, Resources};
+use crate::checkpoints::Checkpoints;
 use crate::coder::{TurnReport, Turns, WorkspaceLock};
 use crate::committer::Committer;
 use crate::handle::{Handle, HostMode};
@@ -88,6 +89,7 @@ pub(crate) struct Executor {
     /// with many agents, no request would be written until all had connected.
     start_permits: Arc<Semaphore>,
     pub turns: Turns,
+    checkpoints: Arc<Checkpoints>,
     pub pack_hooks: PackHooks,
     workspace_locks: HashMap<AgentId, WorkspaceLock>,
     /// Commits and removals of worktrees, which run to their end even at shutdown.
@@ -136,10 +138,13 @@ impl Executor {
         toolpacks::discard_unused(committer.dir(), &resources.packs);
         let mut pack_hooks = PackHooks::default();
         pack_hooks.follow(&resources.packs);
+        let notices = events.with(|text| ExecutorEvent::Finished(Finished::Progress(text).into()));
+        let checkpoints = Checkpoints::new(committer.dir(), host.clone(), notices);
         let executor = Self {
             pack_hooks,
             reloader: Reloader::new(committer, events.with(|()| ExecutorEvent::FilesChanged))?,
-            turns: Turns::new(events.with(ExecutorEvent::Coder)),
+            turns: Turns::new(events.with(ExecutorEvent::Coder), checkpoints.clone()),
+            checkpoints,
             hook_outcomes: events.with(ExecutorEvent::HookEnded),
             events,
             workspace_locks: HashMap::new(),
@@ -244,6 +249,7 @@ impl Executor {
     pub fn free_memory_if_due(&mut self) {
         if self.frees_memory_at.take_if(|due| *due <= volery_project::now()).is_some() {
             self.sessions.forget_closed();
+            self.checkpoints.forget_idle();
             self.in_flight.shrink_to_fit();
             volery_sandbox::release_free_heap();
         }

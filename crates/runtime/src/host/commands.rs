@@ -129,6 +129,7 @@ impl Committer {
             Command::ForgetSender(id) => Input::ForgetSender(id),
             Command::Charge(op) => Input::Charge(op.into()),
             Command::Site(op) => Input::Site(op),
+            Command::Checkpoint(taken) => Input::Checkpoint(taken.into()),
             Command::Start => Input::Start,
             Command::Stop => Input::Stop,
             Command::Pause => Input::Pause,

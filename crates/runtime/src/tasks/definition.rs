@@ -182,7 +182,7 @@ impl<'a> Submitter<'a> {
 
     /// The real path of a folder in the checkout.
     pub fn folder(&self, written: Option<&Path>) -> Result<PathBuf, Refusal> {
-        let top = self.spec.project_root.as_ref().unwrap_or(&self.root);
+        let top = &self.dir.checkout(self.spec, &self.root);
         let inherited = self
             .team
             .map(|(_, settings)| &settings.cwd)

@@ -19,6 +19,7 @@ mod steering;
 mod stream;
 mod tasks;
 mod teams;
+mod undo;
 mod upkeep;
 mod waits;
 
@@ -35,6 +36,7 @@ pub(crate) fn routes() -> Router<Arc<ProjectRegistry>> {
     let parts = [
         projects::routes,
         upkeep::routes,
+        undo::routes,
         steering::routes,
         record::routes,
         replay::routes,

@@ -77,6 +77,16 @@ impl ToolName {
     pub fn writes(&self) -> bool {
         self.effect() == ToolEffect::Writes
     }
+
+    /// Whether a call may change its agent's workspace. Nothing is known of what others' tools do.
+    pub fn may_change_files(&self) -> bool {
+        self.writes()
+            && match self {
+                Self::Builtin(_) => matches!(self.topic(), Some(Topic::Path | Topic::Command)),
+                Self::Task(_) => false,
+                Self::Mcp(_) | Self::Pack(_) | Self::Cli(_) => true,
+            }
+    }
 }
 
 impl From<TaskTool> for ToolName {

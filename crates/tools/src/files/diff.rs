@@ -40,7 +40,8 @@ pub(super) fn of_change(name: &str, real: &Path, change: &FileChange) -> Option<
     Some(unified(name, old.as_deref(), new))
 }
 
-fn unified(name: &str, old: Option<&str>, new: Option<&str>) -> String {
+/// `None` stands for a file that is not there.
+pub fn unified(name: &str, old: Option<&str>, new: Option<&str>) -> String {
     // A line break in a name could pass for a part of the diff.
     let name = name.replace(char::is_control, "\u{FFFD}");
     let label = |text: Option<&str>| if text.is_some() { &name } else { ABSENT };

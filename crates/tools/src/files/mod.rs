@@ -8,7 +8,7 @@ mod patch;
 mod read;
 mod text;
 
-pub use diff::diff;
+pub use diff::{diff, unified};
 pub use image::ToolImage;
 pub(crate) use patch::{FileOperation, FilePatch};
 pub(crate) use read::{MAX_LINE_CHARS, ReadPage};

@@ -16,6 +16,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
             "approvals",
             "approve",
             "request-changes",
+            "undo",
             "plan",
             "schedule",
             "hosts",

@@ -27,7 +27,7 @@ fn a_fork_goes_on_from_its_event_with_another_model_prompt_and_message() {
     let at = first(&project, "tool.completed", "worker");
     let said = project.exits(0, &["fork", "--at", &at, "copy"]).stdout;
     has(&said, &format!("Forked team as copy at event {at}."));
-    has(&said, "copied as they are now");
+    has(&said, "as they were at that event: agents/worker/workspace");
     has(&said, "volery run -p copy other.yaml");
     let journal = fs::read(copy(&project, "journal.sqlite")).unwrap();
     has(&String::from_utf8_lossy(&journal), "7 herons");
@@ -120,7 +120,7 @@ fn a_call_in_flight_follows_the_crash_contract_while_the_original_runs_on() {
     has(request.last(), "Outcome unknown");
     request.say("Done.");
     run.exits(0);
-    assert_eq!(fs::read_to_string(copy(&project, "agents/solo/workspace/log")).unwrap(), "once\n");
+    assert!(!copy(&project, "agents/solo/workspace/log").exists());
     assert_eq!(one(&project, &["status"])["agents"][0]["status"], "running");
 }
 
@@ -137,7 +137,7 @@ fn files_are_copied_as_they_are_and_links_stay_links() {
     symlink(project.root(), workspace.join("outside")).unwrap();
     symlink(workspace.join("count"), workspace.join("inside")).unwrap();
 
-    let forked = one(&project, &["fork", "--at", "1", "copy"]);
+    let forked = one(&project, &["fork", "copy"]);
     assert_eq!([&forked["files_copied"], &forked["shared_folder"]], [&json!(5), &Value::Null]);
     let own = copy(&project, "agents/worker/workspace");
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
@@ -206,7 +206,7 @@ fn a_fork_is_no_way_round_a_change_that_waits_for_approval() {
     run.exits(3);
     let said =
         project.exits(0, &["fork", "--at", &first(&project, "model.requested", "solo"), "copy"]);
-    has(&said.stdout, "The project workspace is shared with team");
+    has(&said.stdout, "a copy of your checkout");
     has(&project.exits(3, &["run", "-p", "copy"]).stderr, "changed during a tool call");
 
     // The fork does not hold up the original, and asks for itself.

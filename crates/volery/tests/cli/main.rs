@@ -117,4 +117,6 @@ mod toolpacks;
 mod trust;
 mod tui;
 mod unattended;
+mod undo;
+mod undo_forks;
 mod workers;
