@@ -177,7 +177,8 @@ async fn read(
     consent: Consent,
 ) -> Result<FileContent, ToolError> {
     // The tool lowers these to its own limits.
-    let (offset, limit) = lines.map_or((1, 1 << 20), |lines| (*lines.start(), lines.count()));
+    let (offset, limit) =
+        lines.map_or((1, 1 << 20), |lines| (*lines.start(), lines.end() - lines.start() + 1));
     let named = path.strip_prefix(&context.workspace).unwrap_or(path).to_string_lossy();
     let named = if named.is_empty() { ".".into() } else { named };
     let arguments = json!({"path": named, "offset": offset, "limit": limit, "maxBytes": 1 << 20});

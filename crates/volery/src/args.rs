@@ -53,6 +53,8 @@ pub enum Verb {
     Demo,
     /// Talk to an agent
     Chat(ChatArgs),
+    /// Serve chats to an editor, over the Agent Client Protocol on stdio
+    Acp(crate::acp::AcpArgs),
     /// Keep every project running, and serve a web UI and an HTTP API
     Serve(crate::serve::ServeArgs),
     /// Watch and steer agents, tasks and approvals in the terminal

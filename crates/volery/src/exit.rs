@@ -59,6 +59,11 @@ impl Failure {
         Error::Usage(message.into()).into()
     }
 
+    /// Whether it is only about one request, so that a chat can go on.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Runtime(Error::Usage(_) | Error::Refused(_)))
+    }
+
     /// Names the command that continues the work, for a failure after the request was committed.
     pub fn with_resume_command(self, command: String) -> Self {
         match self {

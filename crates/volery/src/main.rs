@@ -1,5 +1,6 @@
 //! The `volery` command. Results go to stdout, progress to stderr.
 
+mod acp;
 mod agenda;
 mod args;
 mod backlog;
@@ -24,6 +25,7 @@ mod replay;
 mod run;
 mod senders;
 mod serve;
+mod session;
 mod show;
 mod shutdown;
 mod sites;
@@ -31,6 +33,7 @@ mod start;
 mod starter;
 mod steer;
 mod tasks;
+mod text_input;
 mod toolpack;
 mod trust;
 mod tui;
@@ -100,6 +103,7 @@ async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
         Verb::Trust(args) => return trust::command(&context, args).await,
         Verb::Demo => return demo::command(&context).await,
         Verb::Chat(args) => return chat::command(&context, args).await,
+        Verb::Acp(args) => acp::command(&context, args).await,
         Verb::Init { file: Some(file), .. } => return configure::init(&context, file).await,
         Verb::Init { file: None, starter } => starter::command(&context, starter),
         Verb::Tui(args) => return tui::command(&context, args).await,

@@ -20,13 +20,13 @@ const LONG_LINES: usize = 20;
 /// The question that is open at the terminal, if there is one.
 #[derive(Default)]
 pub struct ApprovalPrompt {
-    open: Option<OpenQuestion>,
+    open: Option<Question>,
     input_has_ended: bool,
 }
 
 #[derive(Clone)]
-struct OpenQuestion {
-    id: ApprovalId,
+pub struct Question {
+    pub id: ApprovalId,
     offers: Vec<GrantExtent>,
     refused_at: Option<Time>,
 }
@@ -47,42 +47,16 @@ impl ApprovalPrompt {
     }
 
     pub fn ask(&mut self, approval: &ApprovalView) {
-        // Discard what was typed before the question, which must not count as its answer.
-        let _ = tcflush(io::stdin(), QueueSelector::IFlush);
-        let mut text = String::from("\n");
-        let whole = printable(&show::approval(approval));
-        // The heading of a long approval has scrolled away by its end, so it is repeated there.
-        let heading = whole.lines().next().filter(|_| whole.lines().count() > LONG_LINES);
-        for line in whole.lines().chain(heading) {
-            let style = match line
-                .strip_prefix("    ")
-                .filter(|_| approval.diff.is_some())
-                .and_then(|line| line.chars().next())
-            {
-                _ if !line.starts_with(' ') && !line.is_empty() => Style::new().yellow().bold(),
-                Some('+') => Style::new().green(),
-                Some('-') => Style::new().red(),
-                Some('@') => Style::new().dim(),
-                _ => Style::new(),
-            };
-            text += &format!("{}\n", style.for_stderr().apply_to(line));
-        }
-        let _ = io::stderr().write_all(text.as_bytes());
-        self.open
-            .insert(OpenQuestion {
-                id: approval.id,
-                offers: approval.offers.clone(),
-                refused_at: approval.refused_at,
-            })
-            .print_choices();
+        discard_typed();
+        let question = self.open.insert(Question::about(approval));
+        let _ = write!(io::stderr(), "{}{}", Question::text(approval), question.choices());
     }
 
     /// Withdraws the open question unless it is about one of these approvals.
     pub fn keep_only(&mut self, approvals: &[&ApprovalView]) {
-        let is_closed = |open: &mut OpenQuestion| approvals.iter().all(|it| it.id != open.id);
-        if let Some(closed) = self.open.take_if(is_closed) {
-            let is_late = closed.refused_at.is_some_and(|at| at.0 <= volery_project::now());
-            note(if is_late { "(not answered in time)" } else { "(answered elsewhere)" });
+        if let Some(closed) = self.open.take_if(|open| approvals.iter().all(|it| it.id != open.id))
+        {
+            note(closed.why_closed());
         }
     }
 
@@ -91,17 +65,9 @@ impl ApprovalPrompt {
         let Some(question) = self.open.clone() else { return std::future::pending().await };
         let verdict = loop {
             let Ok(Some(line)) = read_line().await else { break None };
-            let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
-            let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
-            match word.to_lowercase().as_str() {
-                "y" | "yes" if reason.is_none() => break Some(Verdict::Allow),
-                word if let Some(extent) = question.offer(word).filter(|_| reason.is_none()) => {
-                    break Some(extent.verdict());
-                }
-                "n" => break Some(Verdict::Deny { reason }),
-                // As in "no way", the word may be part of the reason.
-                "no" => break Some(Verdict::Deny { reason: reason.map(|_| line.trim().into()) }),
-                _ => question.print_choices(),
+            match question.verdict(&line) {
+                Some(verdict) => break Some(verdict),
+                None => drop(write!(io::stderr(), "{}", question.choices())),
             }
         };
         self.open = None;
@@ -113,17 +79,61 @@ impl ApprovalPrompt {
     }
 }
 
-impl OpenQuestion {
-    fn offer(&self, word: &str) -> Option<GrantExtent> {
-        self.offers.iter().copied().find(|extent| words_for(*extent).contains(&word))
+impl Question {
+    pub fn about(approval: &ApprovalView) -> Self {
+        Self { id: approval.id, offers: approval.offers.clone(), refused_at: approval.refused_at }
     }
 
-    fn print_choices(&self) {
+    /// The lines that come before the choices.
+    pub fn text(approval: &ApprovalView) -> String {
+        let mut text = String::from("\n");
+        let whole = printable(&show::approval(approval));
+        // The heading of a long approval has scrolled away by its end, so it is repeated there.
+        let heading = whole.lines().next().filter(|_| whole.lines().count() > LONG_LINES);
+        for line in whole.lines().chain(heading) {
+            let style = match line.strip_prefix("    ").filter(|_| approval.diff.is_some()) {
+                Some(line) => show::diff_style(line),
+                None if line.starts_with(' ') || line.is_empty() => Style::new(),
+                None => Style::new().yellow().bold(),
+            };
+            text += &format!("{}\n", style.for_stderr().apply_to(line));
+        }
+        text
+    }
+
+    pub fn choices(&self) -> String {
         let choice =
             |extent: &GrantExtent| format!(", {} (for this {extent})", words_for(*extent)[0]);
         let more: String = self.offers.iter().map(choice).collect();
-        let _ = write!(io::stderr(), "Allow? y{more}, or n and an optional reason: ");
+        format!("Allow? y{more}, or n and an optional reason: ")
     }
+
+    /// `None` if the line is no answer.
+    pub fn verdict(&self, line: &str) -> Option<Verdict> {
+        let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
+        let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
+        match word.to_lowercase().as_str() {
+            "n" => Some(Verdict::Deny { reason }),
+            // As in "no way", the word may be part of the reason.
+            "no" => Some(Verdict::Deny { reason: reason.map(|_| line.trim().into()) }),
+            _ if reason.is_some() => None,
+            "y" | "yes" => Some(Verdict::Allow),
+            word => {
+                let extent = self.offers.iter().find(|extent| words_for(**extent).contains(&word));
+                extent.map(|extent| extent.verdict())
+            }
+        }
+    }
+
+    pub fn why_closed(&self) -> &'static str {
+        let is_late = self.refused_at.is_some_and(|at| at.0 <= volery_project::now());
+        if is_late { "(not answered in time)" } else { "(answered elsewhere)" }
+    }
+}
+
+/// What was typed before a question must not count as its answer.
+pub fn discard_typed() {
+    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
 }
 
 fn words_for(extent: GrantExtent) -> [&'static str; 2] {
@@ -135,7 +145,7 @@ fn words_for(extent: GrantExtent) -> [&'static str; 2] {
 
 /// Asks a yes-or-no question. Any answer but yes counts as no.
 pub async fn confirm(question: &str) -> bool {
-    let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+    discard_typed();
     let _ = write!(io::stderr(), "{question} [y/N] ");
     let line = read_line().await.ok().flatten().unwrap_or_default();
     is_yes(&line)
@@ -154,7 +164,7 @@ pub fn is_declined_by_input() -> bool {
     String::from_utf8_lossy(&text[..length]).lines().next().is_some_and(|line| !is_yes(line))
 }
 
-fn is_yes(line: &str) -> bool {
+pub fn is_yes(line: &str) -> bool {
     matches!(line.trim().to_lowercase().as_str(), "y" | "yes")
 }
 

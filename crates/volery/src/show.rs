@@ -81,7 +81,7 @@ pub fn spend(status: &StatusView, most: usize) -> String {
     table(["AGENT", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST"], rows)
 }
 
-fn budget(BudgetView { window, spent, usd, tokens }: &BudgetView) -> String {
+pub fn budget(BudgetView { window, spent, usd, tokens }: &BudgetView) -> String {
     let usd = if usd.0 == 0 { spent.usd.to_string() } else { format!("{} of {usd}", spent.usd) };
     let tokens = match tokens {
         Some(0) => format!("{} tokens", count(spent.tokens)),
@@ -137,6 +137,15 @@ pub fn style(tone: Tone) -> Style {
         Tone::Warning => plain.yellow(),
         Tone::Bad => plain.red(),
     }
+}
+
+pub fn diff_style(line: &str) -> Style {
+    style(match line.chars().next() {
+        Some('+') => Tone::Good,
+        Some('-') => Tone::Bad,
+        Some('@') => Tone::Aside,
+        _ => Tone::Speech,
+    })
 }
 
 /// The agent or sender that an event is about.

@@ -19,7 +19,7 @@ impl RunningAgent<'_> {
             _ if self.project.has_reported(&self.id) => {
                 Some("Denied: your task has ended. End your turn.".into())
             }
-            _ if let Err(reason) = self.project.fits_mode(&self.agent, &facts.tool) => {
+            _ if let Err(reason) = self.project.request_fits_mode(&self.agent, facts) => {
                 Some(format!("Denied: {reason}."))
             }
             Ruling::Deny(reason) => {

@@ -3,7 +3,7 @@
 use volery_spec::{TaskTool, Tool, ToolError, ToolName, USER};
 
 use super::Project;
-use crate::{Agent, ChatMode, Intent};
+use crate::{Agent, CallFacts, ChatMode, Intent};
 
 const REFUSAL: &str = "the chat is in plan mode, where nothing may be changed and no command may run. \
                        Read what you need, then answer with your plan. Only the user can end plan mode";
@@ -16,6 +16,19 @@ impl Project {
 
     pub(super) fn fits_mode(&self, agent: &Agent, tool: &ToolName) -> Result<(), ToolError> {
         if self.is_planning(agent) && !changes_nothing(tool) { Err(REFUSAL.into()) } else { Ok(()) }
+    }
+
+    /// As `fits_mode`. Some coding CLIs can read only by a command, so one may run in the CLI's
+    /// sandbox, which is read-only in plan mode.
+    pub(super) fn request_fits_mode(
+        &self,
+        agent: &Agent,
+        facts: &CallFacts,
+    ) -> Result<(), ToolError> {
+        match (facts.tool.builtin(), facts.escape) {
+            (Some(Tool::Shell), None) => Ok(()),
+            _ => self.fits_mode(agent, &facts.tool),
+        }
     }
 
     /// As `fits_mode`. A message to another agent is refused too, since that one could do the work.

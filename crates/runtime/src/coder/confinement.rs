@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use volery_coders::{CliHome, CliSandbox, Launch};
-use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL};
+use volery_proxy::{AgentProxy, NetworkRules, QUIET_PROXY_URL, Unlisted};
 use volery_sandbox::{Guard, Guarded, Owner, Program, SandboxCommand, TerminalJob, Visible};
-use volery_spec::{AdapterProtocol, AgentId, Network, NotReady};
+use volery_spec::{AdapterProtocol, AgentId, Network, NotReady, SiteAccess};
 use volery_tools::ToolContext;
 use volery_worktrees::GitAccess;
 
@@ -59,6 +59,9 @@ pub(super) async fn confine(
     let prepare = move || {
         let mut home = CliHome::gather(&launch, &written_env, &resources.project)?;
         let mut rules = NetworkRules::clone(&context.network_rules);
+        if is_read_only {
+            only_download(&mut rules);
+        }
         rules.intercepted.extend(tool_server::intercept(&launch));
         rules.intercepted.extend(gateway::intercept(&resources, &mut launch, &mut home, emit)?);
         let proxy = resources.proxies.for_agent(&agent, rules);
@@ -111,6 +114,15 @@ pub(super) async fn confine(
         Ok((launch, confined))
     };
     tokio::task::spawn_blocking(prepare).await.map_err(NotReady::new)?
+}
+
+/// Keeps the CLI from changing anything on another machine.
+fn only_download(rules: &mut NetworkRules) {
+    rules.listed.iter_mut().for_each(|site| site.access = SiteAccess::Download);
+    rules.unlisted = match rules.unlisted {
+        Unlisted::Open | Unlisted::Download => Unlisted::Download,
+        Unlisted::Gated | Unlisted::Refused => Unlisted::Refused,
+    };
 }
 
 /// Lets the command read those of the paths that exist. One in a folder that it has already keeps

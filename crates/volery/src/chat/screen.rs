@@ -3,14 +3,19 @@
 //! The journal is the record of what was said. Deltas only show it sooner, and may be missed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal};
 
 use console::Style;
-use volery_core::{Address, EventKind, MessageKind, ModelJob, RequestId, Timestamp, ToolOutcome};
-use volery_project::{DeltaKind, EventView, LiveDelta, Tone, View, Window, now, span};
+use volery_core::{
+    Address, CallId, EventKind, MessageKind, ModelJob, Project, RequestId, Timestamp, ToolOutcome,
+};
+use volery_project::{
+    CallProgress, DeltaKind, EventView, LiveDelta, Tone, View, Window, now, span,
+};
 use volery_spec::text::{self, printable};
-use volery_spec::{AgentId, Tool};
+use volery_spec::{AgentId, TaskId, Tool};
 
+use super::calls::{self, OutputTail};
+use super::editor::Editor;
 use super::markdown::Markdown;
 use crate::exit::Failure;
 use crate::live::{self, LiveArea};
@@ -26,7 +31,13 @@ pub struct ChatScreen {
     /// The chat and its sub-agents at work, and what each is doing.
     activity: BTreeMap<AgentId, String>,
     /// The open calls of the to-do tool, whose output is shown as a list.
-    todo_calls: BTreeSet<volery_core::CallId>,
+    todo_calls: BTreeSet<CallId>,
+    /// The commands that are running. The user's own has no call.
+    outputs: BTreeMap<Option<CallId>, OutputTail>,
+    /// The diff of the last question, which need not be shown again.
+    pub asked_diff: Option<String>,
+    /// The tasks whose end is shown.
+    pub tasks: Vec<TaskId>,
     since: Timestamp,
     /// The streamed text of each request. A delta may arrive before the event that announces its
     /// request.
@@ -40,15 +51,18 @@ pub struct ChatScreen {
 }
 
 impl ChatScreen {
-    pub fn new(output: Output, cursor: u64) -> Self {
+    pub fn new(output: Output, cursor: u64, is_live: bool) -> Self {
         Self {
             output,
-            is_live: live::is_available() && io::stdout().is_terminal(),
+            is_live,
             live: LiveArea::default(),
             cursor,
             chat: None,
             activity: BTreeMap::new(),
             todo_calls: BTreeSet::new(),
+            outputs: BTreeMap::new(),
+            asked_diff: None,
+            tasks: Vec::new(),
             since: now(),
             streams: BTreeMap::new(),
             request: None,
@@ -62,22 +76,33 @@ impl ChatScreen {
         self.is_live
     }
 
-    /// Follows this chat, and those of its sub-agents that are already at work.
-    pub fn show_chat(
-        &mut self,
-        chat: Option<AgentId>,
-        subagents: impl IntoIterator<Item = AgentId>,
-    ) {
-        self.activity = subagents.into_iter().map(|id| (id, String::new())).collect();
-        (self.chat, self.request) = (chat, None);
-        self.streams.clear();
+    /// Follows this chat from now on, and those of its sub-agents that are already at work.
+    pub fn show_chat(&mut self, chat: Option<&AgentId>, project: &Project) {
+        if chat != self.chat.as_ref() {
+            let subagents = chat.into_iter().flat_map(|chat| project.subagents_of(chat));
+            self.activity = subagents.map(|id| (id.clone(), String::new())).collect();
+            (self.chat, self.request) = (chat.cloned(), None);
+            self.streams.clear();
+            self.outputs.clear();
+        }
     }
 
     pub fn start_turn(&mut self) {
         self.since = now();
     }
 
+    /// Shows the latest lines of the user's own command, or with `None`, stops that.
+    pub fn user_output(&mut self, text: Option<&str>) {
+        match text {
+            Some(text) => self.outputs.entry(None).or_default().push(text),
+            None => drop(self.outputs.remove(&None)),
+        }
+    }
+
     pub fn stream(&mut self, delta: LiveDelta) {
+        if let Some(tail) = self.outputs.get_mut(&delta.call).filter(|_| delta.call.is_some()) {
+            tail.push(&delta.text);
+        }
         if Some(&delta.agent) == self.chat.as_ref() && delta.kind == DeltaKind::Text {
             let stream = self.streams.entry(delta.request).or_default();
             if stream.len() == delta.offset {
@@ -91,7 +116,9 @@ impl ChatScreen {
         for record in view.records(Window::After { cursor: self.cursor, limit: u64::MAX })? {
             self.cursor = record.seq;
             if record.agent.as_ref().is_none_or(|agent| {
-                Some(agent) == self.chat.as_ref() || self.activity.contains_key(agent)
+                Some(agent) == self.chat.as_ref()
+                    || self.activity.contains_key(agent)
+                    || is_news_of(&record.kind, &self.tasks)
             }) {
                 self.follow(view.describe_event(record)?, view)?;
             }
@@ -159,6 +186,9 @@ impl ChatScreen {
             }
             _ => {}
         }
+        if self.is_live && self.show_call(&event, view)? {
+            return Ok(());
+        }
         let is_shown = match &event.kind {
             EventKind::ModelReplied { .. } => event.tone == Tone::Warning,
             EventKind::CoderSaid { .. } => event.tone == Tone::Action,
@@ -179,6 +209,50 @@ impl ChatScreen {
             self.print_note(event.tone, &format!("{who}{}", event.summary));
         }
         Ok(())
+    }
+
+    /// Shows a command's output and an edit's diff. Returns whether that says all of the event.
+    fn show_call(&mut self, event: &EventView, view: &View) -> Result<bool, Failure> {
+        let (id, outcome) = match &event.kind {
+            EventKind::ToolCalled { call, tool } if tool.builtin() == Some(Tool::Shell) => {
+                self.outputs.insert(Some(*call), OutputTail::default());
+                return Ok(false);
+            }
+            EventKind::ToolCompleted { call, outcome, .. } => (*call, outcome),
+            _ => return Ok(false),
+        };
+        let is_watched = self.outputs.remove(&Some(id)).is_some();
+        if !matches!(outcome, ToolOutcome::Done(_) | ToolOutcome::Failed(_)) {
+            return Ok(false);
+        }
+        let mut call = view.call_step(id)?;
+        view.advance(&mut call, &event.kind)?;
+        let was_shown = call.diff.is_some() && self.asked_diff.take() == call.diff;
+        let rows = match &call.progress {
+            // Several sub-agents may be at work, so each of their commands gets one named line.
+            CallProgress::Done { output, .. } | CallProgress::Failed(output)
+                if is_watched && event.agent == self.chat =>
+            {
+                calls::result_rows(output, event.tone)
+            }
+            CallProgress::Done { .. } if !was_shown => {
+                call.edits().iter().flat_map(calls::edit_rows).collect()
+            }
+            _ => Vec::new(),
+        };
+        rows.iter().for_each(|row| self.print(row));
+        Ok(!rows.is_empty())
+    }
+
+    /// Queues lines that are printable already.
+    pub fn print(&mut self, lines: &str) {
+        self.scrollback.extend([lines.strip_suffix('\n').unwrap_or(lines), "\n"]);
+    }
+
+    /// Queues what the user has typed after this prompt.
+    pub fn print_typed(&mut self, prompt: &str, text: &str) {
+        let text = printable(text).replace('\n', "\n  ");
+        self.print(&format!("{prompt}{}", Style::new().bold().for_stderr().apply_to(text)));
     }
 
     /// Queues a line that is not the agent's own text.
@@ -227,55 +301,53 @@ impl ChatScreen {
         }
     }
 
-    /// Draws the new lines, and below them the footer of a running turn.
-    pub fn draw(&mut self) {
-        let mut footer_lines = Vec::new();
-        if self.is_live {
-            let (height, width) = live::footer_size();
-            let stream = self
-                .request
-                .and_then(|request| self.streams.get(&request))
-                .cloned()
-                .unwrap_or_default();
-            let fresh = stream.strip_prefix(&self.shown).unwrap_or_default();
-            let (whole, partial) = fresh.split_at(fresh.rfind('\n').map_or(0, |end| end + 1));
-            self.render_lines(whole);
-            self.shown.push_str(whole);
-            let mut so_far = self.markdown.clone();
-            if !partial.is_empty() {
-                footer_lines = so_far.line(partial, width);
-            }
-            footer_lines.extend(so_far.end(width));
-            let dim = Style::new().dim().for_stderr();
-            let subagents = self.activity.iter().filter(|(id, _)| Some(*id) != self.chat.as_ref());
-            footer_lines.extend(subagents.map(|(id, activity)| {
-                dim.apply_to(format!("    {id}  {}", printable(&text::one_line(activity, width))))
-                    .to_string()
-            }));
-            let own = self
-                .chat
-                .as_ref()
-                .and_then(|chat| self.activity.get(chat))
-                .map_or("working".into(), |activity| text::one_line(activity, width / 2));
-            let status = format!(
-                "{} {} · {} · Ctrl-C interrupts",
-                live::spinner(),
-                printable(&own),
-                span(now().since(self.since).max(1000))
-            );
-            footer_lines.push(dim.apply_to(status).to_string());
-            footer_lines.drain(..footer_lines.len().saturating_sub(height));
-        }
-        self.live.draw(&std::mem::take(&mut self.scrollback), &footer_lines);
+    /// Draws the new lines, and below them what is under way, the editor, and how the work stands.
+    pub fn draw(&mut self, editor: &Editor, prompt: &str, status: Option<&str>) {
+        let (height, width) = live::footer_size();
+        let mut rows = self.unfinished_text(width);
+        rows.extend(self.outputs.values().flat_map(OutputTail::rows));
+        let dim =
+            |text: String| Style::new().dim().for_stderr().apply_to(printable(&text)).to_string();
+        let subagents = self.activity.iter().filter(|(id, _)| Some(*id) != self.chat.as_ref());
+        rows.extend(
+            subagents.map(|(id, it)| dim(format!("    {id}  {}", text::one_line(it, width)))),
+        );
+        let (typed, (row, column)) = editor.rows(prompt, (height / 2 + 1, width));
+        // All of it must fit the screen, or its top could not be erased.
+        rows.drain(
+            ..rows.len().saturating_sub((2 * height).saturating_sub(typed.len() + 2).min(height)),
+        );
+        let cursor = (rows.len() + row, column);
+        rows.extend(typed);
+        rows.extend(status.map(|status| {
+            let own = self.chat.as_ref().and_then(|chat| self.activity.get(chat));
+            let own = own.map_or("working".into(), |activity| text::one_line(activity, width / 3));
+            let time = span(now().since(self.since).max(1000));
+            dim(format!("{} {own} · {time} · {status}", live::spinner()))
+        }));
+        rows.truncate((2 * height).max(cursor.0 + 1));
+        self.live.draw_with_cursor(&std::mem::take(&mut self.scrollback), &rows, cursor);
+    }
+
+    /// Queues the lines of the reply that are complete, and returns the rows of the rest.
+    fn unfinished_text(&mut self, width: usize) -> Vec<String> {
+        let stream = self.request.and_then(|it| self.streams.get(&it)).cloned().unwrap_or_default();
+        let fresh = stream.strip_prefix(&self.shown).unwrap_or_default();
+        let (whole, partial) = fresh.split_at(fresh.rfind('\n').map_or(0, |end| end + 1));
+        self.render_lines(whole);
+        self.shown.push_str(whole);
+        let mut so_far = self.markdown.clone();
+        let rows = if partial.is_empty() { Vec::new() } else { so_far.line(partial, width) };
+        [rows, so_far.end(width)].concat()
     }
 
     /// Draws the new lines, and removes the footer.
     pub fn flush(&mut self) {
         self.live.draw(&std::mem::take(&mut self.scrollback), &[]);
     }
+}
 
-    /// Takes the new lines, so that the editor can print them above the line that is being typed.
-    pub fn take_lines(&mut self) -> String {
-        std::mem::take(&mut self.scrollback)
-    }
+/// Whether the event tells the user of the end or the question of one of these tasks.
+fn is_news_of(event: &EventKind, tasks: &[TaskId]) -> bool {
+    matches!(event, EventKind::TaskEnded { task, .. } | EventKind::TaskReported { task, .. } if tasks.contains(task))
 }

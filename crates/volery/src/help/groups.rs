@@ -8,7 +8,7 @@ use clap_mangen::roff::{Roff, roman};
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Set up", &["demo", "init", "check", "trust", "doctor", "config", "completions", "man"]),
-    ("Run agents", &["run", "chat", "serve", "tui", "start", "stop"]),
+    ("Run agents", &["run", "chat", "acp", "serve", "tui", "start", "stop"]),
     (
         "Steer and review",
         &[

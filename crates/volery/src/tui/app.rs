@@ -8,7 +8,7 @@ use super::model::{
 };
 use super::stream::PartialReplies;
 use super::text::TextBlock;
-use super::text_input::TextInput;
+use crate::text_input::TextInput;
 
 #[derive(Default)]
 pub struct App {

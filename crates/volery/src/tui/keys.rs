@@ -5,7 +5,7 @@ use volery_spec::Priority;
 
 use super::app::{App, Mode};
 use super::model::{Indicator, OnPress, Row, RowId, RowKey, RowKind, UiAction, UiCommand};
-use super::text_input::TextInput;
+use crate::text_input::TextInput;
 
 #[derive(Debug, PartialEq)]
 pub enum UiEffect {
@@ -278,7 +278,7 @@ impl App {
                 let command = command(action);
                 let draft = self.draft.take_if(|draft| is_like(draft, &command));
                 let before = draft.map(|draft| draft.text).unwrap_or_default();
-                self.mode = Mode::Write(title, command, TextInput { before, after: String::new() });
+                self.mode = Mode::Write(title, command, TextInput::from(before));
             }
             OnPress::Attach(command) => return Some(UiEffect::Attach(command)),
             OnPress::Watch => (self.is_zoomed, self.cursor_mut().tab) = (true, 0),

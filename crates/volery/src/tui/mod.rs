@@ -18,7 +18,6 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
-mod text_input;
 
 use std::io::{self, IsTerminal};
 use std::process::Stdio;

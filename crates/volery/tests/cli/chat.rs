@@ -9,7 +9,7 @@ use volery_testkit::{finish_event, text_event};
 use crate::harness::*;
 use crate::tmux::Tmux;
 
-fn assistant() -> Project {
+pub fn assistant() -> Project {
     let project = Project::new("task: null");
     project.write(
         ".volery/agents/main.md",
@@ -27,7 +27,7 @@ fn assistant() -> Project {
 }
 
 /// Types a message, and answers it.
-fn exchange(project: &Project, tmux: &mut Tmux, said: &str, answer: &str) -> serde_json::Value {
+pub fn exchange(project: &Project, tmux: &mut Tmux, said: &str, answer: &str) -> serde_json::Value {
     tmux.ready();
     tmux.type_line(said);
     let request = project.server.next();

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod acp;
 mod agenda;
 mod agent_tasks;
 mod answers;
@@ -24,6 +25,9 @@ mod bounds;
 mod briefing;
 mod browser;
 mod chat;
+mod chat_input;
+mod chat_plan;
+mod chat_work;
 mod checks;
 mod coders;
 mod coding;

@@ -69,6 +69,14 @@ impl Tmux {
         self.run(&["send-keys", key]);
     }
 
+    pub fn type_text(&self, text: &str) {
+        self.run(&["send-keys", "-l", text]);
+    }
+
+    pub fn paste(&self, text: &str) {
+        self.run(&["set-buffer", text, ";", "paste-buffer", "-p"]);
+    }
+
     pub fn type_line(&self, text: &str) {
         self.run(&["send-keys", "-l", text, ";", "send-keys", "Enter"]);
     }

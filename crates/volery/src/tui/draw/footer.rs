@@ -8,10 +8,10 @@ use volery_spec::Priority;
 use volery_spec::text::{head, tail};
 
 use super::{panel, title};
+use crate::text_input::TextInput;
 use crate::tui::app::{App, Mode};
 use crate::tui::model::{UiAction, UiCommand};
 use crate::tui::text::{ACCENT, BOLD, DIM, PLAIN, TextBlock, WARNING, WrapMode, cell, spread};
-use crate::tui::text_input::TextInput;
 
 /// How much of a text input is shown on each side of its cursor.
 const SHOWN_BYTES: usize = 4096;
