@@ -71,6 +71,9 @@ fn read(path: &Path, report: &mut Reporter) -> Option<(String, AgentSpec)> {
     };
     let file = report.add_file(path.into(), mended.text.as_str().into());
     let node = mended.respelled(parse(file, report), file, report);
+    if node.as_map().is_none() && !node.is_null() && !report.has_errors() {
+        report.error(node.location, "its frontmatter is not made of `key: value` lines");
+    }
     let mut map = node.as_map().cloned().unwrap_or_default();
     map.entries.retain(|key, entry| {
         let is_read = KEYS.iter().any(|(_, own)| *own == &**key);

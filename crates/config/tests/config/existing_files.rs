@@ -82,6 +82,7 @@ description: '@import(/etc/hostname) ${HOME}'\n---\nkey sk-ant-api03-Zx9Qw8Er7Ty
         .file(".claude/agents/main.md", "---\nname: main\n---\nHidden.")
         .file(".claude/agents/user.md", "---\nname: user\n---\n")
         .file(".claude/agents/latin.md", b"caf\xe9")
+        .file(".claude/agents/text.md", "---\ntools:\u{a0}Read\n---\n")
         .file(".claude/agents/open.md", "---\nname: open")
         .file(".claude/agents/list.md", "---\nname: list\ntools: {a: b}\n---\n")
         .file(
@@ -100,7 +101,7 @@ description: '@import(/etc/hostname) ${HOME}'\n---\nkey sk-ant-api03-Zx9Qw8Er7Ty
     assert_eq!(Vec::from_iter(loaded.spec.skills.keys()), ["far"]);
     assert_eq!(loaded.spec.skills["far"].model, None);
     let notices = project.notices();
-    assert_eq!(notices.iter().filter(|it| it.contains("is left out")).count(), 7, "{notices:#?}");
+    assert_eq!(notices.iter().filter(|it| it.contains("is left out")).count(), 8, "{notices:#?}");
 }
 
 #[test]

@@ -104,5 +104,6 @@ fn the_starter_stays_off_a_team_and_its_first_request_is_small() {
     let request = project.server.next();
     has(&request.body["tools"].to_string(), "web_fetch");
     assert_eq!(request.body["output_config"]["effort"], "medium");
-    assert!(request.bytes.len() < 10_000, "{} bytes", request.bytes.len());
+    println!("The starter's first request has {} bytes.", request.bytes.len());
+    assert!(request.bytes.len() < 10_000);
 }
