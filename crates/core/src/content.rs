@@ -1,6 +1,7 @@
 //! The text of a conversation. It is stored once, beside the input that brought it.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{ContentId, ContextNote, MessageId};
 
@@ -139,7 +140,7 @@ pub struct Reply {
 pub struct Native {
     /// The protocol and the model that wrote `data`. No other model is sent it.
     pub origin: String,
-    pub data: serde_json::Value,
+    pub data: Value,
 }
 
 impl Reply {
@@ -158,6 +159,26 @@ pub struct ToolCall {
     pub name: String,
     /// Meant to be JSON, but may be blank, malformed or cut off.
     pub arguments: String,
+}
+
+impl ToolCall {
+    /// The tool through which a model calls one that its request does not list.
+    pub const WRAPPER: &str = "mcp_call";
+
+    /// The call that is meant: the one inside, if this is a call of [`Self::WRAPPER`] that names
+    /// one. The gate, the tools and the views see only that. A model is sent back what it said.
+    pub fn unwrapped(self) -> Self {
+        let wrapper = (self.name == Self::WRAPPER).then(|| serde_json::from_str(&self.arguments));
+        let Some(Ok(Value::Object(mut fields))) = wrapper else { return self };
+        let Some(Value::String(name)) = fields.shift_remove("name") else { return self };
+        // Models also write the arguments as a string of JSON, or beside the name.
+        let arguments = match fields.get("arguments").filter(|_| fields.len() == 1) {
+            Some(Value::String(json)) => json.clone(),
+            Some(arguments) => arguments.to_string(),
+            None => Value::Object(fields).to_string(),
+        };
+        Self { id: self.id, name, arguments }
+    }
 }
 
 /// A message's text: stored, or composed by the core itself.

@@ -8,6 +8,7 @@ mod corpus;
 mod embedder;
 mod error;
 mod passages;
+mod rank;
 mod report;
 mod search;
 mod store;
@@ -23,6 +24,7 @@ use volery_spec::KnowledgeBase;
 pub use budget::{Budget, EmbeddingUsage};
 pub use embedder::Embedder;
 pub use error::{EmbedError, Error};
+pub use rank::rank;
 pub use report::{Hit, IndexStatus, Indexed, SearchResults, SearchWarning, SkippedNote};
 
 use corpus::{Corpus, Selection};

@@ -7,7 +7,7 @@ use volery_spec::text::one_line;
 use crate::corpus::Selection;
 use crate::passages::{Passage, pieces};
 use crate::store::{IndexFile, PassageId, StoredPassage};
-use crate::terms::SearchTerms;
+use crate::terms::{SearchTerms, any};
 use crate::vectors::QueryVector;
 use crate::{EmbedError, Error, Hit, NoteIndex, SearchResults, SearchWarning, sync};
 
@@ -102,11 +102,6 @@ fn by_words(store: &IndexFile, terms: &[String]) -> Result<Vec<PassageId>, Error
         }
     }
     Ok(highest(store.matching(&any(&all), DEPTH)?))
-}
-
-/// Builds an FTS5 expression that matches any of the terms.
-fn any(terms: &[&str]) -> String {
-    format!("(\"{}\")", terms.join("\" OR \""))
 }
 
 fn highest(mut scored: Vec<(PassageId, f32)>) -> Vec<PassageId> {

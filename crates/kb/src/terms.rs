@@ -116,6 +116,11 @@ impl SearchTerms {
     }
 }
 
+/// Builds an FTS5 expression that matches any of the terms.
+pub(crate) fn any(terms: &[&str]) -> String {
+    format!("(\"{}\")", terms.join("\" OR \""))
+}
+
 fn distinct(mut terms: Vec<String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     terms.retain(|term| seen.insert(term.clone()));

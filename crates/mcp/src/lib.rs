@@ -5,38 +5,29 @@
 //! `volery_sandbox::run_helper_if_asked`.
 
 mod catalog;
+mod channel;
 mod confined;
+mod fault;
+mod oauth;
 mod reconnector;
+mod resources;
 mod result;
 mod schema;
+mod server;
 mod session;
 mod transport;
 
-use std::fmt;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
-use volery_spec::{McpServer, NotReady, ToolName};
+use volery_spec::{NotReady, ToolName};
 
 pub use confined::ServerSandbox;
+pub use fault::ServerFault;
+pub use oauth::{Login, LoginError, SignIns};
 use reconnector::Reconnector;
 pub use schema::portable;
-
-/// A server's settings, with the placeholders of `env` and `headers` filled in.
-#[derive(Clone, PartialEq)]
-pub struct ResolvedServer {
-    pub name: String,
-    pub settings: McpServer,
-    pub env: Vec<(String, String)>,
-    pub headers: Vec<(String, String)>,
-    pub cwd: PathBuf,
-}
-
-impl fmt::Debug for ResolvedServer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("name", &self.name).finish_non_exhaustive()
-    }
-}
+pub use server::ResolvedServer;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct RemoteTool {
@@ -62,24 +53,23 @@ impl CallResult {
 }
 
 /// The servers of one project. Dropping it ends them.
+#[derive(Default)]
 pub struct McpPool {
     reconnectors: Vec<Reconnector>,
 }
 
 impl McpPool {
     /// Returns at once, and connects in tasks of the current tokio runtime.
-    pub fn start(servers: Vec<ResolvedServer>) -> Self {
-        Self::start_with(servers, |_| Err("there is no sandbox for it".into()))
-    }
-
+    ///
     /// `confine` is asked about each server that has `sandbox: true`. With an error, it stays down.
-    pub fn start_with(
+    pub fn start(
         servers: Vec<ResolvedServer>,
+        sign_ins: &SignIns,
         confine: impl Fn(&ResolvedServer) -> Result<ServerSandbox, NotReady>,
     ) -> Self {
         let start = |server: ResolvedServer| {
             let sandbox = server.settings.sandbox.then(|| confine(&server)).transpose();
-            Reconnector::start(server, sandbox)
+            Reconnector::start(sign_ins.of(&server), server, sandbox)
         };
         Self { reconnectors: servers.into_iter().map(start).collect() }
     }
@@ -96,12 +86,17 @@ impl McpPool {
     }
 
     /// By server, then by name. A server that is down keeps the tools that it last listed.
-    pub fn tools(&self) -> Vec<RemoteTool> {
+    pub fn tools(&self) -> Vec<Arc<RemoteTool>> {
         self.reconnectors.iter().flat_map(Reconnector::tools).collect()
     }
 
-    /// The name of each server that is down or has tools left out, and why.
-    pub fn faults(&self) -> Vec<(String, String)> {
+    /// What the server says about the use of its tools.
+    pub fn instructions(&self, server: &str) -> Option<String> {
+        self.named(server)?.instructions()
+    }
+
+    /// By the name of each server that has one.
+    pub fn faults(&self) -> Vec<(String, ServerFault)> {
         let faults = self
             .reconnectors
             .iter()
@@ -109,14 +104,24 @@ impl McpPool {
         faults.flatten().collect()
     }
 
-    /// Sends the call at most once. Dropping the future tells the server to cancel it.
+    /// The faults that the user has not been told of: one at a server's start, and a sign-in that
+    /// has lapsed since.
+    pub fn take_notices(&self) -> Vec<String> {
+        let notice = |reconnector: &Reconnector| {
+            Some(format!("the MCP server `{}` {}", reconnector.name(), reconnector.take_news()?))
+        };
+        self.reconnectors.iter().filter_map(notice).collect()
+    }
+
+    /// The server carries the call out at most once. Dropping the future tells the server to cancel it.
     pub async fn call(&self, tool: &ToolName, arguments: Map<String, Value>) -> CallResult {
-        let found = tool.on_server().and_then(|(server, name)| {
-            Some((self.reconnectors.iter().find(|reconnector| reconnector.name() == server)?, name))
-        });
-        match found {
+        match tool.on_server().and_then(|(server, name)| Some((self.named(server)?, name))) {
             Some((reconnector, name)) => reconnector.call(name, arguments).await,
             None => CallResult::failure(format!("No MCP server has the tool {tool}.")),
         }
+    }
+
+    fn named(&self, server: &str) -> Option<&Reconnector> {
+        self.reconnectors.iter().find(|reconnector| reconnector.name() == server)
     }
 }

@@ -1,33 +1,32 @@
 //! One connection to a server, from the handshake to its loss.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientCapabilities, ClientConfig, Implementation,
-    ProtocolVersion, SubscriptionFilter,
+    ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
 };
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
     RunningService,
 };
-use rmcp::transport::DynamicTransportError;
-use rmcp::transport::streamable_http_client::StreamableHttpError;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::auth::AuthClient;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
-use serde_json::{Map, Value};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::timeout;
+use volery_spec::Span;
 use volery_spec::text::one_line;
-use volery_spec::{NotReady, Span};
 
 use crate::catalog::Catalog;
+use crate::channel::CallChannel;
 use crate::confined::ServerSandbox;
-use crate::transport::{self, MAX_MESSAGE, SetupError, StderrTail};
-use crate::{CallResult, ResolvedServer, result};
+use crate::fault::{MAX_REASON, ServerFault, of_request, of_transport};
+use crate::oauth::{Renewals, SignIn};
+use crate::server::ResolvedServer;
+use crate::transport::{self, SetupError, StderrTail};
 
 const MAX_PAGES: usize = 50;
-const MAX_REASON: usize = 1000;
 
 pub(crate) fn limit(span: Span) -> Duration {
     if span.0 == 0 { Duration::MAX } else { Duration::from_millis(span.0) }
@@ -69,6 +68,22 @@ enum OpenError {
     Slow(Span),
 }
 
+impl OpenError {
+    fn denial(&self, server: &ResolvedServer) -> Option<ServerFault> {
+        match self {
+            Self::Handshake(failure)
+                if let ClientInitializeError::TransportError { error, .. } = &**failure =>
+            {
+                ServerFault::of_denial(server, error)
+            }
+            Self::Listing(ServiceError::TransportSend(error)) => {
+                ServerFault::of_denial(server, error)
+            }
+            _ => None,
+        }
+    }
+}
+
 pub(crate) struct McpSession {
     service: RunningService<RoleClient, ToolListWatcher>,
     handshake: Handshake,
@@ -77,34 +92,34 @@ pub(crate) struct McpSession {
 }
 
 impl McpSession {
-    /// On failure, the reason with the end of the server's stderr.
+    /// On failure, the reason has the end of the server's stderr.
     pub async fn open(
         server: &ResolvedServer,
+        sign_in: Option<&SignIn>,
         sandbox: Option<&ServerSandbox>,
-    ) -> Result<(Self, Catalog), NotReady> {
+    ) -> Result<(Self, Catalog), ServerFault> {
         let mut log = StderrTail::default();
         let opening = async {
-            let mut handshake = Handshake::Initialize;
-            let service = match connect(server, sandbox, handshake, &mut log).await {
-                Err(OpenError::Handshake(refusal))
-                    if matches!(*refusal, ClientInitializeError::JsonRpcError(_)) =>
-                {
-                    handshake = Handshake::Discover;
-                    let again = connect(server, sandbox, handshake, &mut log).await;
-                    again.map_err(|_| OpenError::Handshake(refusal))?
+            let mut renewals = Renewals::of(sign_in);
+            loop {
+                match shake_hands(server, sign_in, sandbox, &mut log).await {
+                    Err(error) if error.denial(server).is_some() && renewals.is_renewed() => {}
+                    outcome => return outcome,
                 }
-                first => first?,
-            };
-            Ok((list(server, service.peer()).await?, service, handshake))
+            }
         };
         let patience = server.settings.timeout;
         match timeout(limit(patience), opening).await.unwrap_or(Err(OpenError::Slow(patience))) {
             Ok((catalog, service, handshake)) => {
-                let channel =
-                    CallChannel { peer: service.peer().clone(), lost: watch::Sender::new(None) };
-                Ok((Self { service, handshake, channel: Arc::new(channel), log }, catalog))
+                let channel = Arc::new(CallChannel::new(service.peer().clone(), sign_in.cloned()));
+                Ok((Self { service, handshake, channel, log }, catalog))
             }
-            Err(error) => Err(log.explain(one_line(&error.to_string(), MAX_REASON)).await.into()),
+            Err(error) => Err(match error.denial(server) {
+                Some(fault) => fault,
+                None => {
+                    ServerFault::Down(log.explain(one_line(&error.to_string(), MAX_REASON)).await)
+                }
+            }),
         }
     }
 
@@ -117,7 +132,7 @@ impl McpSession {
         self,
         server: &ResolvedServer,
         relisted: impl Fn(Catalog),
-    ) -> String {
+    ) -> ServerFault {
         let Self { service, handshake, channel, log } = self;
         let changed = service.service().tools_changed.clone();
         let relisting = async {
@@ -137,20 +152,43 @@ impl McpSession {
         };
         let stop = service.cancellation_token();
         let why = tokio::select! {
-            _ = service.waiting() => CLOSED.into(),
+            biased;
             why = channel.loss() => why,
-            _ = async { tokio::join!(relisting, subscribing) } => CLOSED.into(),
+            _ = service.waiting() => ServerFault::closed(),
+            _ = async { tokio::join!(relisting, subscribing) } => ServerFault::closed(),
         };
         stop.cancel();
         channel.lose(why.clone());
-        log.explain(why).await
+        match why {
+            ServerFault::Down(why) => ServerFault::Down(log.explain(why).await),
+            other => other,
+        }
     }
 }
 
-const CLOSED: &str = "the connection closed";
+async fn shake_hands(
+    server: &ResolvedServer,
+    sign_in: Option<&SignIn>,
+    sandbox: Option<&ServerSandbox>,
+    log: &mut StderrTail,
+) -> Result<(Catalog, RunningService<RoleClient, ToolListWatcher>, Handshake), OpenError> {
+    let mut handshake = Handshake::Initialize;
+    let service = match connect(server, sign_in, sandbox, handshake, log).await {
+        Err(OpenError::Handshake(refusal))
+            if matches!(*refusal, ClientInitializeError::JsonRpcError(_)) =>
+        {
+            handshake = Handshake::Discover;
+            let again = connect(server, sign_in, sandbox, handshake, log).await;
+            again.map_err(|_| OpenError::Handshake(refusal))?
+        }
+        first => first?,
+    };
+    Ok((list(server, service.peer()).await?, service, handshake))
+}
 
 async fn connect(
     server: &ResolvedServer,
+    sign_in: Option<&SignIn>,
     sandbox: Option<&ServerSandbox>,
     handshake: Handshake,
     log: &mut StderrTail,
@@ -171,15 +209,38 @@ async fn connect(
             let transport = child.and_then(|child| transport::stdio(child, log));
             client.serve_with_lifecycle(transport.map_err(SetupError::Start)?, mode).await
         }
-        (None, Some(url)) => client.serve_with_lifecycle(transport::http(server, url)?, mode).await,
+        (None, Some(url)) => {
+            let (http, config) = transport::http(server, url)?;
+            let manager = match sign_in {
+                Some(sign_in) => sign_in.manager(server, url).await.map_err(SetupError::SignIn)?,
+                None => None,
+            };
+            match manager {
+                Some(manager) => {
+                    let http = AuthClient::new(http, manager);
+                    let transport = StreamableHttpClientTransport::with_client(http, config);
+                    client.serve_with_lifecycle(transport, mode).await
+                }
+                None => {
+                    let transport = StreamableHttpClientTransport::with_client(http, config);
+                    client.serve_with_lifecycle(transport, mode).await
+                }
+            }
+        }
         (None, None) => return Err(SetupError::Nowhere.into()),
     };
     Ok(served.map_err(Box::new)?)
 }
 
 async fn list(server: &ResolvedServer, peer: &Peer<RoleClient>) -> Result<Catalog, ServiceError> {
-    let listed = peer.list_all_tools_with_max_pages(MAX_PAGES).await?;
-    Ok(Catalog::new(server, listed.items))
+    let info = peer.peer_info();
+    // Some servers have tools without saying so, and so each is asked.
+    let has_none = info.as_ref().is_some_and(|info| info.capabilities.tools.is_none());
+    let listed = match peer.list_all_tools_with_max_pages(MAX_PAGES).await {
+        Err(ServiceError::McpError(_)) if has_none => Vec::new(),
+        listed => listed?.items,
+    };
+    Ok(Catalog::new(server, info.as_deref(), listed))
 }
 
 /// Since the 2026 protocol, a server reports changes only to clients that subscribe.
@@ -194,107 +255,10 @@ async fn subscribe(peer: &Peer<RoleClient>, changed: &Notify) {
     }
 }
 
-/// The part of a session that calls go through.
-pub(crate) struct CallChannel {
-    peer: Peer<RoleClient>,
-    lost: watch::Sender<Option<String>>,
-}
-
-pub(crate) enum CallError {
-    Refused(String),
-    Unreadable(String),
-    /// The call was not sent.
-    Unreached,
-    /// The call may have run.
-    Lost,
-}
-
-impl CallChannel {
-    pub fn is_open(&self) -> bool {
-        self.lost.borrow().is_none() && !self.peer.is_transport_closed()
-    }
-
-    /// Ends the session. Only the first reason is kept.
-    fn lose(&self, why: String) {
-        self.lost.send_modify(|lost| *lost = lost.take().or(Some(why)));
-    }
-
-    async fn loss(&self) -> String {
-        let mut lost = self.lost.subscribe();
-        lost.wait_for(Option::is_some).await.ok().and_then(|why| why.clone()).unwrap_or_default()
-    }
-
-    pub async fn call(
-        &self,
-        tool: &str,
-        arguments: Map<String, Value>,
-    ) -> Result<CallResult, CallError> {
-        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let response = tokio::select! {
-            biased;
-            response = self.peer.call_tool_once(request) => response,
-            _ = self.loss() => return Err(CallError::Lost),
-        };
-        let error = match response {
-            Ok(CallToolResponse::Complete(result)) => return Ok(result::of(result)),
-            Ok(_) => {
-                let why = "it wants more input or a task, which this client does not support";
-                return Err(CallError::Unreadable(why.into()));
-            }
-            Err(error) => error,
-        };
-        let why = one_line(&of_request(&error), MAX_REASON);
-        Err(match &error {
-            ServiceError::McpError(_) => CallError::Refused(why),
-            ServiceError::TransportSend(cause) => {
-                self.lose(why);
-                match request_error(cause) {
-                    Some(error) if error.is_connect() => CallError::Unreached,
-                    _ => CallError::Lost,
-                }
-            }
-            ServiceError::TransportClosed | ServiceError::Cancelled { .. } => {
-                self.lose(CLOSED.into());
-                CallError::Lost
-            }
-            _ => CallError::Unreadable(why),
-        })
-    }
-}
-
 fn of_handshake(error: &ClientInitializeError) -> String {
     match error {
-        _ if error.is_authorization_required() => "it wants credentials; check `headers`".into(),
         ClientInitializeError::TransportError { error, .. } => of_transport(error),
         ClientInitializeError::ConnectionClosed(_) => "it ended before the handshake".into(),
         other => other.to_string(),
-    }
-}
-
-fn of_request(error: &ServiceError) -> String {
-    match error {
-        ServiceError::McpError(error) => error.message.to_string(),
-        ServiceError::TransportSend(error) => of_transport(error),
-        ServiceError::ResponseTooLarge { .. } => format!("it is over {} MiB", MAX_MESSAGE >> 20),
-        other => other.to_string(),
-    }
-}
-
-/// The innermost cause. Those around it name Rust types, and the URL, which may hold a token.
-fn of_transport(error: &DynamicTransportError) -> String {
-    let mut cause: &dyn Error = match request_error(error) {
-        Some(request) => request,
-        None => &*error.error,
-    };
-    while let Some(inner) = cause.source() {
-        cause = inner;
-    }
-    cause.to_string()
-}
-
-fn request_error(error: &DynamicTransportError) -> Option<&reqwest::Error> {
-    match error.error.downcast_ref()? {
-        StreamableHttpError::<reqwest::Error>::Client(error) => Some(error),
-        _ => None,
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use rmcp::RoleClient;
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::auth::AuthError;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::io::AsyncReadExt;
@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use volery_sandbox::{Child, ChildInput, ChildOutput, Program, SpawnOptions, exit_note};
 
-use crate::ResolvedServer;
+use crate::server::ResolvedServer;
 
 pub(crate) const MAX_MESSAGE: usize = 16 << 20;
 const LOG_TAIL: usize = 2000;
@@ -52,6 +52,8 @@ pub(crate) enum SetupError {
     Header(String),
     #[error("there is no HTTP client: {0}")]
     Client(#[from] reqwest::Error),
+    #[error("its sign-in cannot be used: {0}")]
+    SignIn(#[from] AuthError),
 }
 
 pub(crate) fn unconfined(server: &ResolvedServer, program: &str) -> io::Result<Child> {
@@ -80,7 +82,7 @@ pub(crate) fn stdio(
 pub(crate) fn http(
     server: &ResolvedServer,
     url: &str,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>, SetupError> {
+) -> Result<(reqwest::Client, StreamableHttpClientTransportConfig), SetupError> {
     let url = volery_spec::http_url(url).ok_or(SetupError::Url)?;
     let mut headers = HeaderMap::new();
     for (name, value) in &server.headers {
@@ -97,7 +99,7 @@ pub(crate) fn http(
     let mut resuming = ExponentialBackoff::default();
     (resuming.max_times, resuming.base_duration) = (Some(3), Duration::from_millis(200));
     config.retry_config = Arc::new(resuming);
-    Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
+    Ok((client.build()?, config))
 }
 
 /// The end of a program's standard error, and how the program ended. It owns the process, so

@@ -42,7 +42,7 @@ impl ProjectDir {
     pub fn workspace(&self, store: &Arc<Store>, name: &Path, checkout: &Path) -> Checkpointer {
         let root =
             if name == Path::new(CHECKOUT) { checkout.into() } else { self.path().join(name) };
-        Checkpointer::new(store.clone(), name.into(), root, self.home().private_folders().into())
+        Checkpointer::new(store.clone(), name.into(), root, self.home().private_folders())
     }
 }
 

@@ -85,13 +85,25 @@ impl Home {
     }
 
     /// The folders that no tool may look into.
-    pub fn private_folders(&self) -> [PathBuf; 2] {
-        [self.projects_folder(), self.0.join("archive")]
+    pub fn private_folders(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.projects_folder(), self.archive_folder()];
+        folders.extend(Self::sign_ins().ok().filter(|it| !it.starts_with(self.projects_folder())));
+        folders
+    }
+
+    /// Has the tokens of MCP servers. It stays here when a project's settings move its state, perhaps
+    /// into a repository. Being among the projects, it is hidden even from a sandbox that is older.
+    pub fn sign_ins() -> Result<PathBuf, Error> {
+        Ok(Self::from_env()?.projects_folder().join(".sign-ins"))
+    }
+
+    fn archive_folder(&self) -> PathBuf {
+        self.0.join("archive")
     }
 
     /// Makes the folder for earlier runs and backups.
     pub fn make_archive(&self) -> Result<PathBuf, Error> {
-        let [_, archive] = self.private_folders();
+        let archive = self.archive_folder();
         make_private(&archive).map_err(at(&archive))?;
         Ok(archive)
     }

@@ -195,6 +195,13 @@ pub fn check_settings(root: &Path, risks: &[Risk]) -> Result<(), Error> {
     })
 }
 
+/// Passes if Volery may connect to the MCP server.
+pub fn check_mcp_server(loaded: &Loaded, name: &str) -> Result<(), Error> {
+    let setting = format!("mcp_servers.{name}");
+    let risks: Vec<_> = loaded.risks.iter().filter(|it| it.setting == setting).cloned().collect();
+    check_settings(&loaded.root, &risks)
+}
+
 /// Passes if a host or a server may act on the settings whose names start with `section`.
 pub fn check_pinned(dir: &ProjectDir, spec: &Spec, section: &str) -> Result<(), Error> {
     let origin = dir.origin()?;

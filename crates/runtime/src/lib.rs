@@ -21,6 +21,7 @@ mod handle;
 mod helper;
 mod host;
 mod knowledge;
+pub mod mcp;
 mod meters;
 mod network;
 mod offline;

@@ -50,7 +50,15 @@ impl Spec {
             }
             Offered::WithWebSearch => tools.web_search.is_some(),
             Offered::WithWikipedia => tools.wikipedia.is_some(),
+            Offered::WithManyMcpTools => false,
         }
+    }
+
+    /// Whether the agent's MCP tools may be offered through a search.
+    pub fn lets_search(&self, agent: &AgentSpec) -> bool {
+        let tool = Tool::McpSearch.into();
+        !agent.disabled_tools.iter().any(|pattern| pattern.matches(&tool))
+            && !self.permissions.withholds(&tool)
     }
 
     /// Whether the tool exists, is on the agent's allow-list, and is neither disabled nor denied.

@@ -77,8 +77,8 @@ pub use scheduler::{
     AllQuietNudge, BackoffNudge, Communication, Monitor, MonitorRule, Scheduler, SchedulerKind,
 };
 pub use services::{
-    HttpMethod, HttpTool, KnowledgeBase, McpServer, McpTransport, SearchProvider, WebSearch,
-    Wikipedia,
+    HttpMethod, HttpTool, KnowledgeBase, McpOAuth, McpServer, McpTransport, SearchProvider,
+    WebSearch, Wikipedia,
 };
 pub use skills::{InvokedBy, Skill, SkillContext};
 pub(crate) use tasks::is_default;

@@ -171,6 +171,9 @@ pub struct McpServer {
     pub url: Option<String>,
     /// Extra request headers, which are sent only to `url`.
     pub headers: IndexMap<String, Deferred>,
+    /// How `volery mcp login` signs in at `url`. Most servers need nothing here.
+    #[serde(skip_serializing_if = "McpOAuth::is_default")]
+    pub oauth: McpOAuth,
     /// The time limit for starting the server, connecting and listing its tools.
     pub timeout: Span,
     /// The time limit for one call, after which the call is cancelled.
@@ -191,11 +194,40 @@ impl Default for McpServer {
             sandbox: false,
             url: None,
             headers: IndexMap::new(),
+            oauth: McpOAuth::default(),
             timeout: Span(30 * SECOND),
             call_timeout: Span(60 * SECOND),
             tools: vec!["*".into()],
             allows: Vec::new(),
         }
+    }
+}
+
+/// The OAuth client with which the user signs in to an MCP server.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpOAuth {
+    /// A client that you have registered. Unwritten: Volery registers one at each sign-in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+    /// The environment variable that holds that client's secret. It is read only at sign-in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_secret_env: Option<String>,
+    /// Makes the redirect URI `http://localhost:PORT/callback`. Unwritten: a free port of `127.0.0.1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub callback_port: Option<u16>,
+    /// The scopes to ask for, with spaces between them. Unwritten: those that the server names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<String>,
+    /// Lets the sign-in reach private addresses, as it must for a server on a company's network.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub private_network: bool,
+}
+
+impl McpOAuth {
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 }
 

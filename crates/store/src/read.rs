@@ -257,9 +257,12 @@ impl Reader {
         self.one("SELECT content FROM contents WHERE id = ?", [id.0], |row| json(row, 0))
     }
 
+    /// Unwrapped, so it has the name and the arguments of the tool that it is for.
     pub fn call(&self, id: CallId) -> Result<ToolCall> {
         Ok(match self.content(id.reply)? {
-            Content::Reply(reply) => reply.calls.into_iter().nth(id.index).unwrap_or_default(),
+            Content::Reply(reply) => {
+                reply.calls.into_iter().nth(id.index).unwrap_or_default().unwrapped()
+            }
             _ => ToolCall::default(),
         })
     }

@@ -17,7 +17,7 @@ pub use chat_events::{call_event, finish_event, text_event};
 pub use dialect::{Dialect, SignedReply};
 pub use docker::{Image, docker};
 pub use exchange::Exchange;
-pub use parts::{have, mcp_server, program, python_with, shared, zellij};
+pub use parts::{have, mcp_script, mcp_server, program, python_with, shared, zellij};
 pub use server::ModelServer;
 pub use timeout::PATIENCE;
 pub use web::{PUBLIC_SITES, WebReply, WebRequest, WebServer};

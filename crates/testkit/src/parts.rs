@@ -58,6 +58,11 @@ pub fn python_with(modules: &[&str]) -> Option<PathBuf> {
 
 /// The program and script of an MCP server that is built on the official Python SDK.
 pub fn mcp_server() -> Option<[String; 2]> {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/mcp_server.py");
+    mcp_script("mcp_server.py")
+}
+
+/// The same for any such script beside this file.
+pub fn mcp_script(name: &str) -> Option<[String; 2]> {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(name);
     Some([python_with(&["mcp"])?, script].map(|path| path.display().to_string()))
 }

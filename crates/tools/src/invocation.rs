@@ -53,6 +53,9 @@ pub enum Invocation {
         query: String,
         top_k: Option<u32>,
     },
+    McpSearch {
+        query: String,
+    },
     KbIndex {
         /// An empty list means all notes.
         paths: Vec<String>,

@@ -71,7 +71,7 @@ pub enum Verb {
     /// List or show the strategies, which are recipes for task teams
     #[command(subcommand)]
     Strategy(StrategyVerb),
-    /// Let your own agent submit tasks, as an MCP server on stdio
+    /// Let your own agent submit tasks, as an MCP server on stdio; or sign in to a server
     Mcp {
         #[command(subcommand)]
         verb: Option<McpVerb>,

@@ -17,6 +17,7 @@ mod live;
 #[cfg(test)]
 mod manual;
 mod mcp;
+mod mcp_login;
 mod output;
 mod progress;
 mod project;
@@ -113,6 +114,8 @@ async fn dispatch(cli: ProgramArgs, output: Output) -> Result<Exit, Failure> {
         Verb::Strategy(verb) => tasks::strategy(&context, verb),
         Verb::Mcp { verb: None } => mcp::serve(context).await,
         Verb::Mcp { verb: Some(McpVerb::Config) } => mcp::config(&context),
+        Verb::Mcp { verb: Some(McpVerb::Login(args)) } => mcp_login::login(&context, args).await,
+        Verb::Mcp { verb: Some(McpVerb::Logout(args)) } => mcp_login::logout(&context, args).await,
         Verb::Serve(args) => serve::command(&context, args).await,
         Verb::Toolpack(verb) => toolpack::command(&context, verb).await,
         Verb::Plan { verb } => agenda::plan(&context, verb).await,

@@ -14,6 +14,7 @@ use volery_service::{Call, Caller, ErrorReport, Offer};
 use volery_tools::ToolDefinition;
 
 use crate::exit::Failure;
+use crate::mcp_login::SignInArgs;
 use crate::output::note;
 use crate::project::Context;
 use crate::tasks::TargetProject;
@@ -26,6 +27,10 @@ const INSTRUCTIONS: &str = "Volery hands work to other coding agents. Call submi
 pub enum McpVerb {
     /// Print the settings that add this server to an MCP client
     Config,
+    /// Sign in to one of the remote MCP servers that agents use
+    Login(SignInArgs),
+    /// Delete the tokens of such a server
+    Logout(SignInArgs),
 }
 
 struct TaskServer {

@@ -1,5 +1,7 @@
-//! Checks what this machine has against what a project needs. It changes nothing.
+//! Checks what this machine has against what a project needs. It changes nothing, but may renew a
+//! sign-in.
 
+mod mcp;
 mod programs;
 mod project;
 
@@ -50,10 +52,12 @@ impl Finding {
 
 /// Runs every check. With `only`, just that project's journal is checked.
 pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Finding>, Error> {
+    let mut servers = Vec::new();
     let (spec, root, config) =
         match volery_config::load_or_default(source, &volery_config::variable) {
             Ok(loaded) => {
                 let finding = project::configuration(&loaded);
+                servers = mcp::remote_servers(&loaded).await;
                 (loaded.spec, loaded.root, finding)
             }
             Err(errors) => {
@@ -76,6 +80,7 @@ pub async fn examine(source: &Source, only: Option<ProjectDir>) -> Result<Vec<Fi
     findings.extend(project::unseen_programs(&spec, &root));
     findings.extend(programs);
     findings.extend(project::keys(&spec));
+    findings.extend(servers);
     findings.extend(project::platforms(&spec));
     findings.extend(project::journals(only, &root).await?);
     Ok(findings)

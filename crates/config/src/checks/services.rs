@@ -161,13 +161,22 @@ impl Checker<'_> {
                 .error(at.get("sandbox").key(), "a server at a `url` cannot run in the sandbox")
                 .help("remove `sandbox`, or start the server with `command`");
         }
+        if let Some(variable) = &server.oauth.client_secret_env {
+            let at = at.get("oauth").get("client_secret_env");
+            if !is_variable_name(variable) {
+                self.report.error(at, "this must be the name of a variable, not the secret");
+            } else if server.oauth.client_id.is_none() {
+                self.report.error(at.key(), "a client's secret needs its `client_id`");
+            }
+        }
         self.mcp_transport(server, at);
     }
 
     fn mcp_transport(&mut self, server: &McpServer, at: Cursor) {
         let (transport, own, unused) = match (&server.command, &server.url) {
             (Some(_), None) => {
-                (McpTransport::Stdio, "command", vec![("headers", server.headers.len())])
+                let oauth = ("oauth", usize::from(!server.oauth.is_default()));
+                (McpTransport::Stdio, "command", vec![("headers", server.headers.len()), oauth])
             }
             (None, Some(_)) => (
                 McpTransport::Http,

@@ -116,7 +116,7 @@ impl Checker<'_> {
             self.report
                 .error(at, "this names an MCP server, but none of its tools")
                 .help(format!("write `mcp.{server}.*` for all of them"));
-        } else {
+        } else if Tool::named(&format!("mcp{separator}{rest}")).is_none() {
             let message = format!("unknown MCP server {}", at.show(server));
             self.report.error(at, message).suggest(server, names);
         }
@@ -131,7 +131,7 @@ impl Checker<'_> {
         };
         let help = match tool.traits().offered {
             _ if pattern.as_str() == "*" => return,
-            Offered::Everywhere => return,
+            Offered::Everywhere | Offered::WithManyMcpTools => return,
             Offered::Pack(pack) => {
                 let pack = serde_json::json!(pack);
                 format!("add `{}` to `tools.toolpacks`", pack.as_str().unwrap_or_default())

@@ -15,7 +15,7 @@ use crate::syntax::{Importer, MapEntry, Node, parse, scalars};
 use crate::{Env, checks, secrets};
 
 /// The keys that say how to reach a server. None says which of its tools run unasked.
-const KEYS: [&str; 7] = ["type", "transport", "command", "args", "env", "url", "headers"];
+const KEYS: [&str; 8] = ["type", "transport", "command", "args", "env", "url", "headers", "oauth"];
 
 impl OtherReader<'_> {
     pub(super) fn servers(&mut self, spec: &mut Spec, env: Env) {

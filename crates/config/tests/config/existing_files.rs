@@ -132,6 +132,15 @@ fn each_server_of_mcp_json_is_judged_alone_and_needs_trust() {
 }
 
 #[test]
+fn a_server_of_mcp_json_keeps_its_oauth_client() {
+    let oauth = json!({"clientId": "ours", "callbackPort": 8080, "scopes": "read write"});
+    let servers = json!({"mcpServers": {"far": {"url": "https://a/mcp", "oauth": oauth}}});
+    let loaded = with_main("").file(".mcp.json", servers.to_string()).loaded();
+    let oauth = &loaded.spec.mcp_servers["far"].oauth;
+    assert_eq!((oauth.client_id.as_deref(), oauth.callback_port), (Some("ours"), Some(8080)));
+}
+
+#[test]
 fn skills_lie_in_groups_and_the_nearest_of_a_name_wins() {
     let skill = |keys: &str| format!("---\ndescription: d\n{keys}\n---\n");
     let project = Project::empty()

@@ -17,6 +17,9 @@ impl Agent {
     /// An agent's own tools do not bind its sub-agents and tasks; its `subagent_tools` do.
     pub fn may_use(&self, id: &AgentId, tool: &ToolName, spec: &Spec) -> bool {
         let suits_its_role = match (&self.role, tool.builtin()) {
+            (_, Some(Tool::McpSearch)) => {
+                return spec.member(id.as_str()).is_some_and(|it| spec.lets_search(it.entry));
+            }
             (Role::Chat { .. }, Some(Tool::Submit))
             | (Role::Sub(_) | Role::Task, Some(Tool::Submit | Tool::Send | Tool::Wait)) => false,
             (Role::Sub(_) | Role::Task | Role::Chat { opened_by: Some(_), .. }, Some(tool))

@@ -5,7 +5,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use volery_mcp::{CallResult, McpPool, ResolvedServer};
+use volery_mcp::{CallResult, McpPool, ResolvedServer, SignIns};
 use volery_spec::{McpServer, ToolName};
 
 /// A modern server refuses `initialize`.
@@ -65,7 +65,8 @@ impl Scene {
     }
 
     pub async fn pool(&self) -> McpPool {
-        let pool = McpPool::start(vec![self.server.clone()]);
+        let sign_ins = SignIns { folder: self.scratch.path().into(), secrets: Default::default() };
+        let pool = McpPool::start(vec![self.server.clone()], &sign_ins, |_| Err("none".into()));
         assert!(!pool.is_ready());
         pool.ready().await;
         assert!(pool.is_ready());

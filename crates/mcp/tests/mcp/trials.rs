@@ -34,12 +34,12 @@ pub async fn tools_are_listed_called_and_listed_again_when_they_change(mut scene
     assert_eq!(call(&pool, "picture", json!({})).await.image.unwrap().0, "image/png");
     has(&call(&pool, "environment", json!({})).await.text, "offers no tool `environment`");
 
-    assert_eq!(call(&pool, "grow", json!({"count": 98})).await.text, "grown");
+    assert_eq!(call(&pool, "grow", json!({"count": 998})).await.text, "grown");
     while call(&pool, "zz_000", json!({"a": 1, "b": 1})).await.failed {
         assert_eq!(sum(&pool).await, "5");
     }
-    assert_eq!(pool.tools().len(), 100);
-    has(&pool.faults()[0].1, "zz_096, zz_097");
+    assert_eq!(pool.tools().len(), 1000);
+    has(pool.faults()[0].1.reason(), "zz_996, zz_997");
 }
 
 pub async fn a_call_that_is_dropped_or_too_slow_is_cancelled(mut scene: Scene) {
@@ -68,7 +68,7 @@ pub async fn a_server_that_dies_is_reported_and_the_call_is_not_repeated(mut sce
         scene.listen();
     } else {
         has(&died.text, "the roof fell in\n  (it was ended by signal 9)");
-        has(&pool.faults()[0].1, "the roof fell in");
+        has(pool.faults()[0].1.reason(), "the roof fell in");
     }
     assert_eq!(sum(&pool).await, "5");
     assert_eq!(pool.faults(), []);
@@ -90,13 +90,13 @@ pub async fn a_program_gets_a_clean_environment_and_bounded_messages(mut scene: 
 
 pub async fn a_program_that_cannot_start_says_why_and_backs_off(mut scene: Scene) {
     scene.server.settings.command = Some("no-such-program".into());
-    has(&scene.pool().await.faults()[0].1, "cannot run `no-such-program`");
+    has(scene.pool().await.faults()[0].1.reason(), "cannot run `no-such-program`");
 
     scene.server.settings.command = Some("sh".into());
     scene.server.settings.args =
         vec!["-c".into(), "echo >> starts; echo no token >&2; exit 7".into()];
     let pool = scene.pool().await;
-    has(&pool.faults()[0].1, "no token\n  (it exited with code 7)");
+    has(pool.faults()[0].1.reason(), "no token\n  (it exited with code 7)");
     let starts = || fs::read(scene.scratch.path().join("starts")).unwrap().len();
     // Each call waits for the next attempt, until that is too far off.
     for expected in [2, 3, 4, 5, 5] {
@@ -106,7 +106,7 @@ pub async fn a_program_that_cannot_start_says_why_and_backs_off(mut scene: Scene
 
     scene.server.settings.args[1] = "exec sleep 600".into();
     scene.server.settings.timeout = Span(50);
-    has(&scene.pool().await.faults()[0].1, "not ready within 50ms");
+    has(scene.pool().await.faults()[0].1.reason(), "not ready within 50ms");
 }
 
 pub async fn dropping_the_hub_ends_a_program_that_clings_on(scene: Scene) {
@@ -135,6 +135,6 @@ pub async fn headers_are_sent_and_follow_no_redirect(mut scene: Scene) {
         None
     });
     scene.server.settings.url = Some(redirecting.url());
-    has(&scene.pool().await.faults()[0].1, "307");
+    has(scene.pool().await.faults()[0].1.reason(), "307");
     assert_eq!(elsewhere.unanswered(), 0);
 }

@@ -278,7 +278,7 @@ impl View {
         let said = |text: String| Some(text).filter(|text| !text.trim().is_empty());
         let words =
             [said(reply.reasoning).map(StepKind::Reasoning), said(reply.text).map(StepKind::Said)];
-        let calls = (reply.calls.into_iter().enumerate())
+        let calls = (reply.calls.into_iter().map(ToolCall::unwrapped).enumerate())
             .map(|(index, call)| CallStep::new(CallId { reply: stored, index }, call));
         let cut = reply.truncated.then(|| {
             StepKind::Note(Tone::Warning, "the model's output limit cut its reply short".into())

@@ -261,7 +261,8 @@ impl View {
             Some(Invocation::Action(action)) => action.summary(),
             Some(
                 Invocation::Skill { skill: subject, .. }
-                | Invocation::KbSearch { query: subject, .. },
+                | Invocation::KbSearch { query: subject, .. }
+                | Invocation::McpSearch { query: subject },
             ) => subject,
             // Only a coding CLI's call gets this far with arguments that are not the tool's.
             None if tool.builtin().is_some() => {

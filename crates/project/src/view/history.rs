@@ -132,6 +132,7 @@ impl View {
                     return Ok(Vec::new());
                 };
                 let calls = reply.calls.into_iter().enumerate().map(|(index, call)| {
+                    let call = call.unwrapped();
                     HistoryItem::ToolCall {
                         call: CallId { reply: *stored, index },
                         arguments: arguments(&call).unwrap_or(Value::String(call.arguments)),

@@ -93,6 +93,7 @@ impl Briefer {
             folders = context.instructed_folders();
         }
         for call in transcript.latest_calls() {
+            let call = &call.clone().unwrapped();
             let job = toolbox.resolve(&call.name).and_then(|tool| toolbox.job(tool, call));
             let actions = job.iter().filter_map(|job| job.action());
             folders.extend(actions.flat_map(|action| action.entered_folders(&context)));

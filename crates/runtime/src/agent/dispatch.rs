@@ -32,6 +32,9 @@ pub(crate) enum ToolJob {
     KbIndex {
         paths: Vec<String>,
     },
+    McpSearch {
+        query: String,
+    },
     Mcp {
         tool: ToolName,
         arguments: Map<String, Value>,
@@ -48,6 +51,9 @@ pub(crate) enum ToolJob {
 
 impl ToolJob {
     pub fn new(toolbox: &Toolbox, tool: &ToolName, arguments: Value) -> Result<Self, ToolError> {
+        if let Some(deferred) = toolbox.deferred.get(tool) {
+            deferred.check(&arguments).map_err(|why| toolbox.context.secrets.mask(why))?;
+        }
         match (tool, arguments) {
             (ToolName::Builtin(tool), arguments) => {
                 Self::of_invocation(toolbox, Invocation::parse(*tool, &arguments)?)
@@ -78,6 +84,7 @@ impl ToolJob {
                 Self::Skill(wording::skill(&skill, toolbox.skill(&skill)?, args.as_deref()))
             }
             Invocation::KbSearch { query, top_k } => Self::KbSearch { query, top_k },
+            Invocation::McpSearch { query } => Self::McpSearch { query },
             Invocation::KbIndex { paths } => Self::KbIndex { paths },
             Invocation::Send { .. }
             | Invocation::Wait { .. }
@@ -143,8 +150,16 @@ impl ToolJob {
             Self::KbIndex { paths } => {
                 async { knowledge?.index_text(paths, payer()).await.map_err(told) }.await.into()
             }
+            Self::McpSearch { query } => {
+                let toolbox = toolbox.clone();
+                let search = tokio::task::spawn_blocking(move || toolbox.deferred.search(&query));
+                search.await.map_err(ToolError::new).flatten().into()
+            }
             Self::Mcp { tool, arguments } => {
-                let called = resources.mcp.call(&tool, arguments).await;
+                let mut called = resources.mcp.call(&tool, arguments).await;
+                if let Some(deferred) = toolbox.deferred.get(&tool).filter(|_| called.failed) {
+                    called.text = deferred.explain(called.text);
+                }
                 let image =
                     called.image.map(|(media_type, base64)| ToolImage { media_type, base64 });
                 ToolOutput { text: called.text, failed: called.failed, image, exit_code: None }

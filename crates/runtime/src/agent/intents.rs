@@ -27,7 +27,7 @@ impl Toolbox {
                 && call.arguments.trim().is_empty();
             let intent = match is_cut {
                 true => Err(ToolError::new(CUT_OFF)),
-                false => self.intent(call, &mut follows_write, store),
+                false => self.intent(&call.clone().unwrapped(), &mut follows_write, store),
             };
             intent.unwrap_or_else(|why| Intent::Invalid { reason: why.into() })
         };
@@ -41,6 +41,10 @@ impl Toolbox {
         follows_write: &mut bool,
         store: &mut StoreText<'_>,
     ) -> Result<Intent, ToolError> {
+        if call.name == ToolCall::WRAPPER {
+            // It could not be unwrapped, perhaps for its JSON.
+            arguments(call)?;
+        }
         let tool = self.resolve(&call.name)?;
         let job = match tool.builtin() {
             None => self.job(tool, call)?,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use volery_mcp::{McpPool, ResolvedServer, ServerSandbox};
+use volery_project::Error;
 use volery_proxy::{Asker, NetworkRules, SiteGate, Unlisted};
 use volery_sandbox::{Denied, FileView, SandboxCommand, Temp, Visible};
 use volery_spec::{Backend, NotReady, SiteAccess, StepFailure};
@@ -13,15 +14,17 @@ use super::resources::Resources;
 
 impl Resources {
     /// Takes over the servers of `previous` if they are the same.
-    pub fn start_servers(&mut self, previous: Option<&Self>) {
+    pub fn start_servers(&mut self, previous: Option<&Self>) -> Result<(), Error> {
         let is_same = |it: &&Self| it.servers == self.servers && has_same_rights(it, self);
         self.mcp = match previous.filter(is_same) {
             Some(previous) => previous.mcp.clone(),
             None => {
                 let servers = self.servers.clone().unwrap_or_default();
-                Arc::new(McpPool::start_with(servers, |server| sandbox_of(self, server)))
+                let sign_ins = crate::mcp::sign_ins(self.secrets.clone())?;
+                Arc::new(McpPool::start(servers, &sign_ins, |server| sandbox_of(self, server)))
             }
         };
+        Ok(())
     }
 }
 

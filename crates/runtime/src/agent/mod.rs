@@ -3,9 +3,11 @@
 pub(crate) mod answer;
 mod briefing;
 mod compaction;
+mod deferred_tools;
 mod dispatch;
 mod folders;
 mod intents;
+mod mcp_briefing;
 mod mcp_servers;
 pub(crate) mod prompt;
 mod resources;

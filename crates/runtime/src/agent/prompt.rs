@@ -42,7 +42,7 @@ pub(crate) fn system(member: &Member<'_>, role: &Role, tools: &Toolbox) -> Strin
             tools.name_of(Tool::Skill).map(|skill| skills(spec, member, skill)).unwrap_or_default(),
         ),
         ("Files", bullets(files(spec, member, tools))),
-        ("Unavailable", bullets(unavailable(member, tools))),
+        ("MCP servers", super::mcp_briefing::servers(member, tools)),
     ];
     let mut prompt = format!("You are {}, an agent in the project {}.", who(member), spec.name);
     for (title, text) in sections.iter().filter(|(_, text)| !text.trim().is_empty()) {
@@ -108,25 +108,6 @@ fn skills(spec: &Spec, member: &Member<'_>, skill: &str) -> String {
         "When the work matches one of these, call {skill} with its name first, and follow what that returns.\n{}",
         bullets(listed.collect())
     )
-}
-
-/// A line for each MCP server that is down, and so may have listed no tools. The reason is left out,
-/// since it would change the prompt from one activation to the next.
-fn unavailable(member: &Member<'_>, tools: &Toolbox) -> Vec<String> {
-    let is_meant = |server: &str| {
-        member
-            .entry
-            .tools
-            .iter()
-            .any(|pattern| pattern.matches(&volery_spec::ToolName::mcp(server, "")))
-    };
-    let down = tools.resources.mcp.faults().into_iter().filter(|(server, _)| is_meant(server));
-    down.map(|(server, _)| {
-        format!(
-            "The MCP server `{server}` is down, and is being restarted. If you need it, say so."
-        )
-    })
-    .collect()
 }
 
 fn communication(spec: &Spec, member: &Member<'_>, role: &Role, tools: &Toolbox) -> Vec<String> {

@@ -115,21 +115,7 @@ impl Resources {
         // A key that has been replaced may still work, and the secret files are the same.
         let secrets = previous.map(|previous| previous.secrets.clone()).unwrap_or_default();
         let network_rules = network::rules(&spec, &mut resolver, secrets.clone()).map(Arc::new);
-        let server = |(name, settings): (&String, &volery_spec::McpServer)| {
-            let mut expand = |pairs| {
-                resolver
-                    .expand(pairs)
-                    .map_err(|error| error.about(format_args!("the MCP server `{name}`")))
-            };
-            let (env, headers) = (expand(&settings.env)?, expand(&settings.headers)?);
-            Ok(ResolvedServer {
-                name: name.clone(),
-                settings: settings.clone(),
-                env,
-                headers,
-                cwd: origin.root.clone(),
-            })
-        };
+        let server = |entry| crate::mcp::resolve(entry, &origin.root, &mut resolver);
         let servers: Result<Vec<ResolvedServer>, NotReady> =
             spec.mcp_servers.iter().map(server).collect();
         let owner = resolver.proxy(&spec.backend).map(|proxy| Owner {
@@ -199,7 +185,7 @@ impl Resources {
             spec,
             secrets,
             resolver: Mutex::new(resolver),
-            mcp: Arc::new(McpPool::start(Vec::new())),
+            mcp: Arc::default(),
             packs,
             servers,
             dir: dir.clone(),
@@ -235,7 +221,7 @@ impl Resources {
             root,
             spec: Arc::new(spec),
             secrets: Arc::default(),
-            mcp: Arc::new(McpPool::start(Vec::new())),
+            mcp: Arc::default(),
             knowledge: None,
             packs: Vec::new(),
             servers: Ok(Vec::new()),

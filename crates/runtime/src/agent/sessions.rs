@@ -61,10 +61,14 @@ impl AgentSessions {
         if event.ends().is_none() {
             return self.open.get_mut(id).map_or(Ok(()), |it| it.absorb(seq, event, journal));
         }
+        self.close(id);
+        Ok(())
+    }
+
+    pub fn close(&mut self, id: &AgentId) {
         if let Some(transcript) = self.open.remove(id).and_then(AgentSession::into_transcript) {
             self.cache.keep(id.clone(), transcript);
         }
-        Ok(())
     }
 
     /// Frees all that is left of closed sessions.

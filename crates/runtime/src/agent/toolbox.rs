@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::to_raw_value;
-use volery_core::{ActivationId, Agent, Project};
+use volery_core::{ActivationId, Agent, Project, ToolCall};
+use volery_mcp::RemoteTool;
 use volery_models::{ToolSchema, wire_names};
 use volery_project::{AgentIdentity, Error};
 use volery_spec::{
@@ -14,6 +15,7 @@ use volery_spec::{
 };
 use volery_tools::ToolContext;
 
+use super::deferred_tools::{self, DeferredTool, DeferredTools};
 use super::resources::{Abilities, Resources};
 
 pub(crate) struct Toolbox {
@@ -24,8 +26,9 @@ pub(crate) struct Toolbox {
     pub(super) keeps_grants: bool,
     pub workspace: Workspace,
     tools: Vec<ToolName>,
-    /// One for each of `tools`.
+    /// One for each of `tools`, and then the wrapper's if any are deferred.
     pub schemas: Vec<ToolSchema>,
+    pub(super) deferred: DeferredTools,
 }
 
 impl Toolbox {
@@ -36,10 +39,18 @@ impl Toolbox {
         project: &Project,
     ) -> Result<Self, NotReady> {
         let folders = resources.folders(project, id)?;
-        let (tools, mut schemas): (Vec<_>, Vec<_>) =
-            tools_of(&resources, id, agent, project).into_iter().unzip();
-        let names = wire_names(schemas.iter().map(|schema| schema.name.as_str()));
-        schemas.iter_mut().zip(names).for_each(|(schema, name)| schema.name = name);
+        let (listed, deferred) = tools_of(&resources, id, agent, project);
+        let (tools, mut schemas): (Vec<_>, Vec<_>) = listed.into_iter().unzip();
+        let deferred = give_wire_names(&mut schemas, deferred);
+        if let Some(search) = tools.iter().position(|tool| *tool == Tool::McpSearch.into()) {
+            schemas[search].description += &deferred.overview();
+            let parameters = deferred_tools::wrapper_parameters();
+            schemas.push(schema(
+                ToolCall::WRAPPER,
+                deferred_tools::WRAPPER_DESCRIPTION,
+                &parameters,
+            ));
+        }
 
         let mut lineage = agent.ancestors().iter().chain([id]);
         let abilities = Abilities {
@@ -60,6 +71,7 @@ impl Toolbox {
             resources,
             tools,
             schemas,
+            deferred,
         })
     }
 
@@ -79,31 +91,52 @@ impl Toolbox {
         self.tools.contains(&tool.into())
     }
 
+    /// Whether it has a tool of this MCP server.
+    pub(super) fn holds_any_of(&self, server: &str) -> bool {
+        self.named().any(|(tool, _)| tool.on_server().is_some_and(|(own, _)| own == server))
+    }
+
     /// Whether it has a built-in tool that rules about this topic apply to.
     pub fn has_tool_for(&self, topic: Topic) -> bool {
         self.tools.iter().any(|tool| tool.topic() == Some(topic))
     }
 
     pub fn has_tool(&self, name: &str) -> bool {
-        self.resolve(name).is_ok()
+        name == ToolCall::WRAPPER || self.resolve(name).is_ok()
     }
 
     /// Prompts name tools with dots or by their aliases, so a model may too.
     pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, ToolError> {
+        let tools = || self.named().map(|(tool, _)| tool);
         let by_other_name = || {
-            self.tools.iter().find(|tool| {
+            tools().find(|tool| {
                 tool.as_str() == name || tool.builtin().and_then(Tool::alias) == Some(name)
             })
         };
+        let by_servers_name = || {
+            let mut found = tools().filter(|tool| deferred_tools::is_other_name(tool, name));
+            found.next().filter(|_| found.next().is_none())
+        };
         let by_wire_name = self.named().find(|(_, wire)| *wire == name).map(|(tool, _)| tool);
-        by_wire_name.or_else(by_other_name).ok_or_else(|| {
-            let names: Vec<&str> = self.named().map(|(_, name)| name).collect();
-            let valid = match names.is_empty() {
-                true => "You have no tools".into(),
-                false => format!("Your tools: {}", names.join(", ")),
-            };
-            ToolError::new(format!("you have no tool `{}`. {valid}", text::one_line(name, 80)))
-        })
+        by_wire_name.or_else(by_other_name).or_else(by_servers_name).ok_or_else(|| self.lacks(name))
+    }
+
+    fn lacks(&self, name: &str) -> ToolError {
+        let deferred = self.deferred.0.iter().map(|tool| tool.wire_name.as_str());
+        let hint = match text::nearest(name, deferred) {
+            _ if self.deferred.0.is_empty() => String::new(),
+            _ if name == ToolCall::WRAPPER => {
+                return "give the tool's `name`, and its `arguments` as an object".into();
+            }
+            Some(near) => format!(". mcp_search finds more, such as {near}"),
+            None => ". mcp_search finds more".into(),
+        };
+        let names: Vec<&str> = self.schemas.iter().map(|schema| schema.name.as_str()).collect();
+        let valid = match names.is_empty() {
+            true => "You have no tools".into(),
+            false => format!("Your tools: {}", names.join(", ")),
+        };
+        ToolError::new(format!("you have no tool `{}`. {valid}{hint}", text::one_line(name, 80)))
     }
 
     pub(super) fn skill(&self, name: &str) -> Result<&Skill, ToolError> {
@@ -117,7 +150,8 @@ impl Toolbox {
     }
 
     fn named(&self) -> impl Iterator<Item = (&ToolName, &str)> {
-        self.tools.iter().zip(self.schemas.iter().map(|schema| schema.name.as_str()))
+        let listed = self.tools.iter().zip(self.schemas.iter().map(|schema| schema.name.as_str()));
+        listed.chain(self.deferred.0.iter().map(|tool| (&tool.remote.name, &*tool.wire_name)))
     }
 
     fn entry(&self) -> Result<&AgentSpec, ToolError> {
@@ -126,29 +160,47 @@ impl Toolbox {
     }
 }
 
-/// In the order in which the model sees them. Their names may still clash or hold dots.
+/// The tools that a request lists, in their order, and those that are deferred. Their names may still
+/// clash or hold dots.
 fn tools_of(
     resources: &Resources,
     id: &AgentId,
     agent: &Agent,
     project: &Project,
-) -> Vec<(ToolName, ToolSchema)> {
+) -> (Vec<(ToolName, ToolSchema)>, Vec<Arc<RemoteTool>>) {
     let may_use = |tool: &ToolName| agent.may_use(id, tool, &resources.spec);
-    let built_in = Tool::ALL.into_iter().filter(|tool| may_use(&(*tool).into()));
+    let mut remote = resources.mcp.tools();
+    remote.retain(|tool| may_use(&tool.name));
+    let defers = deferred_tools::are_many(&remote) && may_use(&Tool::McpSearch.into());
+    let deferred = if defers { std::mem::take(&mut remote) } else { Vec::new() };
+    let built_in = Tool::ALL.into_iter().filter(|tool| match tool {
+        Tool::McpSearch => defers,
+        _ => may_use(&(*tool).into()),
+    });
     let mut tools: Vec<_> = built_in.map(|tool| (tool.into(), built_in_schema(tool))).collect();
     for tool in resources.spec.pack_tools().filter(|tool| may_use(&tool.tool_name())) {
         let parameters = tool.input_schema.as_object().cloned().unwrap_or_default();
         let parameters = volery_mcp::portable(parameters);
         tools.push((tool.tool_name(), schema(&tool.name, &tool.description, &parameters)));
     }
-    for tool in resources.mcp.tools().into_iter().filter(|tool| may_use(&tool.name)) {
+    for tool in remote {
         let schema = schema(tool.name.as_str(), &tool.description, &tool.parameters);
-        tools.push((tool.name, schema));
+        tools.push((tool.name.clone(), schema));
     }
     for (tool, shown) in volery_service::tools_for(project.task_of(id), may_use) {
         tools.push((tool, schema(&shown.name, shown.description, &shown.parameters)));
     }
-    tools
+    (tools, deferred)
+}
+
+/// Makes every name legal and distinct. No tool gets the wrapper's.
+fn give_wire_names(listed: &mut [ToolSchema], deferred: Vec<Arc<RemoteTool>>) -> DeferredTools {
+    let own = listed.iter().map(|schema| schema.name.as_str());
+    let own = own.chain(deferred.iter().map(|tool| tool.name.as_str()));
+    let mut names = wire_names([ToolCall::WRAPPER].into_iter().chain(own)).into_iter().skip(1);
+    listed.iter_mut().zip(&mut names).for_each(|(schema, name)| schema.name = name);
+    let named = |(remote, wire_name)| DeferredTool { wire_name, remote };
+    DeferredTools(deferred.into_iter().zip(names).map(named).collect())
 }
 
 /// A schema is derived only if some agent has the tool, and then only once.

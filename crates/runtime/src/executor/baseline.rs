@@ -60,7 +60,7 @@ impl Baseline {
         task.definition.has_baseline.then(|| Self {
             file: resources.dir.task_folder(task.id.as_str()).join(BASELINE),
             root: elsewhere.map_or(&resources.project, |tree| &tree.path).clone(),
-            hidden: resources.dir.home().private_folders().into_iter().collect(),
+            hidden: resources.dir.home().private_folders(),
             is_whole,
             checks: project.checks_of(task),
         })
@@ -71,7 +71,7 @@ impl Baseline {
         Self {
             file: folder.join(BASELINE),
             root: resources.project.clone(),
-            hidden: resources.dir.home().private_folders().into_iter().collect(),
+            hidden: resources.dir.home().private_folders(),
             is_whole: false,
             checks,
         }

@@ -82,6 +82,8 @@ pub(crate) struct Executor {
     /// For activations that start from now on.
     resources: Arc<Resources>,
     sessions: AgentSessions,
+    /// Calls from before a restart, which wait until the MCP servers have listed their tools.
+    held_calls: Vec<Effect>,
     pub frees_memory_at: Option<Timestamp>,
     in_flight: HashMap<tokio::task::Id, (AgentId, AbortHandle)>,
     tasks: JoinSet<()>,
@@ -125,7 +127,7 @@ impl Executor {
         resources.processes.listen(events.with(ExecutorEvent::Process));
         let mut cleanup = SandboxCleanup::new(events.clone());
         cleanup.track(&mut resources);
-        resources.start_servers(None);
+        resources.start_servers(None)?;
         committer.secrets = resources.secrets.clone();
         if mode != HostMode::Tasks {
             volery_project::check_prices(&resources.spec)?;
@@ -158,6 +160,7 @@ impl Executor {
             host,
             resources: Arc::new(resources),
             sessions: AgentSessions::default(),
+            held_calls: Vec::new(),
             frees_memory_at: None,
             in_flight: HashMap::new(),
             tasks: JoinSet::new(),
@@ -199,8 +202,8 @@ impl Executor {
                 let debounce = committer.project().spec().watch.debounce.0;
                 self.reloader.due = Some(volery_project::now().plus(debounce));
             }
-            ExecutorEvent::ServersReady => self.report_servers(committer)?,
-            ExecutorEvent::Surveyed => {}
+            // The batch that these start takes up what has waited for them.
+            ExecutorEvent::ServersReady | ExecutorEvent::Surveyed => {}
             ExecutorEvent::Undone => drop(self.report_undone(committer)?),
             ExecutorEvent::HookEnded(outcome) => self.pack_hooks.ended(outcome, committer),
         }
@@ -224,12 +227,15 @@ impl Executor {
     }
 
     fn report_servers(&self, committer: &mut Committer) -> Result<(), Error> {
-        for (server, why) in self.resources.mcp.faults() {
-            committer.decide(Input::Notice(
-                self.resources.secrets.mask(format!("the MCP server `{server}` is down: {why}")),
-            ))?;
+        for notice in self.resources.mcp.take_notices() {
+            committer.decide(Input::Notice(self.resources.secrets.mask(notice)))?;
         }
         Ok(())
+    }
+
+    /// Whether the agent's session would lack the tools of a server that is still starting.
+    fn awaits_servers(&self, agent: &AgentId) -> bool {
+        self.sessions.get(agent).is_none() && !self.resources.mcp.is_ready()
     }
 
     /// Tells the user what was undone after commands. Returns whether there was anything.
@@ -278,6 +284,7 @@ impl Executor {
                 self.has_given_sandbox_notice = true;
                 committer.decide(Input::Notice(notice.into()))?;
             }
+            self.report_servers(committer)?;
             self.site_questions.decide(committer);
             crate::tasks::submit_reviews(committer)?;
             crate::tasks::submit_scheduled(committer)?;
@@ -286,12 +293,9 @@ impl Executor {
                 self.absorb(*seq, event, committer)?;
             }
             let project = committer.project();
-            let is_ready = self.resources.mcp.is_ready();
             let next = project
                 .needs_estimate()
-                .find(|id| {
-                    (is_ready || self.sessions.get(id).is_some()) && !self.sessions.is_surveying(id)
-                })
+                .find(|id| !self.awaits_servers(id) && !self.sessions.is_surveying(id))
                 .cloned();
             let Some(id) = next else {
                 if news.is_empty() {
@@ -339,7 +343,7 @@ impl Executor {
                     Some(&self.resources),
                 )?;
                 self.cleanup.track(&mut resources);
-                resources.start_servers(Some(&self.resources));
+                resources.start_servers(Some(&self.resources))?;
                 if !Arc::ptr_eq(
                     &std::mem::replace(&mut self.resources, Arc::new(resources)).mcp,
                     &self.resources.mcp,
@@ -359,12 +363,16 @@ impl Executor {
                 }),
             ) if committer.project().call(agent, *call).is_some() => {
                 let call = committer.journal().call(*call)?;
+                let is_early = self.awaits_servers(agent);
                 let toolbox =
                     self.session(agent, committer.project()).map(|session| &session.toolbox);
-                if let Some(diff) = toolbox
+                let diff = toolbox
                     .ok()
-                    .and_then(|toolbox| toolbox.job(&kind.tool, &call).ok()?.preview(toolbox))
-                {
+                    .and_then(|toolbox| toolbox.job(&kind.tool, &call).ok()?.preview(toolbox));
+                if is_early {
+                    self.sessions.close(agent);
+                }
+                if let Some(diff) = diff {
                     let diff = committer.keep(Content::Text(diff));
                     // Refused if a later input of the batch has closed the approval.
                     let _ = committer.decide(Input::Previewed { approval: *id, diff });
@@ -393,8 +401,13 @@ impl Executor {
             &self.host,
             &self.hook_outcomes,
         );
-        for effect in effects.iter().filter(|effect| committer.project().wants(effect)) {
+        let held = std::mem::take(&mut self.held_calls);
+        for effect in held.iter().chain(effects).filter(|effect| committer.project().wants(effect))
+        {
             match effect {
+                Effect::RunTool { agent, .. } if self.awaits_servers(agent) => {
+                    self.held_calls.push(effect.clone())
+                }
                 Effect::CallModel { agent, request } => self.call_model(agent, *request, committer),
                 Effect::RunTool { agent, call, facts } => {
                     self.run_tool(agent, *call, facts, committer)?

@@ -47,6 +47,7 @@ pub fn restate_facts(
     for (facts, call) in
         acts.into_iter().zip(&said.calls).filter_map(|(facts, call)| Some((facts?, call)))
     {
+        let call = &call.clone().unwrapped();
         // What both hosts see alike stays as recorded: the run had its own links and sandbox.
         let Some((was, is)) =
             facts_on(old, agent, facts, call).zip(facts_on(new, agent, facts, call))

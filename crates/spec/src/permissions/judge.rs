@@ -24,7 +24,8 @@ pub enum Ruling {
 
 impl Spec {
     pub fn judge(&self, facts: &CallFacts) -> Ruling {
-        if facts.touches == Targets::OwnProcess {
+        // A search shows the agent only its own tools, so `ask: [mcp.*]` does not mean it.
+        if facts.touches == Targets::OwnProcess || facts.tool == Tool::McpSearch.into() {
             return Ruling::Run;
         }
         let permissions = &self.permissions;

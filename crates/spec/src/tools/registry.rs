@@ -54,6 +54,7 @@ macro_rules! tool_registry {
                 WebSearch = "duckduckgo_search" or "web_search", WebSearchArgs, ReadOnly, Never, Some(Site), WithWebSearch;
                 Wikipedia = "wikipedia_search", WikipediaArgs, ReadOnly, Never, Some(Site), WithWikipedia;
             }
+            mod mcp_search { McpSearch = "mcp.search", McpSearchArgs, ReadOnly, Never, None, WithManyMcpTools; }
             mod plan {
                 PlanCreate = "plan.create", PlanCreateArgs, Coordinates, Never, None, Pack(Plan);
                 PlanStatus = "plan.status", PlanStatusArgs, Coordinates, Never, None, Pack(Plan);

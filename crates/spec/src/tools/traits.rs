@@ -65,6 +65,8 @@ pub enum Offered {
     WithHttp(HttpMethod),
     WithWebSearch,
     WithWikipedia,
+    /// No list grants it. An agent gets it in place of its MCP tools, once it has many.
+    WithManyMcpTools,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

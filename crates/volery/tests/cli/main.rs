@@ -71,6 +71,8 @@ mod lost_host;
 mod manual;
 mod mcp;
 mod mcp_confined;
+mod mcp_login;
+mod mcp_search;
 mod mcp_server;
 mod merge_queue;
 mod network;
