@@ -12,10 +12,12 @@
 //! | `walk` | Opens each entry from its folder, to copy or pack a tree |
 //! | `unnamed` | Makes a file that gets its name only once it is whole |
 //! | `folders` | Makes private folders, and removes locked ones |
+//! | `encoding` | Tells which encoding a text is in |
 //! | `caches` | Knows the folders that tools fill by themselves |
 
 mod below;
 mod caches;
+mod encoding;
 mod exact;
 mod folders;
 mod listing;
@@ -27,6 +29,7 @@ pub mod walk;
 
 pub use below::entries_below;
 pub use caches::{CACHE_MARKS, ENVIRONMENT_MARK, holds_packages, is_cache};
+pub use encoding::{ENCODING_SAMPLE_BYTES, encoding_of};
 pub use exact::{open_exact, open_folder_exact, open_to_read};
 pub use folders::{make_private, remove_folder, unlock};
 pub use listing::{Listed, list, sorted_names};

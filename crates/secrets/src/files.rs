@@ -8,8 +8,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
+use volery_fs::encoding_of;
 use volery_spec::secret_files::{Secrecy, is_example, secrecy};
 use volery_spec::text::head;
 
@@ -19,8 +21,8 @@ use crate::values::{Likelihood, at_least};
 use crate::{SecretValue, Secrets, is_generated, is_secret_under, secrets_in};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-/// Enough bytes to hold the first line of a private key.
-const OPENING_BYTES: u64 = 64;
+/// Enough bytes to hold the first line of a private key, also in UTF-16.
+const OPENING_BYTES: u64 = 128;
 
 /// Whether the file is secret by its name, or starts as a private key does.
 pub fn is_secret_file(path: &Path) -> bool {
@@ -50,7 +52,7 @@ fn name_of(path: &Path) -> String {
 
 /// Reads the start of a file. It never waits on a pipe, which some password managers put in place
 /// of `.env`.
-fn read(path: &Path, max_bytes: u64) -> Option<String> {
+fn read_bytes(path: &Path, max_bytes: u64) -> Option<Vec<u8>> {
     path.is_file().then_some(())?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let (file, mut bytes) = (
@@ -58,11 +60,20 @@ fn read(path: &Path, max_bytes: u64) -> Option<String> {
         Vec::with_capacity(OPENING_BYTES as usize),
     );
     file.take(max_bytes).read_to_end(&mut bytes).ok()?;
-    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Some(bytes)
 }
 
+fn read(path: &Path, max_bytes: u64) -> Option<String> {
+    Some(UTF_8.decode(&read_bytes(path, max_bytes)?).0.into_owned())
+}
+
+/// A command's output is taken as UTF-8, while the file tools decode a file. So a secret in another
+/// encoding is shown in two forms.
 fn secrets_of(path: &Path) -> Vec<SecretValue> {
-    read(path, MAX_FILE_BYTES).map(|text| in_text(&name_of(path), &text)).unwrap_or_default()
+    let bytes = read_bytes(path, MAX_FILE_BYTES).unwrap_or_default();
+    let mut texts = [UTF_8, encoding_of(&bytes, |_| None)].map(|it| it.decode(&bytes).0).to_vec();
+    texts.dedup();
+    texts.iter().flat_map(|text| in_text(&name_of(path), text)).collect()
 }
 
 /// Drops values that are public anyway. A password is often the project's name, or the placeholder

@@ -162,17 +162,26 @@ impl Secrets {
         self.known.lock().longest + 4
     }
 
+    /// For a part from the middle of a line: enough also for a value that is known only by its label.
+    pub fn wide_margin(&self) -> usize {
+        self.margin() + MAX_LEARNT_BYTES
+    }
+
+    /// That part of `text`, masking also the secrets that only reach into it.
+    pub fn mask_within(&self, text: &str, part: Range<usize>) -> String {
+        self.mask_part(text, part.clone())
+            .unwrap_or_else(|| text.get(part).unwrap_or_default().into())
+    }
+
     pub fn mask_head(&self, text: &str, max_bytes: usize) -> String {
-        let start = head(text, max_bytes);
-        self.mask_part(text, 0..start.len()).unwrap_or_else(|| start.into())
+        self.mask_within(text, 0..head(text, max_bytes).len())
     }
 
     pub fn mask_tail(&self, text: &str, max_bytes: usize) -> String {
-        let end = tail(text, max_bytes);
-        self.mask_part(text, text.len() - end.len()..text.len()).unwrap_or_else(|| end.into())
+        self.mask_within(text, text.len() - tail(text, max_bytes).len()..text.len())
     }
 
-    /// That part of `text`, masking also the secrets that only reach into it. `None` if it has none.
+    /// `None` if that part has no secret.
     fn mask_part(&self, text: &str, part: Range<usize>) -> Option<String> {
         self.learn_keys(text);
         let finder = self.known.lock().finder();

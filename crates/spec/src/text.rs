@@ -46,6 +46,14 @@ pub fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// Whether two names differ only in case and in what separates their words.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|it| !"_-. ".contains(*it)).map(|it| it.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
+}
+
 /// The candidate of which `wrong` is most likely a misspelling.
 pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = head(wrong, 200).to_lowercase();

@@ -9,7 +9,9 @@ mod action;
 mod arguments;
 mod background;
 mod builtin;
+mod content;
 mod context;
+mod convert;
 mod files;
 mod instructions;
 mod invocation;
@@ -38,8 +40,9 @@ pub use volery_secrets::{MASK, Secrets};
 
 /// The parsers, each of which runs in a process of its own.
 pub const HELPER_ROLES: &[volery_sandbox::HelperRole] = {
+    use content::pdf::PDF;
     use shell::syntax::PARSER;
-    use web::convert::{HTML, PDF};
+    use web::convert::HTML;
     use web::search::RESULT_PAGE;
     &[
         PARSER.role.runs(|_| PARSER.serve()),

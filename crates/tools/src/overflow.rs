@@ -12,8 +12,8 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, mkdirat, openat, statat, unlinkat};
 use volery_fs::open_exact;
 use volery_spec::text::{head, tail};
 
+use crate::content::lines::MAX_LINE_CHARS;
 use crate::context::ToolContext;
-use crate::files::MAX_LINE_CHARS;
 
 pub(crate) const MAX_SHOWN_BYTES: usize = 20_000;
 const FOLDER: &str = ".outputs";

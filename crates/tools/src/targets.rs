@@ -6,7 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use url::Url;
 use volery_fs::open_folder_exact;
 use volery_secrets::is_secret_file;
-use volery_spec::{CommandLine, Exposure, PathNames, Redirect, Targets, Topic, Workspace};
+use volery_spec::{
+    CallFacts, CommandLine, Exposure, PathNames, Redirect, Ruling, Targets, Tool, Topic, Workspace,
+};
 
 use crate::context::ToolContext;
 use crate::paths::{LastLink, PathResolver};
@@ -107,7 +109,20 @@ impl Reach<'_> {
     }
 }
 
-/// The same, for the calls of a coding CLI.
+impl ToolContext {
+    /// Whether a read of the file would run with no question, so that an error may quote from it.
+    pub(crate) fn may_read_unasked(&self, path: &str) -> bool {
+        let read = Reach::Reads(path);
+        let (exposure, touches) = read.exposure(self).unzip();
+        let touches = touches.unwrap_or_else(|| read.targets_for_rules(self));
+        let facts =
+            CallFacts { touches, exposure, ..CallFacts::new(Tool::FileRead.into(), self.kind) };
+        let has_only_own_files = self.kind == Workspace::Private && !self.has_users_files();
+        (self.reads_project || has_only_own_files) && self.spec.judge(&facts) == Ruling::Run
+    }
+}
+
+/// What the calls of a coding CLI touch.
 impl ToolContext {
     pub fn command_targets(&self, command: &str, cwd: Option<&Path>) -> Targets {
         let line = command_line(self, command, cwd.unwrap_or(Path::new("")));

@@ -101,12 +101,21 @@ impl Toolbox {
         self.tools.iter().any(|tool| tool.topic() == Some(topic))
     }
 
+    /// Other agents' names do not count here, since many are ordinary words, such as `list`.
     pub fn has_tool(&self, name: &str) -> bool {
-        name == ToolCall::WRAPPER || self.resolve(name).is_ok()
+        name == ToolCall::WRAPPER || self.by_own_name(name).is_ok()
+    }
+
+    /// The tool that a call names, perhaps as another agent would.
+    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, ToolError> {
+        self.by_own_name(name).or_else(|unknown| {
+            let meant = Tool::meant_by(name).map(ToolName::from);
+            self.tools.iter().find(|tool| Some(*tool) == meant.as_ref()).ok_or(unknown)
+        })
     }
 
     /// Prompts name tools with dots or by their aliases, so a model may too.
-    pub(super) fn resolve(&self, name: &str) -> Result<&ToolName, ToolError> {
+    fn by_own_name(&self, name: &str) -> Result<&ToolName, ToolError> {
         let tools = || self.named().map(|(tool, _)| tool);
         let by_other_name = || {
             tools().find(|tool| {
@@ -248,12 +257,11 @@ fn choose<'a, T>(
     name: &str,
     choices: impl Iterator<Item = (&'a str, T)>,
 ) -> Result<T, ToolError> {
-    let mut valid = Vec::new();
-    for (own, choice) in choices {
-        if own == name {
-            return Ok(choice);
-        }
-        valid.push(own);
+    let (valid, choices): (Vec<_>, Vec<_>) = choices.unzip();
+    let exact = valid.iter().position(|own| *own == name);
+    let meant = exact.or_else(|| valid.iter().position(|own| own.eq_ignore_ascii_case(name)));
+    if let Some(choice) = meant.and_then(|index| choices.into_iter().nth(index)) {
+        return Ok(choice);
     }
     Err(ToolError::new(format!(
         "you have no {what} `{}`. Yours: {}",

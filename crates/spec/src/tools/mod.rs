@@ -1,6 +1,7 @@
 //! Which tools exist, what each declares about itself, and who may use it.
 
 mod name;
+mod other_names;
 mod registry;
 mod traits;
 

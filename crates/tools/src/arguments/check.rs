@@ -1,16 +1,21 @@
 //! Checks a model's arguments against a schema, and puts them in the form that serde expects.
 //!
 //! Slips that have only one meaning are forgiven: `null` or `""` for an argument that is left out, a
-//! snake_case name, a number or boolean in quotes, a choice in another case, and one string in place of
-//! a list. Anything else is an error that says what would be valid.
+//! name or a choice in another spelling, a number, boolean or JSON in quotes, a whole number for a text,
+//! and one item in place of a list. Anything else is an error that says what would be valid.
+//!
+//! A schema may have four keys of our own, for what other agents' tools have taught models:
+//!
+//! | Key | On | Holds |
+//! |---|---|---|
+//! | `aliases` | A property | Its other names |
+//! | `synonyms` | A choice | Other words, each with the choice that it means |
+//! | `hidden` | A property | `true` if it is taken but not offered |
+//! | `ignored` | An object | Names that are dropped, since they change nothing here |
 
 use serde_json::{Map, Value};
 use volery_spec::ToolError;
-use volery_spec::text::{nearest, one_line};
-
-/// Names that other agents' tools have taught models, each with the argument that it means.
-const OTHER_NAMES: [(&str, &str); 3] =
-    [("file_path", "path"), ("old_string", "search"), ("new_string", "replace")];
+use volery_spec::text::{is_same_name, nearest, one_line};
 
 /// What is wrong with a call, in words for the model.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -35,11 +40,14 @@ pub(super) fn null_has_meaning(name: &str) -> bool {
 }
 
 pub(super) fn object(schema: &Value, given: &Value) -> Result<Value> {
+    let unquoted = unquoted(given);
+    let given = unquoted.as_ref().unwrap_or(given);
     if !given.is_object() && !given.is_null() {
         return bad(format!("expected a JSON object. {}", usage(schema)));
     }
     // A wrong name often explains the other mistakes, so it is reported first.
     let given = given.as_object().into_iter().flatten();
+    let given = given.filter(|(key, _)| !is_listed(&schema["ignored"], key));
     let given = given.map(|(key, value)| Ok((property_named(schema, key)?, value)));
     let (mut checked, mut seen) = (Map::new(), Vec::new());
     for ((name, property), value) in given.collect::<Result<Vec<_>>>()? {
@@ -66,11 +74,13 @@ pub(super) fn missing<T>(schema: &Value, name: &str) -> Result<T> {
 }
 
 fn property_named<'a>(schema: &'a Value, key: &str) -> Result<(&'a str, &'a Value)> {
-    let own = OTHER_NAMES.iter().find(|(other, _)| *other == key).map_or(key, |it| it.1);
-    if let Some(found) = properties(schema).find(|(name, _)| is_spelling_of(own, name)) {
+    let is_meant = |(name, property): &(&str, &Value)| {
+        is_same_name(key, name) || is_listed(&property["aliases"], key)
+    };
+    if let Some(found) = properties(schema).find(is_meant) {
         return Ok(found);
     }
-    let hint = nearest(key, properties(schema).map(|(name, _)| name))
+    let hint = nearest(key, offered(schema).map(|(name, _)| name))
         .map_or(".".into(), |name| format!("; did you mean `{name}`?"));
     bad(format!("unknown argument `{}`{hint} {}", one_line(key, 60), usage(schema)))
 }
@@ -90,6 +100,8 @@ fn argument(name: &str, schema: &Value, value: &Value) -> Result<Value> {
         ("string", _) if schema["enum"].is_array() => choice(name, schema, value),
         ("string", Value::String(given)) => text(name, schema, given),
         ("string", _) if also_takes(schema, "object") => Ok(value.to_string().into()),
+        // A fraction may have lost a last 0 on the way.
+        ("string", Value::Number(given)) if !given.is_f64() => Ok(given.to_string().into()),
         ("string", _) => wrong(name, "a string", value),
         ("boolean", _) => flag(name, value),
         ("integer" | "number", _) => number(name, schema, value),
@@ -115,8 +127,11 @@ fn text(name: &str, schema: &Value, text: &str) -> Result<Value> {
 
 fn choice(name: &str, schema: &Value, value: &Value) -> Result<Value> {
     let (choices, given) = (choices(schema), value.as_str().unwrap_or_default().trim());
-    match choices.iter().find(|choice| choice.eq_ignore_ascii_case(given)) {
-        Some(choice) => Ok((*choice).into()),
+    let synonyms = schema["synonyms"].as_object().into_iter().flatten();
+    let synonyms = synonyms.filter_map(|(word, choice)| Some((word.as_str(), choice.as_str()?)));
+    let mut words = choices.iter().map(|choice| (*choice, *choice)).chain(synonyms);
+    match words.find(|(word, _)| is_same_name(word, given)) {
+        Some((_, choice)) => Ok(choice.into()),
         None => wrong(name, &format!("one of {}", choices.join(", ")), value),
     }
 }
@@ -142,9 +157,12 @@ fn number(name: &str, schema: &Value, value: &Value) -> Result<Value> {
 
 fn list(name: &str, schema: &Value, value: &Value) -> Result<Value> {
     let (item_schema, may_be_empty) = (&schema["items"], schema["minItems"].is_null());
+    let unquoted = unquoted(value).filter(|it| it.is_array() || main_type(item_schema) == "object");
+    let value = unquoted.as_ref().unwrap_or(value);
     let items = match value {
         Value::Array(items) if may_be_empty || !items.is_empty() => items,
         Value::String(_) if main_type(item_schema) == "string" => std::slice::from_ref(value),
+        Value::Object(_) if main_type(item_schema) == "object" => std::slice::from_ref(value),
         _ if may_be_empty => {
             return wrong(name, &format!("an array of {}s", main_type(item_schema)), value);
         }
@@ -162,7 +180,7 @@ fn wrong<T>(name: &str, expected: &str, found: &Value) -> Result<T> {
 }
 
 fn usage(schema: &Value) -> String {
-    let names = properties(schema).map(|(name, property)| match choices(property).join("|") {
+    let names = offered(schema).map(|(name, property)| match choices(property).join("|") {
         choices if !choices.is_empty() => format!("{name} ({choices})"),
         _ if is_required(schema, name) => format!("{name} (required)"),
         _ => name.into(),
@@ -173,6 +191,14 @@ fn usage(schema: &Value) -> String {
 fn properties(schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
     let properties = schema["properties"].as_object().into_iter().flatten();
     properties.map(|(name, property)| (name.as_str(), property))
+}
+
+fn offered(schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    properties(schema).filter(|(_, property)| !is_hidden(property))
+}
+
+pub(super) fn is_hidden(property: &Value) -> bool {
+    property["hidden"] == true
 }
 
 fn is_required(schema: &Value, name: &str) -> bool {
@@ -191,9 +217,11 @@ fn also_takes(schema: &Value, other: &str) -> bool {
     schema["type"].as_array().is_some_and(|types| types.iter().any(|it| it == other))
 }
 
-fn is_spelling_of(key: &str, camel_case: &str) -> bool {
-    let snake_case = camel_case.chars().flat_map(|letter| {
-        letter.is_ascii_uppercase().then_some('_').into_iter().chain([letter.to_ascii_lowercase()])
-    });
-    key == camel_case || key.chars().eq(snake_case)
+fn is_listed(names: &Value, key: &str) -> bool {
+    names.as_array().into_iter().flatten().filter_map(Value::as_str).any(|it| is_same_name(it, key))
+}
+
+/// The array or object that a string holds.
+pub(crate) fn unquoted(value: &Value) -> Option<Value> {
+    serde_json::from_str(value.as_str()?).ok().filter(|it: &Value| it.is_array() || it.is_object())
 }

@@ -8,6 +8,8 @@ mod parameters;
 mod values;
 
 pub use check::BadArguments;
-pub(crate) use check::{Result, bad};
+pub(crate) use check::{Result, bad, unquoted};
 pub use parameters::Parameters;
-pub(crate) use values::{LongText, ShortText, Text, TextOrJson, UnitCount, capped};
+pub(crate) use values::{
+    FILE_ALIASES, FOLDER_ALIASES, LongText, ShortText, Text, TextOrJson, UnitCount, capped,
+};

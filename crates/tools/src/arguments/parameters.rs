@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::check::{self, Result, bad, null_has_meaning};
+use super::check::{self, Result, bad, is_hidden, null_has_meaning};
 
 /// What a tool takes, derived from the type `T` of its arguments. The default value is the only one.
 pub struct Parameters<T> {
@@ -60,6 +60,7 @@ fn trim(schema: &mut Value, name: &str, depth: usize, is_described: fn(&str, usi
             ("enum", Value::Array(choices)) => choices.retain(|choice| !choice.is_null()),
             ("items" | "additionalProperties", inner) => trim(inner, name, depth + 1, is_described),
             ("properties", Value::Object(properties)) => {
+                properties.retain(|_, property| !is_hidden(property));
                 for (name, property) in properties {
                     trim(property, name, depth + 1, is_described);
                 }

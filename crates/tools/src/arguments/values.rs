@@ -12,6 +12,11 @@ use volery_spec::text::one_line;
 
 use super::check::{Result, bad};
 
+pub(crate) const FILE_ALIASES: [&str; 6] =
+    ["file_path", "file", "file_name", "absolute_path", "target_file", "notebook_path"];
+pub(crate) const FOLDER_ALIASES: [&str; 5] =
+    ["dir_path", "directory", "dir", "folder", "file_path"];
+
 /// Text that is not blank, and has at most this many bytes. A plain `String` takes any text.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Text<const MAX_BYTES: usize>(pub String);

@@ -9,9 +9,12 @@ use crate::arguments::{LongText, Result, ShortText, Text, bad};
 use crate::invocation::{Arguments, Invocation};
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(extend("ignored" = ["summary"]))]
 pub(super) struct SendArgs {
+    #[schemars(extend("aliases" = ["message", "text", "content"]))]
     body: LongText,
     /// An agent id or `user`. Give this or `channel`
+    #[schemars(extend("aliases" = ["to"]))]
     recipient: Option<ShortText>,
     /// A channel name, with its #
     channel: Option<ShortText>,
@@ -63,6 +66,7 @@ impl Arguments for WaitForSignalArgs {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct CompletionArgs {
     /// Markdown
+    #[schemars(extend("aliases" = ["summary", "message", "result"]))]
     report: LongText,
 }
 

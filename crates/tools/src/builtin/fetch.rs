@@ -21,6 +21,7 @@ use crate::web::{HttpExchange, MAX_URL_BYTES, PageFormat, check_url, text_of, wi
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("ignored" = ["prompt"]))]
 pub(super) struct FetchArgs {
     url: Text<MAX_URL_BYTES>,
     /// Where to continue, as the previous result says
@@ -38,7 +39,10 @@ impl Arguments for FetchArgs {
     const DESCRIPTION: &str = "Fetch a URL. HTML and PDF come back as text.";
 
     fn invocation(self) -> Result<Invocation> {
-        let url = Url::parse(&self.url.0)
+        let given = self.url.trimmed();
+        let host = given.split(['/', '?', '#']).next().unwrap_or_default();
+        let lacks_scheme = host.contains('.') && !host.starts_with('.') && !host.contains(':');
+        let url = Url::parse(&if lacks_scheme { format!("https://{given}") } else { given })
             .or_else(|error| bad(format!("`url` must be a full http or https URL: {error}")))?;
         check_url(&url).or_else(bad)?;
         Ok(Invocation::action(Fetch {

@@ -1,19 +1,18 @@
 //! `glob`: the files whose paths fit a pattern.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use globset::GlobBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use volery_spec::Tool;
+use volery_spec::{Tool, ToolError};
 
 use crate::action::{BuiltinHandler, ToolFuture, blocking};
-use crate::arguments::{Result, ShortText, bad};
+use crate::arguments::{FOLDER_ALIASES, Result, ShortText, bad};
 use crate::context::{TextResult, ToolContext};
 use crate::invocation::{Arguments, Invocation};
-use crate::paths::PathResolver;
-use crate::search::{FileWalk, check_offset, page, search_summary};
+use crate::search::{FileWalk, check_offset, open_or_suggest, page, search_summary};
 use crate::targets::Reach;
 
 const MAX_RESULTS: usize = 200;
@@ -21,8 +20,10 @@ const MAX_RESULTS: usize = 200;
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct GlobArgs {
     /// `*` stays in one folder, `**` crosses folders
+    #[schemars(extend("aliases" = ["glob", "glob_pattern", "query"]))]
     pattern: ShortText,
     /// Default: your workspace
+    #[schemars(extend("aliases" = FOLDER_ALIASES))]
     path: Option<ShortText>,
     /// Results to skip
     #[serde(default)]
@@ -73,25 +74,39 @@ impl BuiltinHandler for Glob {
 
 impl Glob {
     fn search(&self, context: &ToolContext) -> TextResult {
-        let glob = GlobBuilder::new(&self.pattern).literal_separator(true).build();
-        let glob = glob.map_err(|error| format!("`pattern`: {}", error.kind()))?;
-        let matcher = globset::GlobSet::new([glob]).map_err(|error| error.to_string())?;
-        let at_path = |reason| format!("{}: {reason}", self.path);
-        let (resolver, root, _, metadata) =
-            PathResolver::open(context, Tool::Glob, &self.path).map_err(at_path)?;
+        let (resolver, root, _, metadata) = open_or_suggest(context, Tool::Glob, &self.path)?;
         if !metadata.is_dir() {
-            return Err(at_path("is not a folder".into()).into());
+            return Err(format!("{}: is not a folder", self.path).into());
         }
-        let depth = match self.pattern.contains("**") {
-            true => usize::MAX,
-            false => self.pattern.split('/').count(),
+        let search = |pattern: &str| {
+            let walk = FileWalk::new(&resolver, Tool::Glob, &root);
+            files(&walk, &root, pattern).map(|files| (walk, files))
         };
-        let walk = FileWalk::new(&resolver, Tool::Glob, &root);
-        let files = walk.files(depth, |path, is_folder| {
-            is_folder || path.strip_prefix(&root).is_ok_and(|rest| matcher.is_match(rest))
-        });
-        let mut page = page(files.iter().map(|file| walk.name(file)), self.offset, MAX_RESULTS);
+        let ((mut walk, mut files), mut note) = (search(&self.pattern)?, "");
+        // Models often write `*.rs` for such files at any depth.
+        if files.is_empty() && !self.pattern.contains('/') && self.pattern != "**" {
+            (walk, files) = search(&format!("**/{}", self.pattern))?;
+            if !files.is_empty() {
+                note = "[the folder itself has no match, so these are from those below it]\n";
+            }
+        }
+        let mut page =
+            page(files.iter().map(|file| walk.name(file)), self.offset, MAX_RESULTS) + note;
         walk.add_notes(&mut page);
         Ok(page)
     }
+}
+
+fn files(
+    walk: &FileWalk,
+    root: &Path,
+    pattern: &str,
+) -> std::result::Result<Vec<PathBuf>, ToolError> {
+    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+    let matcher = glob.map_err(|error| format!("`pattern`: {}", error.kind()))?;
+    let matcher = globset::GlobSet::new([matcher]).map_err(|error| error.to_string())?;
+    let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+    Ok(walk.files(depth, |path, is_folder| {
+        is_folder || path.strip_prefix(root).is_ok_and(|rest| matcher.is_match(rest))
+    }))
 }

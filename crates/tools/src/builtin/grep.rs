@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::action::{BuiltinHandler, ToolFuture, blocking};
-use crate::arguments::{Result, ShortText, Text, bad, capped};
+use crate::arguments::{FOLDER_ALIASES, Result, ShortText, Text, bad, capped};
 use crate::context::ToolContext;
 use crate::invocation::{Arguments, Invocation};
 use crate::search::{Grep, GrepMode, check_offset, search_summary};
@@ -17,12 +17,16 @@ const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_CONTEXT_LINES: usize = 100;
 
 #[derive(Deserialize, JsonSchema)]
+#[schemars(extend("ignored" = ["-o", "-r"]))]
 pub(super) struct GrepArgs {
     // White space is a pattern like any other, so this is no `Text`.
+    #[schemars(extend("aliases" = ["query", "regex", "search"]))]
     pattern: String,
     /// A file or folder. Default: your workspace
+    #[schemars(extend("aliases" = FOLDER_ALIASES))]
     path: Option<ShortText>,
     /// Only these files, such as `*.{ts,tsx}`
+    #[schemars(extend("aliases" = ["include", "include_pattern", "file_pattern"]))]
     glob: Option<ShortText>,
     /// Only this file type, such as `rust` or `py`
     r#type: Option<ShortText>,
@@ -30,15 +34,19 @@ pub(super) struct GrepArgs {
     output_mode: Option<GrepOutput>,
     /// content: lines after
     #[serde(rename = "-A", default)]
+    #[schemars(extend("aliases" = ["after"]))]
     after: usize,
     /// content: lines before
     #[serde(rename = "-B", default)]
+    #[schemars(extend("aliases" = ["before"]))]
     before: usize,
     /// content: lines around
     #[serde(rename = "-C", default)]
+    #[schemars(extend("aliases" = ["context"]))]
     around: usize,
     /// Ignore case
     #[serde(rename = "-i", default)]
+    #[schemars(extend("aliases" = ["ignore_case", "case_insensitive"]))]
     ignore_case: bool,
     /// Line numbers. Default true
     #[serde(rename = "-n")]
@@ -48,14 +56,19 @@ pub(super) struct GrepArgs {
     multiline: bool,
     /// Files or lines. Default 200
     #[serde(default)]
+    #[schemars(extend("aliases" = ["limit", "max_results"]))]
     head_limit: usize,
     /// Files or lines to skip
     #[serde(default)]
     offset: usize,
+    #[serde(default)]
+    #[schemars(extend("hidden" = true, "aliases" = ["-F", "fixed_strings"]))]
+    literal: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(extend("synonyms" = {"files": "files_with_matches", "lines": "content"}))]
 enum GrepOutput {
     FilesWithMatches,
     Content,
@@ -71,7 +84,8 @@ impl Arguments for GrepArgs {
             return bad(format!("`pattern` must have from 1 to {MAX_PATTERN_BYTES} bytes"));
         }
         let context_lines = |own: usize| own.max(self.around).min(MAX_CONTEXT_LINES);
-        let mode = match self.output_mode {
+        let wants_lines = self.before.max(self.after).max(self.around) > 0;
+        let mode = match self.output_mode.or(wants_lines.then_some(GrepOutput::Content)) {
             None | Some(GrepOutput::FilesWithMatches) => GrepMode::Files,
             Some(GrepOutput::Count) => GrepMode::Count,
             Some(GrepOutput::Content) => GrepMode::Content {
@@ -88,6 +102,7 @@ impl Arguments for GrepArgs {
             mode,
             ignore_case: self.ignore_case,
             multiline: self.multiline,
+            literal: self.literal,
             offset: check_offset(self.offset).or_else(bad)?,
             // Models write 0 for "no limit of my own".
             limit: capped(NonZeroUsize::new(self.head_limit), 200, 2000),

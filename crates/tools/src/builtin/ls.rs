@@ -7,7 +7,7 @@ use serde::Deserialize;
 use volery_spec::Tool;
 
 use crate::action::{BuiltinHandler, ToolFuture, blocking};
-use crate::arguments::{Result, ShortText};
+use crate::arguments::{FOLDER_ALIASES, Result, ShortText};
 use crate::context::ToolContext;
 use crate::files::ReadPage;
 use crate::invocation::{Arguments, Invocation};
@@ -16,6 +16,7 @@ use crate::targets::Reach;
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(super) struct LsArgs {
     /// Default: your workspace
+    #[schemars(extend("aliases" = FOLDER_ALIASES))]
     path: Option<ShortText>,
     /// First entry, from 1
     #[serde(default)]
@@ -46,8 +47,7 @@ impl BuiltinHandler for LsArgs {
     }
 
     fn run(self: Box<Self>, context: Arc<ToolContext>) -> ToolFuture {
-        let (path, offset) = (self.folder().into(), self.offset.max(1));
-        let page = ReadPage { path, offset, limit: 200, max_bytes: 50_000 };
+        let page = ReadPage { offset: self.offset.max(1), ..ReadPage::of(self.folder().into()) };
         blocking(context, move |context| Ok(page.read(context, Tool::Ls)?.0))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value, json};
 use volery_spec::Tool;
 
-use crate::arguments::{BadArguments, Parameters};
+use crate::arguments::{BadArguments, Parameters, unquoted};
 use crate::invocation::{Arguments, Invocation};
 
 /// A tool as a model is shown it.
@@ -47,6 +47,8 @@ impl<T: Arguments> RegistryEntry for Parameters<T> {
     }
 
     fn invocation(&self, arguments: &Value) -> Result<Invocation, BadArguments> {
+        let unquoted = unquoted(arguments);
+        let arguments = unquoted.as_ref().unwrap_or(arguments);
         T::shorthand(arguments).unwrap_or_else(|| self.parse(arguments)?.invocation())
     }
 }

@@ -4,33 +4,34 @@ use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::action::{BuiltinHandler, ToolFuture, blocking};
-use crate::arguments::{Parameters, Result, ShortText, bad};
+use crate::arguments::{FILE_ALIASES, Parameters, Result, ShortText, bad, unquoted};
 use crate::context::ToolContext;
-use crate::files::{FileOperation, FilePatch};
+use crate::files::envelope::operations_in;
+use crate::files::{Edit, FileOperation, FilePatch, Scope};
 use crate::invocation::{Arguments, Invocation};
 use crate::paths::LastLink;
 use crate::targets::Reach;
 
+const CONTENT_ALIASES: [&str; 3] = ["contents", "text", "file_text"];
+
 #[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[schemars(extend("ignored" = ["create_dirs"]))]
 pub(super) struct WriteArgs {
     /// Relative to your workspace, or absolute
+    #[schemars(extend("aliases" = FILE_ALIASES))]
     path: ShortText,
+    #[schemars(extend("aliases" = CONTENT_ALIASES))]
     content: String,
-    /// Create missing folders
-    #[serde(default)]
-    create_dirs: bool,
 }
 
 impl Arguments for WriteArgs {
-    const DESCRIPTION: &str = "Create or replace a file.";
+    const DESCRIPTION: &str = "Create a file and its folders, or replace a whole file.";
 
     fn invocation(self) -> Result<Invocation> {
-        let Self { path, content, create_dirs } = self;
-        let operations = vec![FileOperation::Add { path: path.0, content, create_dirs }];
+        let operations = vec![FileOperation::Add { path: self.path.0, content: self.content }];
         Ok(Invocation::action(FilePatch { operations }))
     }
 }
@@ -43,45 +44,40 @@ pub(super) struct PatchArgs {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("ignored" = ["create_dirs", "instruction"]))]
 struct OperationArgs {
-    op: OperationKind,
+    /// Default update
+    #[schemars(extend("aliases" = ["type", "action", "operation"]))]
+    op: Option<OperationKind>,
     /// Relative to your workspace, or absolute
+    #[schemars(extend("aliases" = FILE_ALIASES))]
     path: ShortText,
-    /// add: the whole file
-    content: Option<String>,
-    /// Create missing folders
-    #[serde(default)]
-    create_dirs: bool,
-    /// update: exact text that occurs once, without line numbers
+    /// update: the old text, copied without line numbers. It must occur once
+    #[schemars(extend("aliases" = ["old_string", "old_str", "old_text", "old", "find"]))]
     search: Option<String>,
-    /// update: the text to put in its place
+    /// update: the new text
+    #[schemars(extend("aliases" = ["new_string", "new_str", "new_text", "new", "replacement"]))]
     replace: Option<String>,
     /// update: replace every occurrence
     #[serde(default)]
     replace_all: bool,
+    // It comes last, or a small model fills it with the text to search for.
+    /// Only for add: the whole file
+    #[schemars(extend("aliases" = CONTENT_ALIASES))]
+    content: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(extend("synonyms" = {"create": "add", "write": "add", "edit": "update", "replace": "update"}))]
 enum OperationKind {
     Add,
     Update,
     Delete,
 }
 
-/// One `update` with no list around it, as other agents' edit tools take it.
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct UpdateArgs {
-    path: ShortText,
-    search: String,
-    replace: String,
-    #[serde(default)]
-    replace_all: bool,
-}
-
 impl Arguments for PatchArgs {
-    const DESCRIPTION: &str = "Edit files. The operations apply in order, all or none.";
+    const DESCRIPTION: &str = "Replace text in files, or add or delete files. The operations apply in order, all or none.";
 
     fn invocation(self) -> Result<Invocation> {
         let operations = self.operations.into_iter().enumerate().map(|(index, arguments)| {
@@ -90,20 +86,45 @@ impl Arguments for PatchArgs {
         Ok(Invocation::action(FilePatch { operations: operations.collect::<Result<_>>()? }))
     }
 
+    /// The forms of other agents' edit tools: a patch as text, one operation with no list around it, and
+    /// one path with a list of edits.
     fn shorthand(arguments: &Value) -> Option<Result<Invocation>> {
-        static UPDATE: LazyLock<Parameters<UpdateArgs>> = LazyLock::new(Parameters::default);
-        let has = |key: &str| !arguments[key].is_null();
-        (!has("operations") && (has("old_string") || has("search"))).then(|| {
-            let operations = vec![UPDATE.parse(arguments)?.operation()?];
-            Ok(Invocation::action(FilePatch { operations }))
-        })
+        static OPERATION: LazyLock<Parameters<OperationArgs>> = LazyLock::new(Parameters::default);
+        let mut shared = arguments.as_object().cloned().unwrap_or_default();
+        shared.retain(|_, value| !value.is_null());
+        let patch = ["patch", "input", "patchText"].iter().find_map(|key| arguments[key].as_str());
+        let list = ["operations", "edits"].iter().find_map(|key| shared.shift_remove_entry(*key));
+        let operations = match (patch.filter(|_| shared.len() == 1).or(arguments.as_str()), list) {
+            (Some(patch), None) => operations_in(patch),
+            (_, None) if shared.is_empty() => return None,
+            (_, None) => {
+                OPERATION.parse(arguments).and_then(OperationArgs::operation).map(|it| vec![it])
+            }
+            (_, Some((key, _))) if key == "operations" && shared.is_empty() => return None,
+            (_, Some((_, list))) => {
+                let mut list = unquoted(&list).unwrap_or(list);
+                for item in list.as_array_mut()?.iter_mut().filter_map(Value::as_object_mut) {
+                    *item = shared.clone().into_iter().chain(std::mem::take(item)).collect();
+                }
+                let arguments = Parameters::<Self>::default().parse(&json!({"operations": list}));
+                return Some(arguments.and_then(Self::invocation));
+            }
+        };
+        Some(operations.map(|operations| Invocation::action(FilePatch { operations })))
     }
 }
 
 impl OperationArgs {
     fn operation(self) -> Result<FileOperation> {
         use OperationKind::*;
-        let Self { op, path, content, create_dirs, search, replace, replace_all } = self;
+        let Self { op, path, content, search, replace, replace_all } = self;
+        // `content` alone does not make it an `add`: it may be only the lines that are to change.
+        let (op, path) = (op.unwrap_or(Update), path.0);
+        // Beside a `replace`, it can only be the old text.
+        let (search, content) = match (op, search, &replace) {
+            (Update, None, Some(new)) if !new.is_empty() => (content, None),
+            (_, search, _) => (search, content),
+        };
         // `add` with a `search` would overwrite a file that the model meant to edit.
         let texts = [
             ("content", &content, Add),
@@ -123,26 +144,17 @@ impl OperationArgs {
             text.map_or_else(|| Parameters::<Self>::default().missing(name), Ok)
         };
         match op {
-            Add => {
-                let content = needed("content", content)?;
-                Ok(FileOperation::Add { path: path.0, content, create_dirs })
-            }
+            Add => Ok(FileOperation::Add { path, content: needed("content", content)? }),
             Update => {
                 let (search, replace) = (needed("search", search)?, needed("replace", replace)?);
-                UpdateArgs { path, search, replace, replace_all }.operation()
+                if search.is_empty() {
+                    return bad("`search` must not be empty; `add` writes a whole file");
+                }
+                let scope = if replace_all { Scope::All } else { Scope::Only };
+                Ok(FileOperation::Update { path, edit: Edit { search, replace, scope } })
             }
-            Delete => Ok(FileOperation::Delete { path: path.0 }),
+            Delete => Ok(FileOperation::Delete { path }),
         }
-    }
-}
-
-impl UpdateArgs {
-    fn operation(self) -> Result<FileOperation> {
-        let Self { path, search, replace, replace_all } = self;
-        if search.is_empty() {
-            return bad("`search` must not be empty; `add` writes a whole file");
-        }
-        Ok(FileOperation::Update { path: path.0, search, replace, replace_all })
     }
 }
 
@@ -170,7 +182,7 @@ impl BuiltinHandler for FilePatch {
     }
 
     fn objection(&self, context: &ToolContext) -> Option<String> {
-        self.replaces_unread_file(context)
+        self.replaces_unread_file(context).or_else(|| self.misses_its_text(context))
     }
 
     fn restores_secrets(&self) -> bool {

@@ -21,9 +21,12 @@ const MAX_INPUT_BYTES: usize = 32_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("ignored" = ["max_output_tokens"]))]
 pub(super) struct ProcessArgs {
+    #[schemars(extend("aliases" = ["id", "session_id", "shell_id", "bash_id"]))]
     process: NonZeroU32,
     /// Lines to write to its stdin
+    #[schemars(extend("aliases" = ["chars", "stdin"]))]
     input: Option<String>,
     #[serde(default)]
     stop: bool,
@@ -31,6 +34,7 @@ pub(super) struct ProcessArgs {
     #[serde(default)]
     until_exit: bool,
     /// Longest wait. Default 2000, or 600000 with untilExit
+    #[schemars(extend("aliases" = ["yield_time_ms"]))]
     wait_ms: Option<u64>,
 }
 

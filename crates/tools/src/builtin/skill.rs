@@ -9,8 +9,10 @@ use crate::invocation::{Arguments, Invocation};
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct SkillArgs {
     /// Its name
+    #[schemars(extend("aliases" = ["name"]))]
     skill: ShortText,
     /// Its input
+    #[schemars(extend("aliases" = ["arguments"]))]
     args: Option<LongText>,
 }
 

@@ -14,19 +14,24 @@ use crate::targets::Reach;
 const MAX_ITEMS: usize = 100;
 
 #[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(extend("ignored" = ["explanation"]))]
 pub(super) struct TodosArgs {
     /// The whole list
+    #[schemars(extend("aliases" = ["plan", "items", "tasks"]))]
     todos: Vec<Todo>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(extend("ignored" = ["active_form", "id", "priority"]))]
 struct Todo {
+    #[schemars(extend("aliases" = ["step", "text", "title", "task", "description"]))]
     content: Text<1000>,
     status: TodoStatus,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(extend("synonyms" = {"todo": "pending", "done": "completed", "complete": "completed"}))]
 enum TodoStatus {
     Pending,
     InProgress,

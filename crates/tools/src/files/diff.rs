@@ -32,7 +32,7 @@ pub(super) fn of_change(name: &str, real: &Path, change: &FileChange) -> Option<
             Some(format!("[a symlink to {}]\n", real.read_link().ok()?.display()))
         }
         Ok(found) if found.len() <= MAX_FILE_BYTES => {
-            let opaque = |_| format!("[{} bytes that are not UTF-8 text]\n", found.len());
+            let opaque = |_| format!("[{} bytes that are not text]\n", found.len());
             Some(FileText::read(real, MAX_FILE_BYTES).map_or_else(opaque, |text| text.body))
         }
         _ => return None,

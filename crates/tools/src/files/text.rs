@@ -1,6 +1,6 @@
 //! Turns text as the model saw it back into the file's own form, when the file is written.
 //!
-//! A model sees UTF-8 with LF, masks in place of secrets, and long lines cut. A line that it gives
+//! A model sees Unicode with LF, masks in place of secrets, and long lines cut. A line that it gives
 //! back as it saw it becomes the line that it stood for. Where that is in doubt, the write is refused.
 
 use std::borrow::Cow;
@@ -14,7 +14,9 @@ use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
 use volery_secrets::MASK;
 use volery_spec::ToolError;
 
-use super::read::{CUT_MARK, MAX_LINE_CHARS, shown_line};
+use crate::content::decode::{OR_UNREADABLE_TEXT, encoding_of, is_legacy};
+use crate::content::lines::{CUT_MARK, shown_line};
+use crate::content::pdf::is_pdf;
 use crate::context::ToolContext;
 use crate::masking::holds_mask;
 use crate::paths::{open, reason};
@@ -23,8 +25,9 @@ use crate::paths::{open, reason};
 #[derive(Clone)]
 pub(super) struct FileText {
     pub body: String,
-    /// The encoding that its byte order mark names. A file with no mark is UTF-8.
-    pub marked_as: Option<&'static Encoding>,
+    encoding: &'static Encoding,
+    /// Whether it starts with a byte order mark.
+    is_marked: bool,
 }
 
 /// Why a file gives no `FileText`.
@@ -32,8 +35,9 @@ pub(super) enum NotText {
     Missing,
     /// No read has shown any of it.
     Binary,
-    /// A read has shown it with some bytes replaced.
-    OtherEncoding,
+    Pdf,
+    /// Its text would not give the same bytes again, from this line on.
+    Lossy(&'static Encoding, usize),
     TooLarge(u64),
     Unreadable(String),
 }
@@ -42,9 +46,14 @@ impl From<NotText> for ToolError {
     fn from(why: NotText) -> Self {
         match why {
             NotText::Missing => reason(io::ErrorKind::NotFound.into()).into(),
-            NotText::Binary | NotText::OtherEncoding => {
-                "is not UTF-8 text; convert or edit it with the shell".into()
-            }
+            NotText::Binary => format!("is a binary file, {OR_UNREADABLE_TEXT}").into(),
+            NotText::Pdf => "is a PDF, whose text cannot be edited".into(),
+            NotText::Lossy(encoding, line) => format!(
+                "line {line} has bytes that are not valid {}, which an edit would lose; convert or \
+                 edit the file with the shell",
+                encoding.name()
+            )
+            .into(),
             NotText::TooLarge(max) => {
                 format!("is over {} MiB; edit it with the shell", max >> 20).into()
             }
@@ -56,7 +65,7 @@ impl From<NotText> for ToolError {
 impl FileText {
     pub fn of(content: &str) -> Self {
         let rest = content.strip_prefix('\u{feff}');
-        Self { body: rest.unwrap_or(content).into(), marked_as: rest.map(|_| UTF_8) }
+        Self { body: rest.unwrap_or(content).into(), encoding: UTF_8, is_marked: rest.is_some() }
     }
 
     pub fn read(real: &Path, max_bytes: u64) -> Result<Self, NotText> {
@@ -73,23 +82,58 @@ impl FileText {
         if bytes.len() as u64 > max_bytes {
             return Err(NotText::TooLarge(max_bytes));
         }
-        match UTF_8.decode(&bytes) {
-            (body, ..) if body.contains('\0') => Err(NotText::Binary),
-            (_, _, true) => Err(NotText::OtherEncoding),
-            (body, ..) => {
-                Ok(Self { body: body.into(), marked_as: Encoding::for_bom(&bytes).map(|it| it.0) })
-            }
+        if is_pdf(&bytes) {
+            return Err(NotText::Pdf);
+        }
+        let is_marked = Encoding::for_bom(&bytes).is_some();
+        if !is_marked && bytes.contains(&0) {
+            return Err(NotText::Binary);
+        }
+        let (body, encoding, _) = encoding_of(&bytes).decode(&bytes);
+        if body.contains('\0') {
+            return Err(NotText::Binary);
+        }
+        let text = Self { body: body.into(), encoding, is_marked };
+        let again = text.bytes();
+        if again != bytes {
+            let same = bytes.iter().zip(again.iter()).take_while(|(old, new)| old == new);
+            let line = 1 + same.filter(|(byte, _)| **byte == b'\n').count();
+            return Err(NotText::Lossy(encoding, line));
+        }
+        Ok(text)
+    }
+
+    pub fn with_body(&self, body: String) -> Self {
+        Self { body, ..*self }
+    }
+
+    /// Right only if it has passed [`Self::check_encodable`].
+    pub fn bytes(&self) -> Cow<'_, [u8]> {
+        let units = || "\u{feff}".encode_utf16().chain(self.body.encode_utf16());
+        match self.encoding {
+            it if it == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
+            it if it == UTF_16BE => units().flat_map(u16::to_be_bytes).collect(),
+            _ if self.is_marked => format!("\u{feff}{}", self.body).into_bytes().into(),
+            it => it.encode(&self.body).0,
         }
     }
 
-    pub fn bytes(&self) -> Cow<'_, [u8]> {
-        let units = || "\u{feff}".encode_utf16().chain(self.body.encode_utf16());
-        match self.marked_as {
-            None => self.body.as_bytes().into(),
-            Some(it) if it == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
-            Some(it) if it == UTF_16BE => units().flat_map(u16::to_be_bytes).collect(),
-            Some(_) => format!("\u{feff}{}", self.body).into_bytes().into(),
-        }
+    /// The name of its encoding, if that is no form of Unicode.
+    pub fn legacy_encoding(&self) -> Option<&'static str> {
+        is_legacy(self.encoding).then(|| self.encoding.name())
+    }
+
+    pub fn check_encodable(&self) -> Result<(), ToolError> {
+        let Some(name) = self.legacy_encoding() else { return Ok(()) };
+        let is_lost = |text: &str| {
+            self.encoding.decode_without_bom_handling(&self.encoding.encode(text).0).0 != text
+        };
+        let Some(line) = self.body.lines().find(|line| is_lost(line)) else { return Ok(()) };
+        let lost = line.chars().find(|it| is_lost(&it.to_string())).unwrap_or_default();
+        Err(format!(
+            "is in {name}, which has no `{lost}`. Do without it, or convert the file with the shell"
+        )
+        .into())
     }
 
     /// As `file.read` shows it, without the numbers.
@@ -101,10 +145,11 @@ impl FileText {
     /// `content` in this file's form. Content that has a CRLF of its own keeps its line ends.
     pub fn replaced_by(&self, content: &str, context: &ToolContext) -> Result<Self, ToolError> {
         let new = Self::of(content);
-        let marked_as = self.marked_as.or(new.marked_as);
+        let is_marked = self.is_marked || new.is_marked && self.encoding == UTF_8;
+        let encoding = self.encoding;
         let keeps_ends = self.body.contains("\r\n") && !new.body.contains("\r\n");
         if !keeps_ends && !has_stand_in(&new.body) {
-            return Ok(Self { marked_as, ..new });
+            return Ok(Self { encoding, is_marked, ..new });
         }
         let old = shown_lines(&self.body, context);
         let new: Vec<_> = TextLine::all(&new.body).collect();
@@ -144,7 +189,7 @@ impl FileText {
                 end => end.unwrap_or(usual_end),
             };
         }
-        Ok(Self { body, marked_as })
+        Ok(Self { body, encoding, is_marked })
     }
 }
 
@@ -169,7 +214,7 @@ impl<'a> TextLine<'a> {
 
 fn shown_lines<'a>(text: &'a str, context: &ToolContext) -> Vec<(String, TextLine<'a>)> {
     context.secrets.learn_keys(text);
-    let shown = |text| shown_line(text, 4 * MAX_LINE_CHARS, &context.secrets);
+    let shown = |text| shown_line(text, &context.secrets);
     TextLine::all(text).map(|line| (shown(line.text), line)).collect()
 }
 

@@ -4,8 +4,11 @@
 
 mod grep;
 mod results;
+mod similar;
+mod stream;
 mod walk;
 
 pub(crate) use grep::{Grep, GrepMode};
 pub(crate) use results::{check_offset, page, search_summary};
+pub(crate) use similar::{open_or_suggest, similar_paths};
 pub(crate) use walk::{FileWalk, hard_links};

@@ -62,6 +62,7 @@ pub(crate) struct FileWalk<'a> {
     left_out: AtomicUsize,
     secret_files: AtomicUsize,
     unreadable: AtomicUsize,
+    unsearched: AtomicUsize,
 }
 
 impl<'a> FileWalk<'a> {
@@ -78,7 +79,13 @@ impl<'a> FileWalk<'a> {
             left_out: AtomicUsize::new(0),
             secret_files: AtomicUsize::new(0),
             unreadable: AtomicUsize::new(0),
+            unsearched: AtomicUsize::new(0),
         }
+    }
+
+    /// Gives it less time than a search has.
+    pub(super) fn within(self, time: Duration) -> Self {
+        Self { deadline: Instant::now() + time, ..self }
     }
 
     /// The files for which `wants` is true, sorted. It gets each path, and whether that is a folder.
@@ -108,8 +115,13 @@ impl<'a> FileWalk<'a> {
         is_over
     }
 
-    pub(super) fn count_unreadable(&self) {
+    fn count_unreadable(&self) {
         self.unreadable.fetch_add(1, Relaxed);
+    }
+
+    /// How many of its files could not be searched. A second search of them replaces the count.
+    pub(super) fn note_unsearched(&self, count: usize) {
+        self.unsearched.store(count, Relaxed);
     }
 
     /// A name for the file that the model can pass to another tool.
@@ -128,7 +140,7 @@ impl<'a> FileWalk<'a> {
         if let secret_files @ 1.. = self.secret_files.load(Relaxed) {
             let _ = writeln!(page, "[secret files, such as .env, left out: {secret_files}]");
         }
-        if let unreadable @ 1.. = self.unreadable.load(Relaxed) {
+        if let unreadable @ 1.. = self.unreadable.load(Relaxed) + self.unsearched.load(Relaxed) {
             let _ = writeln!(page, "[could not be read: {unreadable}]");
         }
         if self.is_cut.load(Relaxed) {

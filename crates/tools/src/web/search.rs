@@ -13,10 +13,10 @@ use volery_spec::text::one_line;
 use volery_spec::{SearchProvider, Span, Spec, StepFailure, Tool, ToolError};
 
 use super::address::check_url;
-use super::convert::convert;
 use super::download::{HttpDocument, HttpExchange};
 use super::page::with_limits;
 use crate::context::{TextResult, ToolContext};
+use crate::convert::convert;
 use crate::overflow::bounded;
 
 const DUCKDUCKGO: &str = "https://html.duckduckgo.com/html/";

@@ -9,6 +9,7 @@ use crate::scratch::{Scratch, action};
 crate::tests! {
     each_tool_reaches_what_its_topic_says,
     harmless_variations_are_accepted,
+    other_agents_calls_mean_the_same,
     limits_have_defaults_and_caps,
     mistakes_are_answered_with_the_valid_choices,
     a_summary_is_one_plain_line,
@@ -78,6 +79,96 @@ fn harmless_variations_are_accepted() {
     }
 }
 
+fn other_agents_calls_mean_the_same() {
+    let update = json!({"op": "update", "path": "a", "search": "b", "replace": "c"});
+    let patch = json!({"operations": [update]});
+    let todos = json!({"todos": [{"content": "a", "status": "in_progress"}]});
+    for (name, theirs, ours) in [
+        ("Read", json!({"file_path": "a", "offset": 0}), json!({"path": "a"})),
+        (
+            "read_file",
+            json!({"filePath": "a", "start_line": 3, "end_line": 4}),
+            json!({"path": "a", "offset": 3, "limit": 2}),
+        ),
+        ("view_image", json!("{\"path\": \"a\"}"), json!({"path": "a"})),
+        (
+            "Write",
+            json!({"file_path": "a", "content": 7, "createDirs": true}),
+            json!({"path": "a", "content": "7"}),
+        ),
+        (
+            "Edit",
+            json!({"file_path": "a", "old_string": "b", "new_string": "c", "replace_all": false}),
+            patch.clone(),
+        ),
+        (
+            "MultiEdit",
+            json!({"file_path": "a", "edits": [{"oldText": "b", "newText": "c"}]}),
+            patch.clone(),
+        ),
+        ("file_patch", update.clone(), patch.clone()),
+        ("file_patch", json!({"path": "a", "content": "b", "replace": "c"}), patch.clone()),
+        ("file_patch", json!({"operations": update}), patch.clone()),
+        ("file_patch", json!({"operations": json!([update]).to_string()}), patch.clone()),
+        (
+            "Bash",
+            json!({"command": "ls", "timeout": 5000, "description": "List"}),
+            json!({"command": "ls", "timeoutMs": 5000}),
+        ),
+        (
+            "bash",
+            json!({"command": "ls", "timeout": 60, "run_in_background": true}),
+            json!({"command": "ls", "timeoutMs": 60_000, "background": true}),
+        ),
+        (
+            "exec_command",
+            json!({"cmd": "ls", "workdir": "a", "yield_time_ms": 1000}),
+            json!({"command": "ls", "cwd": "a"}),
+        ),
+        (
+            "functions.shell",
+            json!({"command": ["bash", "-lc", "ls | wc"]}),
+            json!({"command": "ls | wc"}),
+        ),
+        (
+            "write_stdin",
+            json!({"session_id": 1, "chars": "y\n"}),
+            json!({"process": 1, "input": "y"}),
+        ),
+        (
+            "WebFetch",
+            json!({"url": "site.test/a", "prompt": "Sum up"}),
+            json!({"url": "https://site.test/a"}),
+        ),
+        (
+            "TodoWrite",
+            json!({"todos": [{"content": "a", "status": "in-progress", "activeForm": "b"}]}),
+            todos.clone(),
+        ),
+        (
+            "update_plan",
+            json!({"explanation": "b", "plan": [{"step": "a", "status": "in_progress"}]}),
+            todos,
+        ),
+        (
+            "Agent",
+            json!({"subagent_type": "a", "description": "b", "prompt": "c"}),
+            json!({"subagent_type": "a", "description": "b\n\nc"}),
+        ),
+        (
+            "SendMessage",
+            json!({"to": "pm", "message": "a", "summary": "b"}),
+            json!({"recipient": "pm", "body": "a"}),
+        ),
+    ] {
+        let tool = Tool::meant_by(name).unwrap();
+        assert_eq!(parsed(tool, theirs), parsed(tool, ours), "{name}");
+    }
+    for tool in Tool::ALL {
+        assert_eq!(Tool::meant_by(&tool.wire_name()), Some(tool));
+    }
+}
+
 fn limits_have_defaults_and_caps() {
     let plain = parsed(Tool::Shell, json!({"command": "ls", "cwd": ""}));
     assert!(plain.contains("cwd: None, timeout: 600s, max_output_bytes: 40000, network: false"));
@@ -95,13 +186,13 @@ fn mistakes_are_answered_with_the_valid_choices() {
             Tool::FileRead,
             json!({"paht": "a"}),
             "unknown argument `paht`; did you mean `path`? \
-             Valid arguments: path (required), offset, limit, maxBytes.",
+             Valid arguments: path (required), offset, limit, maxBytes, column, pages, raw.",
         ),
         (Tool::FileRead, json!(["a"]), "expected a JSON object. Valid arguments: path"),
         (Tool::FileRead, json!({}), "`path` is missing. Valid arguments: path"),
-        (Tool::FileRead, json!({"path": 5}), "`path` must be a string, not 5"),
-        (Tool::FileRead, json!({"path": "a", "offset": 0}), "a whole number from 1 up, not 0"),
-        (Tool::FileRead, json!({"path": "a", "limit": 1.5}), "a whole number from 1 up"),
+        (Tool::FileRead, json!({"path": 1.5}), "`path` must be a string, not 1.5"),
+        (Tool::FileRead, json!({"path": "a", "offset": -1}), "a whole number from 0 up, not -1"),
+        (Tool::FileRead, json!({"path": "a", "limit": 1.5}), "a whole number from 0 up"),
         (Tool::FileRead, json!({"path": "a", "maxBytes": 1, "max_bytes": 2}), "given twice"),
         (Tool::FileWrite, json!({"path": "a"}), "`content` is missing"),
         (Tool::Send, json!({"body": " \n", "recipient": "pm"}), "`body` must not be blank"),
@@ -111,6 +202,11 @@ fn mistakes_are_answered_with_the_valid_choices() {
         (Tool::Submit, json!({"report": "a".repeat((1 << 20) + 1)}), "over the limit of 1048576"),
         (Tool::Shell, json!({"command": "ls", "timeoutMs": -1}), "`timeoutMs` must be"),
         (Tool::Shell, json!({"command": "ls", "network": "on"}), "must be true or false"),
+        (Tool::Shell, json!({"command": "ls", "cmd": "rm a"}), "given twice"),
+        (Tool::Shell, json!({"command": ["rm", "a", "&&", "ls", "b"]}), "must be a string"),
+        (Tool::Shell, json!({"cmd": "apply_patch <<E\n*** Begin Patch"}), "give the patch to"),
+        (Tool::FilePatch, json!({"path": "a", "content": "b"}), "`update` takes no `content`"),
+        (Tool::FileRead, json!({"path": "a", "pages": "2-1"}), "one page or a range"),
         (Tool::FilePatch, json!({"operations": []}), "at least one"),
         (
             Tool::FilePatch,
@@ -127,7 +223,7 @@ fn mistakes_are_answered_with_the_valid_choices() {
             patch(json!({"op": "update", "path": "a", "search": "", "replace": ""})),
             "must not be empty",
         ),
-        (Tool::WebFetch, json!({"url": "site.test"}), "a full http or https URL"),
+        (Tool::WebFetch, json!({"url": "site"}), "a full http or https URL"),
         (Tool::WebFetch, json!({"url": "file:///a"}), "only http and https"),
         (Tool::WebFetch, json!({"url": "http://me:pw@site.test"}), "user name or password"),
         (Tool::WebFetch, json!({"url": "http://site.test", "format": "md"}), "one of text, raw"),

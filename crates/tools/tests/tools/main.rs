@@ -4,6 +4,8 @@
 
 mod account;
 mod arguments;
+mod documents;
+mod edits;
 mod overflow;
 mod patch;
 mod read;
@@ -46,6 +48,8 @@ fn main() {
         arguments::tests,
         read::tests,
         patch::tests,
+        edits::tests,
+        documents::tests,
         shell::tests,
         web::tests,
         rules::tests,

@@ -12,12 +12,11 @@ use crate::scratch::Scratch;
 
 crate::tests! {
     a_write_keeps_the_mode_and_goes_through_a_link,
-    folders_are_made_only_when_asked,
+    folders_are_made_when_a_file_needs_them,
     operations_apply_in_order,
     a_bad_operation_leaves_everything_as_it_was,
     a_failure_on_disk_is_rolled_back,
     text_outside_the_match_keeps_its_bytes,
-    a_file_in_another_encoding_is_left_alone,
     listed_paths_and_git_are_protected,
     edits_from_two_agents_do_not_lose_each_other,
 }
@@ -27,7 +26,7 @@ fn update(path: &str, search: &str, replace: &str) -> Value {
 }
 
 fn add(path: &str) -> Value {
-    json!({"op": "add", "path": path, "content": "new", "createDirs": true})
+    json!({"op": "add", "path": path, "content": "new"})
 }
 
 fn delete(path: &str) -> Value {
@@ -56,10 +55,10 @@ fn a_write_keeps_the_mode_and_goes_through_a_link() {
     assert_eq!(snapshot(&scratch), ".\n./script\n./script:é\n");
 }
 
-fn folders_are_made_only_when_asked() {
+fn folders_are_made_when_a_file_needs_them() {
     let scratch = Scratch::new();
-    scratch.fails(FileWrite, json!({"path": "a/b/c", "content": ""}), "set `createDirs`");
-    scratch.ok(FileWrite, json!({"path": "a/b/c", "content": "", "createDirs": true}));
+    let said = scratch.ok(FileWrite, json!({"path": "a/b/c", "content": ""}));
+    assert_eq!(said, "Wrote a/b/c (0 bytes, in a new folder)");
     scratch.fails(FileWrite, json!({"path": "a/b", "content": ""}), "is a folder");
     assert_eq!(snapshot(&scratch), ".\n./a\n./a/b\n./a/b/c\n");
 }
@@ -92,8 +91,7 @@ fn a_bad_operation_leaves_everything_as_it_was() {
     scratch.give("other", "x");
     let before = snapshot(&scratch);
     for (last, expected) in [
-        (update("file", "\ttwo", ""), "not found. It must match exactly"),
-        (update("file", "two\nthree", ""), "`two` is on line 2"),
+        (update("file", "two\nthree", ""), "nearest text is at line 2"),
         (update("file", "a", ""), "occurs 3 times"),
         (update("file", "aa", ""), "occurs 2 times"),
         (update("other", "x", ""), "an earlier operation deletes it"),
@@ -131,15 +129,6 @@ fn text_outside_the_match_keeps_its_bytes() {
         scratch.give("file", before);
         scratch.ok(FilePatch, patch([update("file", search, replace)]));
         assert_eq!(scratch.content("file"), after);
-    }
-}
-
-fn a_file_in_another_encoding_is_left_alone() {
-    let scratch = Scratch::new();
-    for content in [&b"caf\xE9"[..], b"c\0a\0f\0"] {
-        let file = scratch.give("file", content);
-        scratch.fails(FilePatch, patch([update("file", "c", "ç")]), "is not UTF-8 text");
-        assert_eq!(fs::read(file).unwrap(), content);
     }
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
-use volery_spec::Tool::{FilePatch, FileRead, FileWrite};
+use volery_spec::Tool::{FilePatch, FileRead, FileWrite, Grep};
 
 use crate::account::succeed;
 use crate::scratch::{SECRET, Scratch};
@@ -13,6 +13,8 @@ use crate::scratch::{SECRET, Scratch};
 crate::tests! {
     lines_are_numbered_and_paged,
     a_folder_lists_its_names,
+    a_path_that_is_nearly_right_names_the_real_one,
+    a_suggestion_names_nothing_that_a_listing_hides,
     other_encodings_and_line_ends_read_like_plain_text,
     what_is_not_text_is_refused_at_once,
     an_image_is_known_by_its_content_and_kept_within_limits,
@@ -52,6 +54,58 @@ fn a_folder_lists_its_names() {
     assert_eq!(page, "b/\n[more follows: continue with offset 3]");
 }
 
+fn a_path_that_is_nearly_right_names_the_real_one() {
+    let scratch = Scratch::new();
+    scratch.give(".gitignore", "target\n");
+    for name in [
+        "src/birds/wren.rs",
+        "src/birds/mod.rs",
+        "src/trees/mod.rs",
+        "README.md",
+        "target/build.log",
+    ] {
+        scratch.give(name, "text");
+    }
+    for (wrong, real) in [
+        ("src/birds/wrne.rs", "src/birds/wren.rs"),
+        ("src/bird/mod.rs", "src/birds/mod.rs"),
+        ("wren.rs", "src/birds/wren.rs"),
+        ("src/birds/wren.py", "src/birds/wren.rs"),
+        ("readme", "README.md"),
+        ("/home/user/app/src/birds/wren.rs", "src/birds/wren.rs"),
+        ("src\\birds\\wren.rs", "src/birds/wren.rs"),
+        ("@src/birds/wren.rs:12", "src/birds/wren.rs"),
+        ("target/biuld.log", "target/build.log"),
+        ("src/tree", "src/trees"),
+    ] {
+        let expected = format!(". Did you mean `{real}`");
+        scratch.fails(FileRead, json!({"path": wrong}), &expected);
+        scratch.fails(Grep, json!({"pattern": "a", "path": wrong}), &expected);
+        scratch.fails(
+            FilePatch,
+            json!({"path": wrong, "search": "text", "replace": ""}),
+            &expected,
+        );
+    }
+    assert_eq!(
+        scratch.call(FileRead, json!({"path": "owl.rs"})).text,
+        "owl.rs: no such file or folder"
+    );
+}
+
+fn a_suggestion_names_nothing_that_a_listing_hides() {
+    let rules = json!({"permissions": {"deny": [{"path": "private/**"}]}});
+    let scratch = Scratch::new().configured(rules);
+    scratch.give("private/salaries.csv", "");
+    scratch.put("reference/provider.key", "private");
+    for path in
+        ["salaries.csv", "private/salarie.csv", "/mnt/reference/provider.kye", "../../../../outsid"]
+    {
+        let said = scratch.call(FileRead, json!({"path": path}));
+        assert!(said.failed && !said.text.contains("Did you mean"), "{}", said.text);
+    }
+}
+
 fn other_encodings_and_line_ends_read_like_plain_text() {
     let scratch = Scratch::new();
     let utf16: Vec<_> = "\u{FEFF}é\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -59,9 +113,8 @@ fn other_encodings_and_line_ends_read_like_plain_text() {
         scratch.give("file", content);
         assert_eq!(scratch.ok(FileRead, json!({"path": "file"})), "1: é\n2: b\n");
     }
-    scratch.give("file", b"caf\xE9");
-    let text = scratch.ok(FileRead, json!({"path": "file"}));
-    assert!(text.starts_with("1: caf\u{FFFD}\n[not valid UTF-8"), "{text}");
+    scratch.give("file", "a\rb");
+    assert!(scratch.ok(FileRead, json!({"path": "file"})).starts_with("1: a\rb\n[a CR with no LF"));
 }
 
 fn an_image_is_known_by_its_content_and_kept_within_limits() {
@@ -113,11 +166,12 @@ fn what_is_not_text_is_refused_at_once() {
 fn pitfall_24_a_huge_line_is_cut_between_characters() {
     let scratch = Scratch::new();
     scratch.give("file", format!("{}\nnext", "漢🦀".repeat(1_000_000)));
-    let expected = format!("1: {} [line cut]\n2: next\n", "漢🦀".repeat(1000));
+    let note = "[line 1 is cut; continue it with offset 1 and column 7001]\n";
+    let expected = format!("1: {} [line cut]\n2: next\n{note}", "漢🦀".repeat(1000));
     assert_eq!(scratch.ok(FileRead, json!({"path": "file"})), expected);
     for max_bytes in 3..7 {
         let text = scratch.ok(FileRead, json!({"path": "file", "maxBytes": max_bytes}));
-        assert!(text.starts_with("1: 漢 [line cut]\n[more"), "{text}");
+        assert!(text.starts_with("1: 漢 [line cut]\n[line 1 is cut"), "{text}");
     }
 }
 
@@ -127,7 +181,8 @@ fn no_cut_shows_part_of_a_secret() {
     scratch.context.secrets = volery_tools::Secrets::new(secrets.clone()).into();
     scratch.give("file", format!("{}\n{}{SECRET}", secrets.join("\n"), "x".repeat(1980)));
     let text = scratch.ok(FileRead, json!({"path": "file"})).replace('x', "");
-    assert_eq!(text, "1: [secret]\n2: [secret]\n3: [secret]\n4: short\n5: [secret] [line cut]\n");
+    let expected = "1: [secret]\n2: [secret]\n3: [secret]\n4: short\n5: [secret] [line cut]\n[";
+    assert!(text.starts_with(expected), "{text}");
 }
 
 fn aliases_real_paths_and_inner_links_all_work() {
@@ -202,8 +257,8 @@ fn no_path_leads_out_of_the_roots() {
 
 fn swapping_a_link_in_mid_call_leads_nowhere() {
     let scratch = Scratch::new();
-    let target = scratch.put("unseen/file", "private");
-    scratch.give("folder/file", "public");
+    let target = scratch.put("unseen/file", "private end");
+    scratch.give("folder/file", "public end");
     let [door, folder, link] =
         ["door", "folder", "link"].map(|it| scratch.context.workspace.join(it));
     symlink(scratch.root.join("unseen"), &link).unwrap();
@@ -220,11 +275,13 @@ fn swapping_a_link_in_mid_call_leads_nowhere() {
         });
         for _ in 0..1500 {
             texts.push(scratch.call(FileRead, json!({"path": "door/file"})).text);
-            scratch.call(FileWrite, json!({"path": "door/file", "content": "public"}));
+            // A write would make the folder while it is away.
+            scratch
+                .call(FilePatch, json!({"path": "door/file", "search": "end", "replace": "+end"}));
         }
         done.store(true, Ordering::Relaxed);
     });
     assert!(texts.iter().any(|text| text.contains("public")), "the swap never let a call through");
     assert!(!texts.iter().any(|text| text.contains("private")));
-    assert_eq!(fs::read(target).unwrap(), b"private");
+    assert_eq!(fs::read(target).unwrap(), b"private end");
 }

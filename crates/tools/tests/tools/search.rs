@@ -8,6 +8,7 @@ use crate::scratch::{SECRET, Scratch};
 
 crate::tests! {
     grep_has_three_modes_and_filters,
+    a_pattern_that_finds_nothing_is_read_another_way,
     what_git_ignores_is_skipped_unless_named,
     glob_takes_relative_and_absolute_patterns,
     pages_join_up_in_one_order,
@@ -43,12 +44,32 @@ fn grep_has_three_modes_and_filters() {
     ] {
         assert_eq!(scratch.ok(Grep, arguments.clone()), expected, "{arguments}");
     }
-    let cut = scratch.ok(Grep, json!({"pattern": "tail", "output_mode": "content"}));
+    let cut = scratch.ok(Grep, json!({"pattern": "^aaa", "output_mode": "content"}));
     assert!(cut.ends_with("a[secret] [line cut]\n"), "{cut}");
-    scratch.fails(Grep, json!({"pattern": "("}), "unclosed group");
+    scratch.fails(Grep, json!({"pattern": "six("}), "unclosed group");
     scratch.fails(Grep, json!({"pattern": r"a\nb"}), "multiline");
-    scratch.fails(Grep, json!({"pattern": "a", "type": "nonesuch"}), "`type`");
+    scratch.fails(Grep, json!({"pattern": "a", "type": "no such"}), "`type`");
     scratch.fails(Ls, json!({"path": "b.py"}), "not a folder");
+}
+
+fn a_pattern_that_finds_nothing_is_read_another_way() {
+    let scratch = Scratch::new();
+    scratch.give("src/a.tsx", "count(birds[0], $n)\n");
+    let as_text = "src/a.tsx\n[`pattern` was taken as plain text";
+    for (tool, arguments, expected) in [
+        (Grep, json!({"pattern": "count("}), as_text),
+        (Grep, json!({"pattern": "birds[0]"}), as_text),
+        (Grep, json!({"pattern": "$n"}), as_text),
+        (Grep, json!({"pattern": r"owl\|count"}), "[no matches]\n[`\\|` is a plain bar"),
+        (Grep, json!({"pattern": "c.unt", "literal": true}), "[no matches]"),
+        (Grep, json!({"query": "count", "type": ".tsx", "context": 1}), "src/a.tsx:1:count("),
+        (Grep, json!({"pattern": "count", "include": "*.ts, *.tsx"}), "src/a.tsx"),
+        (Grep, json!({"pattern": "count", "glob": "*.py"}), "[no matches]\n[no file below"),
+        (Glob, json!({"pattern": "*.tsx"}), "src/a.tsx\n[the folder itself has no match"),
+    ] {
+        let said = scratch.ok(tool, arguments.clone());
+        assert!(said.starts_with(expected), "{arguments}: {said}");
+    }
 }
 
 fn what_git_ignores_is_skipped_unless_named() {
@@ -156,6 +177,6 @@ fn todos_are_checked_and_echoed() {
         "- [x] Read\n- [~] Fix it\n- [ ] Test\n"
     );
     assert_eq!(scratch.ok(Todos, json!({"todos": []})), "[the list is empty]");
-    let wrong = Invocation::parse(Todos, &json!({"todos": [{"content": "a", "status": "done"}]}));
+    let wrong = Invocation::parse(Todos, &json!({"todos": [{"content": "a", "status": "stuck"}]}));
     assert!(wrong.unwrap_err().to_string().contains("todos[0]: `status` must be one of pending"));
 }

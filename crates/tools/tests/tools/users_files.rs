@@ -12,7 +12,6 @@ use crate::scratch::{SECRET, Scratch, action};
 
 crate::tests! {
     a_file_keeps_its_line_ends_mark_and_encoding,
-    a_file_in_another_encoding_is_not_replaced,
     a_mask_and_a_cut_line_become_what_they_stood_for,
     a_mask_in_doubt_is_refused,
     the_checkout_takes_only_writes_of_what_was_seen,
@@ -49,13 +48,6 @@ fn a_file_keeps_its_line_ends_mark_and_encoding() {
     let again = json!({"op": "add", "path": "a", "content": "one\n"});
     scratch.ok(FilePatch, json!({"operations": [{"op": "delete", "path": "a"}, again]}));
     assert_eq!(scratch.content("a"), "one\n");
-}
-
-fn a_file_in_another_encoding_is_not_replaced() {
-    let scratch = Scratch::new();
-    let file = scratch.give("a", b"M\xf6we\n");
-    scratch.fails(FileWrite, json!({"path": "a", "content": "M\u{FFFD}we\nEi\n"}), "not UTF-8");
-    assert_eq!(fs::read(file).unwrap(), b"M\xf6we\n");
 }
 
 fn a_mask_and_a_cut_line_become_what_they_stood_for() {

@@ -6,6 +6,7 @@ use serde_json::json;
 use volery_spec::Tool::WebFetch;
 
 use crate::account::{Account, User};
+use crate::documents::pdf_of;
 use crate::scratch::{SECRET, Scratch};
 use crate::server::{Server, respond};
 
@@ -51,13 +52,7 @@ fn pdf(content: &str, page_extra: &str) -> String {
         format!("<< /Length {} >>\nstream\n{content}\nendstream", content.len()),
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".into(),
     ];
-    let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
-    for (index, object) in objects.iter().enumerate() {
-        table += &format!("{:010} 00000 n \n", file.len());
-        file += &format!("{} 0 obj\n{object}\nendobj\n", index + 1);
-    }
-    let trailer = format!("trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n{}\n%%EOF", file.len());
-    format!("{file}xref\n0 6\n{table}{trailer}")
+    pdf_of(&objects)
 }
 
 fn a_pdf_becomes_text() {
@@ -69,6 +64,18 @@ fn a_pdf_becomes_text() {
 fn the_declared_charset_is_decoded() {
     assert_eq!(fetch("text/html; charset=Shift_JIS", b"<p>\x8A\xBF\x8E\x9A", "text"), "漢字");
     assert_eq!(fetch("text/plain; charset=\"ISO-8859-1\"", b"caf\xE9", "text"), "café");
+    for head in [
+        "<meta charset=gbk>",
+        "<!-- <meta charset=koi8-r> --><META HTTP-EQUIV='Content-Type' CONTENT='text/html; charset=gb2312'>",
+        "<?xml version=\"1.0\" encoding=\"GBK\"?>",
+    ] {
+        assert_eq!(fetch("text/html", [head.as_bytes(), b"<p>\xC3\xA9"].concat(), "text"), "茅");
+    }
+    assert_eq!(fetch("text/html; charset=utf-8", "<meta charset=gbk>é", "text"), "é");
+    assert_eq!(fetch("text/html", "<meta charset=utf-16>é", "text"), "é");
+    assert_eq!(fetch("text/plain", b"Le caf\xE9", "text"), "Le café");
+    let mislabelled = fetch("text/plain; charset=utf-8", b"caf\xE9", "text");
+    assert!(mislabelled.starts_with("caf\u{FFFD}\n[not valid UTF-8"), "{mislabelled}");
 }
 
 fn any_status_is_a_result_and_binary_data_is_not() {

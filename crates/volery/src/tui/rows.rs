@@ -263,7 +263,8 @@ impl RowReader<'_> {
             .into_iter()
             .chain(approval.offers.iter().map(allow_for))
             .chain([binding('n', "deny", deny)]);
-        let subject = ["command", "path", "file_path", "url"].map(|key| arguments[key].as_str());
+        let subject =
+            ["command", "cmd", "path", "file_path", "url"].map(|key| arguments[key].as_str());
         let subject = subject
             .into_iter()
             .flatten()

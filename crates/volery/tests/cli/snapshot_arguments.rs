@@ -18,6 +18,10 @@ file_read {"path": "a", "offset": 0}
 file_read {"path": "a", "limit": 0}
 file_read {"path": "a", "limit": 1.5}
 file_read ["a"]
+Read {"file_path": "notes/birds.md", "limit": 1}
+Read {"file_path": "note/bird.md"}
+Bash {"command": "echo owl", "description": "Say it", "timeout": 60000}
+NotebookEdit {"notebook_path": "a.ipynb", "new_source": ""}
 write_file {"file_path": "new/a.txt", "content": "one one\n", "create_dirs": "TRUE"}
 file_write {"path": "empty.txt", "content": "", "createDirs": ""}
 edit_file {"file_path": "new/a.txt", "old_string": "one", "new_string": "", "replace_all": true}
@@ -47,6 +51,7 @@ write_todos {"todos": [{"content": "Count"}]}
 write_todos {"todos": [{"content": "Count", "status": "done"}]}
 task {"subagent_type": "scuot", "description": "Look."}
 skill {"skill": " tidy ", "args": ""}
+skill {"skill": "Tidy"}
 skill {"skill": "sweep"}
 kb_index {"paths": "notes/birds.md"}
 kb_index {"paths": [""]}
