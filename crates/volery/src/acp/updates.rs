@@ -175,6 +175,7 @@ impl Updates {
             EventKind::ChatChanged { change: ChatChange::Mode(mode) } => {
                 self.send(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(mode_id(*mode))))
             }
+            EventKind::ApprovalRequested(_) => {}
             _ => log(record, view)?,
         }
         Ok(())
