@@ -12,6 +12,7 @@ use volery_checkpoints::{
 use volery_core::{Agent, Author, ChatChange, Turn, Undone};
 use volery_project::{Command, Error, wording};
 use volery_spec::AgentId;
+use volery_spec::secret_files::secrecy;
 
 use crate::{Service, forbidden, invalid, not_now};
 
@@ -131,6 +132,10 @@ impl Service {
             let tree = self.workspace(&all, name).lock()?.look()?;
             let Reversal { changes, kept } = Reversal::of(&steps, tree, &all.store)?;
             for Change { path, old, new } in changes.iter().filter(|it| !it.is_of_folder()) {
+                if secrecy(path).is_some() {
+                    diff += &format!("{} is not shown: it may hold a secret\n", path.display());
+                    continue;
+                }
                 let [before, after] = [new, old].map(|node| as_text(node.as_ref(), &all.store));
                 diff += &volery_tools::unified(
                     &path.to_string_lossy(),

@@ -1,12 +1,12 @@
-//! `volery undo` and a chat's `/undo`: show what would change, ask, and say what did.
+//! `volery undo`: shows what would change, asks, and says what did.
 
 use clap::Args;
 use volery_runtime::for_user;
-use volery_service::{Service, Undo, UndoAction, UndoTarget};
+use volery_service::{Undo, UndoAction, UndoTarget};
 use volery_spec::text::one_line;
 
 use crate::exit::{Exit, Failure};
-use crate::output::{Output, note};
+use crate::output::note;
 use crate::project::Context;
 use crate::prompt::{ApprovalPrompt, confirm};
 
@@ -33,18 +33,9 @@ pub async fn command(context: &Context, args: UndoArgs) -> Result<Exit, Failure>
     let service = for_user(&context.project()?);
     let agent = args.agent.map(|written| service.view()?.agent_named(&written)).transpose()?;
     let target = args.to.map_or(UndoTarget::LastTurn(agent), UndoTarget::To);
-    undo(&service, &target, args.yes, context.output).await
-}
-
-pub async fn undo(
-    service: &Service,
-    target: &UndoTarget,
-    yes: bool,
-    output: Output,
-) -> Result<Exit, Failure> {
-    let plan = service.plan_undo(target).await?;
-    let changes_files = plan.files().any(|file| file.action != UndoAction::Keep);
-    if changes_files && !yes {
+    let plan = service.plan_undo(&target).await?;
+    let (asks, output) = (changes_files(&plan) && !args.yes, context.output);
+    if asks {
         if !ApprovalPrompt::default().can_ask() {
             output.one(&plan, listing)?;
             note("Nothing was changed. Add `--yes` to undo this.");
@@ -57,26 +48,34 @@ pub async fn undo(
         }
     }
     let done = service.undo(&plan).await?;
-    let has_failed = done.files().any(|file| file.action == UndoAction::Failed);
-    let is_listed = changes_files && !yes && !has_failed;
-    output.one(&done, |done| {
-        let redo = done.redo_event.unwrap_or_default();
-        let outcome = match () {
-            () if has_failed => {
-                "Some files were not restored. Mend the cause, and undo again.".into()
-            }
-            () if changes_files => {
-                format!("Undone. `volery undo --to {redo}` brings the changes back.")
-            }
-            () => "No file had to be changed.".into(),
-        };
-        if is_listed || done.workspaces.is_empty() {
-            outcome
-        } else {
-            format!("{}\n{outcome}", listing(done))
+    output.one(&done, if asks && !has_failed(&done) { outcome } else { account })?;
+    Ok(if has_failed(&done) { Exit::Failed } else { Exit::Done })
+}
+
+/// What an undo did to each file, and how to take it back.
+pub fn account(done: &Undo) -> String {
+    match done.workspaces.is_empty() {
+        true => outcome(done),
+        false => format!("{}\n{}", listing(done), outcome(done)),
+    }
+}
+
+fn changes_files(undo: &Undo) -> bool {
+    undo.files().any(|file| file.action != UndoAction::Keep)
+}
+
+fn has_failed(undo: &Undo) -> bool {
+    undo.files().any(|file| file.action == UndoAction::Failed)
+}
+
+fn outcome(done: &Undo) -> String {
+    match done.redo_event.filter(|_| changes_files(done)) {
+        _ if has_failed(done) => {
+            "Some files were not restored. Mend the cause, and undo again.".into()
         }
-    })?;
-    Ok(if has_failed { Exit::Failed } else { Exit::Done })
+        Some(event) => format!("Undone. `volery undo --to {event}` brings the changes back."),
+        None => "No file was changed.".into(),
+    }
 }
 
 fn listing(undo: &Undo) -> String {

@@ -29,9 +29,10 @@ const MODES: [(ChatMode, &str, &str); 2] = [
 ];
 
 /// Each command's name, a hint of its input, and its purpose.
-const COMMANDS: [(&str, Option<&str>, &str); 3] = [
+const COMMANDS: [(&str, Option<&str>, &str); 4] = [
     ("compact", None, "Summarise the conversation now"),
     ("cost", None, "Show what the chat and the project have used"),
+    ("undo", None, "Take back the last turn's changes to files"),
     ("task", Some("what to do"), "Hand the work to a worktree in the background"),
 ];
 
@@ -204,6 +205,10 @@ impl EditorSession {
             Some(("compact", _)) => return Ok(self.chat.compact().await.map(|()| true)?),
             Some(("cost", _)) => {
                 self.updates.say(&self.chat.cost()?.replace('\n', "  \n"));
+                return Ok(false);
+            }
+            Some(("undo", "")) => {
+                self.updates.say(&self.chat.undo().await?.replace('\n', "  \n"));
                 return Ok(false);
             }
             Some(("task", objective)) => {

@@ -15,6 +15,8 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("plan", "[TEXT | off]", "Have the agent only read, until you accept its plan"),
     ("accept", "[TEXT]", "Accept the plan, and have it carried out"),
     ("task", "[TEXT]", "Hand the work to a worktree in the background"),
+    ("diff", "", "Show what this chat has changed in files"),
+    ("undo", "", "Take back the last turn's changes to files"),
     ("model", "[NAME]", "Choose this chat's model"),
     ("cost", "", "Show what the chat and the project have used"),
     ("compact", "", "Summarise the conversation now"),
@@ -89,6 +91,19 @@ impl TerminalChat {
                 }
             }
             ("model", name) => self.session.set_model(name).await?,
+            ("undo", "") => {
+                self.check_between_turns()?;
+                note(self.session.undo().await?);
+            }
+            ("undo", _) => {
+                note("/undo takes no arguments. `volery undo --to EVENT` goes further back.")
+            }
+            ("diff", _) => match self.session.diff().await? {
+                Some(diff) => text::printable(&diff).lines().for_each(|line| {
+                    self.screen.print(&crate::show::diff_style(line).apply_to(line).to_string())
+                }),
+                None => note("This chat has changed no file."),
+            },
             ("cost", _) => note(self.session.cost()?),
             ("compact", _) => {
                 self.session.compact().await?;
@@ -155,7 +170,7 @@ impl TerminalChat {
             let description = text::one_line(&entry.description, 80);
             format!("{mark} {id:<14} {:<32} {description}", entry.model).trim_end().to_owned()
         };
-        spec.agents.iter().map(line).collect::<Vec<_>>().join("\n")
+        spec.agents.iter().chain(&spec.standby).map(line).collect::<Vec<_>>().join("\n")
     }
 
     /// `wanted` is the name that was not found, or empty.

@@ -4,12 +4,13 @@ use volery_core::{ChatChange, Project};
 use volery_project::wording::chat::{chat_so_far, handed_over};
 use volery_project::wording::skill_request;
 use volery_project::{Command, HistoryItem};
-use volery_service::SubmitArgs;
+use volery_runtime::for_user;
+use volery_service::{SubmitArgs, UndoTarget};
 use volery_spec::{AgentId, ModelKind, Skill, Spec, text};
 
 use super::ChatSession;
 use crate::exit::Failure;
-use crate::show;
+use crate::{show, undo};
 
 const REST_OF_WORK: &str =
     "Do the work that the chat below has arrived at. If it ends with a plan, carry that out.";
@@ -95,6 +96,21 @@ impl ChatSession {
         Ok(lines.join("\n"))
     }
 
+    /// Takes back the chat's last turn that changed files. Nobody is asked, since that can be undone too.
+    pub async fn undo(&self) -> Result<String, Failure> {
+        let id = self.id.clone().ok_or_else(|| Failure::usage("there is nothing to undo"))?;
+        let service = for_user(&self.dir);
+        let plan = service.plan_undo(&UndoTarget::LastTurn(Some(id))).await.map_err(kept_open)?;
+        Ok(undo::account(&service.undo(&plan).await.map_err(kept_open)?))
+    }
+
+    /// What the chat has changed in files, and has not been undone.
+    pub async fn diff(&self) -> Result<Option<String>, Failure> {
+        let Some(id) = &self.id else { return Ok(None) };
+        let diff = for_user(&self.dir).changes_of(id).await.map_err(kept_open)?;
+        Ok(Some(diff).filter(|diff| !diff.is_empty()))
+    }
+
     /// Gives the work to a task in a worktree, on the same agent and model. Returns what to tell the
     /// user.
     pub async fn hand_over(&mut self, objective: &str) -> Result<String, Failure> {
@@ -159,4 +175,9 @@ impl ChatSession {
             false => whole,
         })
     }
+}
+
+/// Trouble with the checkpoints is no reason to end the chat.
+fn kept_open(error: volery_project::Error) -> Failure {
+    Failure::usage(error.to_string())
 }

@@ -234,3 +234,25 @@ fn undoing_to_any_event_gives_its_files_after_edits_commands_and_kills() {
         }
     }
 }
+
+#[test]
+fn a_chat_shows_its_changes_and_takes_its_last_turn_back() {
+    let project = crate::chat::assistant();
+    project.write("birds.txt", "crow\n");
+    let Some(mut tmux) = crate::tmux::Tmux::start(&project, &["chat", "--yes"]) else { return };
+    for bird in ["rook", "jay"] {
+        tmux.ready();
+        tmux.type_line("Add one.");
+        project.server.next().calls([shell(&format!("echo {bird} | tee -a birds.txt > .env"))]);
+        project.server.next().say(&format!("Added a {bird}."));
+        tmux.shows(&format!("Added a {bird}."));
+    }
+    tmux.ready();
+    tmux.type_line("/diff");
+    has(&tmux.shows(" crow\n+rook\n+jay"), ".env is not shown");
+    tmux.type_line("/undo");
+    has(&tmux.shows("brings the changes back"), "restore  birds.txt");
+    assert_eq!(project.file("birds.txt").unwrap(), "crow\nrook\n");
+    tmux.type_line("What now?");
+    has(&project.server.next().new_messages().join("\n"), "The user has undone changes");
+}
