@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use volery_core::{Author, Checkpoint, Undone};
 
-use crate::{Change, Error, ObjectId, Store};
+use crate::{Change, Error, ObjectId, Omission, Store};
 
 /// Oldest first.
 #[derive(Default)]
@@ -69,22 +69,23 @@ impl History {
 }
 
 impl Step {
-    pub(crate) fn changes(&self, store: &Store) -> Result<Vec<Change>, Error> {
-        let mut changes = store.changes(self.before, self.after)?;
-        if let Some(list) = self.except {
-            let list = store.get(list)?;
-            let paths = list.split(|byte| *byte == 0).map(|it| Path::new(OsStr::from_bytes(it)));
-            let paths: HashSet<_> = paths.collect();
-            changes.retain(|change| !paths.contains(change.path.as_path()));
-        }
-        Ok(changes)
+    /// Its own changes, and those that it cannot be sure of. A new cache is neither.
+    pub(crate) fn changes(&self, store: &Store) -> Result<(Vec<Change>, Vec<Change>), Error> {
+        let list = self.except.map(|list| store.get(list)).transpose()?.unwrap_or_default();
+        let paths = list.split(|byte| *byte == 0).map(|it| Path::new(OsStr::from_bytes(it)));
+        let paths: HashSet<_> = paths.collect();
+        let changes = store.changes(self.before, self.after)?.into_iter();
+        let changes =
+            changes.filter(|it| it.old.is_some() || it.omission() != Some(Omission::Cache));
+        Ok(changes.partition(|change| !paths.contains(change.path.as_path())))
     }
 
     /// Whether steps that come newest first changed anything, all in all.
     pub fn amount_to_change(steps: &[&Self], store: &Store) -> Result<bool, Error> {
         let mut net = BTreeMap::new();
         for step in steps {
-            for Change { path, old, new } in step.changes(store)? {
+            let (own, unsure) = step.changes(store)?;
+            for Change { path, old, new } in own.into_iter().chain(unsure) {
                 net.entry(path).or_insert((None, new)).0 = old;
             }
         }

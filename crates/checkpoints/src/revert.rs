@@ -24,6 +24,12 @@ pub enum Obstacle {
     /// It has been changed since, in a way that cannot be told apart.
     Edited,
     Omitted(Omission),
+    /// As `Omitted`, and nothing is there now.
+    Lost(Omission),
+    /// The step made it, but may have put data there of which the store has no other copy.
+    MayHoldLostData,
+    /// See [`volery_core::Checkpoint::except`].
+    Excepted,
 }
 
 /// The files, as far as the steps have been taken back.
@@ -37,8 +43,16 @@ impl Reversal {
     pub fn of(steps: &[&Step], now: ObjectId, store: &Store) -> Result<Self, Error> {
         let mut draft = Draft { now: TreeReader::new(store, now), planned: BTreeMap::new() };
         let mut kept = BTreeMap::new();
+        let mut has_lost_data = false;
         for step in steps {
-            for change in step.changes(store)? {
+            let (own, excepted) = step.changes(store)?;
+            has_lost_data |= own.iter().any(Change::removes_omitted);
+            for change in excepted {
+                if draft.node(&change.path)? != change.old {
+                    kept.entry(change.path).or_insert(Obstacle::Excepted);
+                }
+            }
+            for change in own {
                 let present = draft.node(&change.path)?;
                 if present == change.old || kept.contains_key(&change.path) {
                     continue;
@@ -46,7 +60,9 @@ impl Reversal {
                 let made =
                     Change { path: change.path.clone(), old: present, new: change.old.clone() };
                 let outcome = match change.omission().or(made.omission()) {
+                    Some(why) if made.old.is_none() => Err(Obstacle::Lost(why)),
                     Some(why) => Err(Obstacle::Omitted(why)),
+                    None if has_lost_data && made.new.is_none() => Err(Obstacle::MayHoldLostData),
                     None if made.old == change.new => Ok(made.new),
                     None => {
                         merged(&change, made.old.as_ref(), store)?.map(Some).ok_or(Obstacle::Edited)

@@ -8,10 +8,11 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{AtFlags, FileType, OFlags, Stat, fstat, readlinkat, statat};
@@ -54,7 +55,7 @@ struct Entry {
     stamp: Option<ChangeStamp>,
     /// Whether the same stamp proves that `node` is up to date.
     is_settled: bool,
-    /// `None` for what no checkpoint has, such as a socket or a cache.
+    /// `None` for what no checkpoint has, such as a socket.
     node: Option<TreeNode>,
     below: Option<Box<Index>>,
 }
@@ -65,6 +66,9 @@ pub(crate) struct Scanned {
     pub omitted: Vec<(PathBuf, Omission)>,
     /// The bytes that were read, with a page more for each file.
     pub effort: u64,
+    /// The files that were read, and were born before the time that the scan was given, each
+    /// with its inode.
+    pub older: Vec<(PathBuf, u64)>,
 }
 
 struct Scan<'a> {
@@ -94,6 +98,7 @@ impl Index {
         &mut self,
         root: &Path,
         hidden: &[PathBuf],
+        born_before: Option<SystemTime>,
         store: &Store,
     ) -> Result<Scanned, Error> {
         let scan = Scan { root, hidden, entries: 0.into(), bytes: 0.into() };
@@ -117,13 +122,24 @@ impl Index {
             (store.batch(), (unread.len() / FILES_WORTH_A_THREAD).min(MOST_READERS));
         let reader = || {
             let (batch, mut bytes) = (&batch, Vec::new());
-            move |(entry, path): (&mut Entry, PathBuf)| Some(entry.read(&path, &mut bytes, batch))
+            move |(entry, path): (&mut Entry, PathBuf)| {
+                let read = entry.read(&path, &mut bytes, batch);
+                let found = born_before.and_then(|_| path.symlink_metadata().ok());
+                let older = found.filter(|it| it.created().is_ok_and(|it| Some(it) < born_before));
+                let older =
+                    older.map(|it| (path.strip_prefix(root).unwrap_or(&path).into(), it.ino()));
+                Some(read.map(|effort| (effort, older)))
+            }
         };
-        let effort =
-            in_parallel(unread.into_iter(), readers, reader).into_iter().sum::<Result<_, _>>()?;
+        let (mut effort, mut older) = (0, Vec::new());
+        for read in in_parallel(unread.into_iter(), readers, reader) {
+            let (own_effort, if_older) = read?;
+            effort += own_effort;
+            older.extend(if_older);
+        }
         let (tree, _) = self.store_listing(&batch)?;
         batch.flush()?;
-        Ok(Scanned { tree, omitted, effort })
+        Ok(Scanned { tree, omitted, effort, older })
     }
 
     /// Also returns whether it had to be made anew.
@@ -144,13 +160,28 @@ impl Index {
         Ok((*self.listing.insert(batch.put(&bytes)?), true))
     }
 
-    /// The files and links that changed after this time, as paths that start with `folder`.
+    /// The files, links and empty folders that changed after this time, as paths that start with `folder`.
     pub fn changed_since(&self, time: Duration, folder: &Path, found: &mut Vec<PathBuf>) {
         for entry in &self.entries {
             let path = || folder.join(entry.name());
             match &entry.below {
-                Some(below) => below.changed_since(time, &path(), found),
-                None => found.extend(entry.stamp.filter(|it| it.changed() > time).map(|_| path())),
+                Some(below) if !below.entries.is_empty() => {
+                    below.changed_since(time, &path(), found)
+                }
+                _ => found.extend(entry.stamp.filter(|it| it.changed() > time).map(|_| path())),
+            }
+        }
+    }
+
+    /// Those of the files that the store has.
+    pub fn inodes(&self, found: &mut Vec<u64>) {
+        for entry in &self.entries {
+            match (&entry.below, &entry.node) {
+                (Some(below), _) => below.inodes(found),
+                (_, Some(TreeNode::File { .. })) => {
+                    found.extend(entry.stamp.map(ChangeStamp::inode))
+                }
+                _ => {}
             }
         }
     }
@@ -269,6 +300,7 @@ impl Scan<'_> {
             if node != entry.node {
                 if let (Some(TreeNode::Omitted(why)), false) =
                     (&node, matches!(entry.node, Some(TreeNode::Omitted(_))))
+                    && *why != Omission::Cache
                 {
                     visited.found.push(Found::Omitted(own_path(entry), *why));
                 }
@@ -295,7 +327,7 @@ impl Scan<'_> {
         (entry, is_same): (&Entry, bool),
     ) -> Option<TreeNode> {
         let was_entered = is_same && matches!(entry.node, Some(TreeNode::Folder { .. }));
-        if self.hidden.iter().any(|it| it == path) || !was_entered && is_cache(path, true) {
+        if self.hidden.iter().any(|it| it == path) {
             return None;
         }
         let may_read = || {
@@ -303,6 +335,7 @@ impl Scan<'_> {
                 .is_ok()
         };
         Some(match () {
+            () if !was_entered && is_cache(path, true) => TreeNode::Omitted(Omission::Cache),
             () if depth >= MOST_LEVELS || path.as_os_str().len() > LONGEST_PATH => {
                 TreeNode::Omitted(Omission::Unreadable)
             }

@@ -36,6 +36,7 @@ pub enum Omission {
     },
     LargeIgnoredFolder,
     Unreadable,
+    Cache,
 }
 
 /// A name, what is there, and the listing below it. A listing is sorted by name.
@@ -60,6 +61,7 @@ impl std::fmt::Display for Omission {
                 MOST_IGNORED_BYTES >> 20
             ),
             Self::Unreadable => f.write_str("unreadable"),
+            Self::Cache => f.write_str("a cache, or installed packages"),
         }
     }
 }
@@ -72,6 +74,12 @@ impl Change {
             Some(TreeNode::Omitted(why)) => Some(*why),
             _ => None,
         })
+    }
+
+    /// Whether data of which the store has no copy has gone from this path.
+    pub(crate) fn removes_omitted(&self) -> bool {
+        matches!(self.old, Some(TreeNode::Omitted(why)) if why != Omission::Cache)
+            && !matches!(self.new, Some(TreeNode::Omitted(_)))
     }
 
     pub fn is_of_folder(&self) -> bool {

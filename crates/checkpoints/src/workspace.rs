@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use volery_core::{Author, Checkpoint};
 use volery_fs::make_private;
@@ -19,6 +20,7 @@ use crate::{Change, Error, Marker, ObjectId, Omission, Store, restore};
 
 /// Once the saved index would leave this much to read again, it is saved anew.
 const EFFORT_WORTH_SAVING: u64 = 2 << 20;
+const CLOCK_STEP: Duration = Duration::from_millis(20);
 const MARKERS: &str = "at-work";
 const LOCKS: &str = "locks";
 
@@ -32,6 +34,8 @@ pub struct Checkpointer {
     digest: String,
     index: Option<Index>,
     unsaved_effort: u64,
+    /// A moment before the index's last scan began, by the file system's clock.
+    scanned_after: Option<SystemTime>,
 }
 
 /// A workspace of which nobody else takes a checkpoint meanwhile.
@@ -61,17 +65,25 @@ impl Checkpointer {
     /// The `hidden` folders are left out. It does no I/O.
     pub fn new(store: Arc<Store>, name: PathBuf, root: PathBuf, hidden: Vec<PathBuf>) -> Self {
         let digest = blake3::hash(name.as_os_str().as_bytes()).to_hex().chars().take(24).collect();
-        Self { store, name, root, hidden, digest, index: None, unsaved_effort: 0 }
+        Self {
+            store,
+            name,
+            root,
+            hidden,
+            digest,
+            index: None,
+            unsaved_effort: 0,
+            scanned_after: None,
+        }
     }
 
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Whether work there was cut short, and no checkpoint has been taken since.
-    pub fn has_abandoned_work(&self) -> bool {
-        let others = sightings(&self.store.folder().join(MARKERS), &self.digest);
-        others.is_ok_and(|others| others.iter().any(|it| it.ended.is_some()))
+    /// Whether somebody is at work there, or was cut short and has had no checkpoint since.
+    pub fn has_unrecorded_work(&self) -> bool {
+        sightings(&self.store.folder().join(MARKERS), &self.digest).is_ok_and(|it| !it.is_empty())
     }
 
     pub fn lock(&mut self) -> Result<Locked<'_>, Error> {
@@ -88,14 +100,26 @@ impl Checkpointer {
         Ok(Locked { workspace: self, lock })
     }
 
-    fn scan(&mut self) -> Result<Scanned, Error> {
+    /// With `finds_moved`, the result's `older` files are those that have been moved in since the last
+    /// scan, from a place that no checkpoint has.
+    fn scan(&mut self, finds_moved: bool) -> Result<Scanned, Error> {
         let root = match self.root.canonicalize() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.root.clone(),
             real => real?,
         };
         let hidden: Vec<_> = self.hidden.iter().filter_map(|it| it.canonicalize().ok()).collect();
+        let last_scan = self.scanned_after.replace(SystemTime::now() - CLOCK_STEP);
+        let born_before = last_scan.filter(|_| finds_moved && self.index.is_some());
         let mut index = self.index.take().or_else(|| self.store.index(&root)).unwrap_or_default();
-        let scanned = index.refresh(&root, &hidden, &self.store)?;
+        let mut saved = Vec::new();
+        if born_before.is_some() {
+            index.inodes(&mut saved);
+        }
+        let mut scanned = index.refresh(&root, &hidden, born_before, &self.store)?;
+        if !scanned.older.is_empty() {
+            saved.sort_unstable();
+            scanned.older.retain(|(_, inode)| saved.binary_search(inode).is_err());
+        }
         self.unsaved_effort += scanned.effort;
         // The index is also what keeps an omission from being told twice.
         if self.unsaved_effort > EFFORT_WORTH_SAVING || !scanned.omitted.is_empty() {
@@ -114,7 +138,7 @@ impl Locked<'_> {
 
     /// The files as they are, with no checkpoint for the journal.
     pub fn look(&mut self) -> Result<ObjectId, Error> {
-        Ok(self.workspace.scan()?.tree)
+        Ok(self.workspace.scan(false)?.tree)
     }
 
     /// Whether somebody is changing the workspace just now.
@@ -127,16 +151,16 @@ impl Locked<'_> {
     pub fn take(&mut self, own: Option<&Author>) -> Result<Taken, Error> {
         let mut others = sightings(&self.markers(), &self.workspace.digest)?;
         others.sort_by_key(|it| (it.ended.is_none(), it.ended));
-        let Scanned { tree, omitted, .. } = self.workspace.scan()?;
-        let Checkpointer { store, name, index, .. } = &*self.workspace;
         let latest = others.last().filter(|_| own.is_none());
         let by = own.or(latest.map(|it| &it.author)).cloned().unwrap_or(Author::Outside);
-        let mut later = Vec::new();
+        let Scanned { tree, omitted, older, .. } = self.workspace.scan(by.turn().is_some())?;
+        let Checkpointer { store, name, index, .. } = &*self.workspace;
+        let mut excepted: Vec<_> = older.into_iter().map(|(path, _)| path).collect();
         if let Some((ended, index)) = latest.and_then(|it| it.ended).zip(index.as_ref()) {
-            index.changed_since(ended, Path::new(""), &mut later);
+            index.changed_since(ended, Path::new(""), &mut excepted);
         }
-        let later: Vec<_> = later.iter().map(|path| path.as_os_str().as_bytes()).collect();
-        let except = (!later.is_empty()).then(|| store.put(&later.join(&0))).transpose()?;
+        let excepted: Vec<_> = excepted.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let except = (!excepted.is_empty()).then(|| store.put(&excepted.join(&0))).transpose()?;
         let except = except.map(|list| list.to_string());
 
         let note = format!("{:016x} {tree}", store.token);

@@ -15,7 +15,8 @@ pub struct Checkpoint {
     /// The id of the files in the store of checkpoints.
     pub tree: String,
     pub by: Author,
-    /// The id of a list of files that changed after `by` had been cut short.
+    /// The id of a list of files that are not `by`'s to take back. They changed after it was cut short,
+    /// or were moved in from a place that no checkpoint has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub except: Option<String>,
 }

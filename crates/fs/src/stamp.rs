@@ -29,6 +29,10 @@ impl ChangeStamp {
         Self::new(found.st_ino as u64, found.st_ctime as i64, found.st_ctime_nsec as i64)
     }
 
+    pub fn inode(self) -> u64 {
+        self.inode
+    }
+
     /// Since the Unix epoch.
     pub fn changed(self) -> Duration {
         self.changed

@@ -22,6 +22,7 @@ mod steer;
 mod submit;
 mod tools;
 mod undo;
+mod undo_report;
 mod wait;
 
 use std::path::PathBuf;
@@ -53,7 +54,8 @@ pub use plan::{Draft, PlanOutcome, Planning};
 pub use steer::{Delivery, Handled, Reported, Skipped, Steered, TeamSteered};
 pub use submit::{Accepted, Rejected, Submitted, TeamStarted, TeamSubmitted};
 pub use tools::{Call, Offer, call_within, tools_for};
-pub use undo::{FileUndo, Undo, UndoAction, UndoTarget, WorkspaceUndo};
+pub use undo::UndoTarget;
+pub use undo_report::{FileUndo, Undo, UndoAction, WorkspaceUndo};
 pub use wait::{Waited, WaitedTeam, Waiter};
 
 /// Who asks.

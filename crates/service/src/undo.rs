@@ -4,19 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::Serialize;
-use volery_checkpoints::{
-    Change, Checkpointer, History, Locked, ObjectId, Obstacle, Reversal, Step, Store, TreeNode,
-};
-use volery_core::{Agent, Author, ChatChange, Turn, Undone};
-use volery_project::{Command, Error, wording};
+use volery_checkpoints::{Change, Checkpointer, History, Locked, ObjectId, Reversal, Step, Store};
+use volery_core::{ActivationId, Agent, Author, ChatChange, EventKind, Turn, Undone};
+use volery_project::{Command, Error, Window, wording};
 use volery_spec::AgentId;
 use volery_spec::secret_files::secrecy;
 
+use crate::undo_report::{FileUndo, Undo, UndoAction, WorkspaceUndo, as_text, listed, reason};
 use crate::{Service, forbidden, invalid, not_now};
-
-const LARGEST_DIFFED: usize = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub enum UndoTarget {
@@ -26,58 +21,28 @@ pub enum UndoTarget {
     To(u64),
 }
 
-/// What an undo would do, or did.
-#[derive(Debug, Serialize, JsonSchema)]
-pub struct Undo {
-    /// Whose changes these are.
-    pub agents: BTreeSet<AgentId>,
-    pub workspaces: Vec<WorkspaceUndo>,
-    /// Once it is done, undoing to this event brings the changes back.
-    pub redo_event: Option<u64>,
-    #[serde(skip)]
-    undone: Undone,
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Look,
+    /// Also records the files as they are.
+    Prepare,
+    Write,
 }
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub struct WorkspaceUndo {
-    pub folder: PathBuf,
-    pub files: Vec<FileUndo>,
-}
-
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub struct FileUndo {
-    pub path: String,
-    pub action: UndoAction,
-    /// Why it is kept, or why it failed.
-    pub why: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum UndoAction {
-    Restore,
-    Delete,
-    Keep,
-    Failed,
-}
-
-/// A project's workspaces that still exist, each with its checkpoints.
+/// A project's workspaces, each with its checkpoints.
 struct Workspaces {
     store: Arc<Store>,
     checkout: PathBuf,
     histories: BTreeMap<PathBuf, History>,
-}
-
-impl Undo {
-    pub fn files(&self) -> impl Iterator<Item = &FileUndo> {
-        self.workspaces.iter().flat_map(|it| &it.files)
-    }
+    /// Those that are gone, or whose work stands in a commit that other work builds on.
+    closed: BTreeSet<PathBuf>,
 }
 
 impl Service {
     /// What an undo would do now. It changes no file.
     pub async fn plan_undo(&self, target: &UndoTarget) -> Result<Undo, Error> {
         let all = self.workspaces().await?;
+        let mut skips_later_turns = false;
         let undone = match target {
             UndoTarget::To(event) if (1..=self.view()?.last_seq()?).contains(event) => {
                 Undone::After(*event)
@@ -87,21 +52,35 @@ impl Service {
                     "there is no event {event}; `volery events` lists them"
                 )));
             }
-            UndoTarget::LastTurn(agent) => Undone::Turn(all.last_turn(agent.as_ref())?.activation),
+            UndoTarget::LastTurn(agent) => {
+                let turn = all.last_turn(agent.as_ref())?;
+                let journal = self.view()?.journal;
+                let last = journal
+                    .events_of_type("activation.started", Some(&turn.agent), Window::Last(1))?
+                    .pop();
+                skips_later_turns = last.is_some_and(|last| {
+                    matches!(last.kind, EventKind::ActivationStarted { activation, .. } if !all.has_steps_of(activation))
+                });
+                Undone::Turn(turn.activation)
+            }
         };
-        self.work_through(&all, undone, false).await
+        Ok(Undo { skips_later_turns, ..self.work_through(&all, undone, Pass::Look).await? })
     }
 
     /// Carries out a plan, unless the files have changed so that it would now do something else.
     pub async fn undo(&self, plan: &Undo) -> Result<Undo, Error> {
         let all = self.workspaces().await?;
-        if self.work_through(&all, plan.undone, false).await?.workspaces != plan.workspaces {
+        if self.work_through(&all, plan.undone, Pass::Prepare).await?.workspaces != plan.workspaces
+        {
             return Err(not_now(
                 "the files have changed meanwhile, so nothing was undone; ask again",
             ));
         }
+        // Only now, since a commit has cleared what a killed process left marked as running.
+        self.check_at_rest(&plan.agents)?;
         let redo_event = Some(self.view()?.last_seq()?);
-        let done = Undo { redo_event, ..self.work_through(&all, plan.undone, true).await? };
+        let done = self.work_through(&all, plan.undone, Pass::Write).await?;
+        let done = Undo { redo_event, skips_later_turns: plan.skips_later_turns, ..done };
         self.tell_agents(&done).await?;
         Ok(done)
     }
@@ -126,7 +105,7 @@ impl Service {
         for (name, history) in &all.histories {
             let is_own = |step: &&Step| step.by.turn().is_some_and(|turn| turn.agent == *agent);
             let steps: Vec<_> = history.standing().filter(is_own).collect();
-            if steps.is_empty() {
+            if steps.is_empty() || all.closed.contains(name) {
                 continue;
             }
             let tree = self.workspace(&all, name).lock()?.look()?;
@@ -150,7 +129,7 @@ impl Service {
         Ok(diff)
     }
 
-    /// First records what any work that was cut short has left.
+    /// First records what work that is under way, or was cut short, has changed.
     async fn workspaces(&self) -> Result<Workspaces, Error> {
         if !self.is_person() {
             return Err(forbidden("only the user can undo changes"));
@@ -159,16 +138,22 @@ impl Service {
             store: self.dir.checkpoints(),
             checkout: self.top()?,
             histories: BTreeMap::new(),
+            closed: BTreeSet::new(),
         };
         for name in self.view()?.checkpoints()?.keys() {
             let mut workspace = self.workspace(&all, name);
-            if workspace.has_abandoned_work() {
+            if workspace.has_unrecorded_work() {
                 self.record(&mut workspace.lock()?, None).await?;
             }
         }
-        let mut histories = self.view()?.checkpoints()?;
-        histories.retain(|name, _| self.workspace(&all, name).root().is_dir());
-        all.histories = histories;
+        all.histories = self.view()?.checkpoints()?;
+        let project = self.view()?.project()?;
+        let ended = project.tasks().filter(|task| task.progress.status.is_final());
+        let merged = project.head().worktrees.values().filter(|tree| tree.merged_into.is_some());
+        let trees = ended.filter_map(|task| task.progress.tree.as_ref()).chain(merged);
+        let committed = trees.map(|tree| self.dir.workspace_name(&tree.path, &all.checkout));
+        let gone = all.histories.keys().filter(|name| !self.workspace(&all, name).root().is_dir());
+        all.closed = gone.cloned().chain(committed).collect();
         Ok(all)
     }
 
@@ -210,18 +195,29 @@ impl Service {
         &self,
         all: &Workspaces,
         undone: Undone,
-        writes: bool,
+        pass: Pass,
     ) -> Result<Undo, Error> {
-        let mut undo =
-            Undo { agents: BTreeSet::new(), workspaces: Vec::new(), redo_event: None, undone };
+        let mut undo = Undo {
+            agents: BTreeSet::new(),
+            skips_later_turns: false,
+            workspaces: Vec::new(),
+            redo_event: None,
+            undone,
+        };
         for (name, history) in &all.histories {
             let steps = steps_of(history, undone);
             if steps.is_empty() {
                 continue;
             }
-            undo.agents.extend(steps.iter().filter_map(|step| Some(step.by.turn()?.agent.clone())));
             let mut workspace = self.workspace(all, name);
             let folder = workspace.root().to_owned();
+            if all.closed.contains(name) {
+                let why = Some("its work is committed, and Git can take that back".into());
+                let files = vec![FileUndo { path: ".".into(), action: UndoAction::Keep, why }];
+                undo.workspaces.push(WorkspaceUndo { folder, files });
+                continue;
+            }
+            undo.agents.extend(steps.iter().filter_map(|step| Some(step.by.turn()?.agent.clone())));
             let mut locked = workspace.lock()?;
             if locked.is_busy()? {
                 let folder = folder.display();
@@ -229,12 +225,13 @@ impl Service {
                     "an agent is changing {folder}; wait for it, or stop it first"
                 )));
             }
-            let tree =
-                if writes { self.record(&mut locked, None).await? } else { locked.look()? };
+            let tree = if pass == Pass::Look {
+                locked.look()?
+            } else {
+                self.record(&mut locked, None).await?
+            };
             let (reversal, mut failures) = (Reversal::of(&steps, tree, &all.store)?, Vec::new());
-            if writes {
-                // Only now, since the commit has cleared what a killed process left marked as running.
-                self.check_at_rest(&undo.agents)?;
+            if pass == Pass::Write {
                 let marker = locked.mark(&Author::Undo(Undone::Part))?;
                 failures = locked.restore(&reversal.changes, Some(&marker))?;
                 let extent = if failures.is_empty() { undone } else { Undone::Part };
@@ -249,19 +246,32 @@ impl Service {
 }
 
 impl Workspaces {
+    fn has_steps_of(&self, activation: ActivationId) -> bool {
+        let mut steps = self.histories.values().flat_map(|history| history.after(0));
+        steps.any(|step| step.by.turn().is_some_and(|turn| turn.activation == activation))
+    }
+
     fn last_turn(&self, agent: Option<&AgentId>) -> Result<&Turn, Error> {
         let standing = self.histories.values().flat_map(History::standing);
         let turns = standing.filter_map(|step| Some((step.seq, step.by.turn()?)));
-        let turns: BTreeMap<_, _> =
-            turns.filter(|(_, turn)| agent.is_none_or(|it| turn.agent == *it)).collect();
+        let is_meant =
+            |turn: &Turn| agent.is_none_or(|it| turn.agent == *it || turn.agent.base() == *it);
+        let turns: BTreeMap<_, _> = turns.filter(|(_, turn)| is_meant(turn)).collect();
         let mut tried = BTreeSet::new();
         for turn in turns.into_values().rev().filter(|turn| tried.insert(turn.activation)) {
-            for history in self.histories.values() {
-                if Step::amount_to_change(
-                    &steps_of(history, Undone::Turn(turn.activation)),
-                    &self.store,
-                )? {
-                    return Ok(turn);
+            for (name, history) in &self.histories {
+                let steps = steps_of(history, Undone::Turn(turn.activation));
+                match Step::amount_to_change(&steps, &self.store)? {
+                    true if self.closed.contains(name) => {
+                        return Err(not_now(format!(
+                            "the last changes are those of {}, whose worktree has been committed or \
+                             removed. Leave its branch unmerged, or revert it with Git. `--agent` \
+                             picks another agent's turn",
+                            turn.agent
+                        )));
+                    }
+                    true => return Ok(turn),
+                    false => {}
                 }
             }
         }
@@ -280,56 +290,4 @@ fn steps_of(history: &History, undone: Undone) -> Vec<&Step> {
         }
         Undone::Part => Vec::new(),
     }
-}
-
-/// A folder is listed only if nothing in it is.
-fn listed(
-    Reversal { changes, kept }: Reversal,
-    failures: Vec<(PathBuf, volery_checkpoints::Error)>,
-) -> Vec<FileUndo> {
-    let mut files = BTreeMap::new();
-    for change in &changes {
-        let action = if change.new.is_some() { UndoAction::Restore } else { UndoAction::Delete };
-        files.insert(change.path.clone(), (action, None));
-    }
-    files.extend(kept.into_iter().map(|(path, why)| (path, (UndoAction::Keep, Some(reason(why))))));
-    for folder in changes.iter().filter(|change| change.is_of_folder()) {
-        let next = files.range(folder.path.clone()..).nth(1);
-        if next.is_some_and(|(path, _)| path.starts_with(&folder.path)) {
-            files.remove(&folder.path);
-        }
-    }
-    files.extend(
-        failures.into_iter().map(|(path, why)| (path, (UndoAction::Failed, Some(why.to_string())))),
-    );
-    let file = |(path, (action, why)): (PathBuf, _)| FileUndo {
-        path: path.to_string_lossy().into(),
-        action,
-        why,
-    };
-    files.into_iter().map(file).collect()
-}
-
-fn reason(kept: Obstacle) -> String {
-    match kept {
-        Obstacle::Edited => "it has been changed since".into(),
-        Obstacle::Omitted(why) => format!("it is or was {why}, so the checkpoints have no copy"),
-    }
-}
-
-/// What a diff compares.
-fn as_text(node: Option<&TreeNode>, store: &Store) -> Result<Option<String>, Error> {
-    Ok(match node {
-        Some(TreeNode::File { content, .. }) => {
-            let bytes = store.get(*content)?;
-            let (length, is_plain) =
-                (bytes.len(), bytes.len() <= LARGEST_DIFFED && !bytes.contains(&0));
-            let text = String::from_utf8(bytes).ok().filter(|_| is_plain);
-            Some(text.unwrap_or_else(|| format!("[{length} bytes that are not shown]\n")))
-        }
-        Some(TreeNode::Link(target)) => {
-            Some(format!("[a symlink to {}]\n", String::from_utf8_lossy(target)))
-        }
-        Some(TreeNode::Folder { .. } | TreeNode::Omitted(_)) | None => None,
-    })
 }

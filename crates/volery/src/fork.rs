@@ -48,7 +48,10 @@ fn words(forked: &Forked, wanted: Option<u64>) -> String {
     };
     let named = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
     list("These have their files as they were at that event", named(&forked.rewound));
-    list("The checkpoints have no copy of these from then", named(&forked.not_rewound));
+    list(
+        "These are not as they were then, since the checkpoints have no copy",
+        named(&forked.not_rewound),
+    );
     list("These special or unreadable files were not copied", named(&forked.files_skipped));
     list("Its agents work in a copy of your checkout", named(forked.own_checkout.as_slice()));
     list("Worktrees are copied to new branches", forked.branches.clone());

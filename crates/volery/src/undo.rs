@@ -61,7 +61,7 @@ pub fn account(done: &Undo) -> String {
 }
 
 fn changes_files(undo: &Undo) -> bool {
-    undo.files().any(|file| file.action != UndoAction::Keep)
+    undo.files().any(|file| !matches!(file.action, UndoAction::Keep | UndoAction::Lost))
 }
 
 fn has_failed(undo: &Undo) -> bool {
@@ -83,6 +83,12 @@ fn listing(undo: &Undo) -> String {
     let mut lines = Vec::from_iter(
         (!agents.is_empty()).then(|| format!("Changes by {}", one_line(&agents.join(", "), 200))),
     );
+    if undo.skips_later_turns {
+        lines.push(
+            "These are from an earlier turn. The last one changed nothing that checkpoints hold."
+                .into(),
+        );
+    }
     for workspace in &undo.workspaces {
         lines.push(format!("In {}:", workspace.folder.display()));
         let mut files: Vec<_> = workspace.files.iter().collect();
@@ -92,6 +98,7 @@ fn listing(undo: &Undo) -> String {
                 UndoAction::Restore => "restore",
                 UndoAction::Delete => "delete",
                 UndoAction::Keep => "keep",
+                UndoAction::Lost => "lost",
                 UndoAction::Failed => "failed",
             };
             let why = file.why.as_ref().map(|why| format!(": {why}")).unwrap_or_default();

@@ -57,7 +57,7 @@ pub struct Forked {
     pub files_copied: u64,
     /// The folders, within `state_folder`, whose files are as they were at that event.
     pub rewound: Vec<PathBuf>,
-    /// The files in those that are not, since the checkpoints have no copy.
+    /// The files and workspaces that are not, since the checkpoints have no copy.
     pub not_rewound: Vec<PathBuf>,
     /// The fork's own copy of the checkout, if it has one.
     pub own_checkout: Option<PathBuf>,

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use volery_checkpoints::{Error as CheckpointError, ObjectId, Store, TreeNode};
+use volery_checkpoints::{Error as CheckpointError, ObjectId, Omission, Store, TreeNode};
 use volery_core::Timestamp;
 use volery_project::checkpoints::{CHECKOUT, CHECKPOINTS};
 use volery_project::{Error, ProjectDir, View, at};
@@ -15,8 +15,11 @@ use super::branches::failed;
 use super::record::PathRewriter;
 
 /// The workspaces that a fork at an earlier event takes from checkpoints, by name.
-#[derive(Default)]
-pub(super) struct Rewind(BTreeMap<PathBuf, ObjectId>);
+pub(super) struct Rewind {
+    trees: BTreeMap<PathBuf, ObjectId>,
+    /// Those whose checkpoint has been deleted.
+    gone: Vec<PathBuf>,
+}
 
 impl Rewind {
     /// The checkout is among them only if agents work there, and have changed it since.
@@ -26,7 +29,7 @@ impl Rewind {
         parent: &ProjectDir,
         uses_checkout: bool,
     ) -> Result<Self, Error> {
-        let (store, mut trees) = (parent.checkpoints(), BTreeMap::new());
+        let (store, mut trees, mut gone) = (parent.checkpoints(), BTreeMap::new(), Vec::new());
         let theirs = parent.path().join(CHECKOUT);
         let histories =
             if event < view.last_seq()? { view.checkpoints()? } else { BTreeMap::new() };
@@ -37,7 +40,8 @@ impl Rewind {
             };
             match history.tree_at(event).filter(|_| is_wanted).map(|tree| (tree, store.get(tree))) {
                 Some((tree, Ok(_))) => drop(trees.insert(name, tree)),
-                Some((_, Err(CheckpointError::Gone))) | None => {}
+                Some((_, Err(CheckpointError::Gone))) => gone.push(name),
+                None => {}
                 Some((_, Err(error))) => return Err(error.into()),
             }
         }
@@ -46,11 +50,11 @@ impl Rewind {
             let tree = parent.workspace(&store, CHECKOUT.as_ref(), &theirs).lock()?.look()?;
             trees.insert(CHECKOUT.into(), tree);
         }
-        Ok(Self(trees))
+        Ok(Self { trees, gone })
     }
 
     pub fn has(&self, name: &Path) -> bool {
-        self.0.contains_key(name)
+        self.trees.contains_key(name)
     }
 
     /// The user's checkout must stay as it is, so the fork gets a clone of its own.
@@ -79,8 +83,8 @@ impl Rewind {
         moved: &PathRewriter,
     ) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
         let (store, checkout) = (dir.checkpoints(), dir.path().join(CHECKOUT));
-        let (mut rewound, mut missed) = (Vec::new(), Vec::new());
-        for (name, tree) in &self.0 {
+        let (mut rewound, mut missed) = (Vec::new(), self.gone.clone());
+        for (name, tree) in &self.trees {
             let mut workspace = dir.workspace(&store, name, &checkout);
             let root = workspace.root().to_owned();
             if !root.is_dir() {
@@ -96,7 +100,9 @@ impl Rewind {
                 }
             }
             let failures = locked.restore(&changes, None)?.into_iter().map(|(path, _)| path);
-            let is_missed = |change: &&volery_checkpoints::Change| change.omission().is_some();
+            let is_missed = |change: &&volery_checkpoints::Change| {
+                change.omission().is_some_and(|why| why != Omission::Cache)
+            };
             let omitted = changes.iter().filter(is_missed).map(|it| it.path.clone());
             missed.extend(failures.chain(omitted).map(|path| name.join(path)));
             rewound.push(name.clone());

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use volery_core::{Project, Refusal, Task};
 use volery_panes::{PROXY_PID_FILE, Pane, PaneState};
+use volery_project::checkpoints::CHECKOUT;
 use volery_project::home::LOCK;
 use volery_project::{Error, Home, ProjectDir, View, plan_pane};
 use volery_runtime::Client;
@@ -171,6 +172,13 @@ impl Removal {
         if dir.path().is_symlink() {
             let (link, target) = (dir.path().display(), folder.display());
             warnings.push(format!("{link} is a link. Both the link and {target} are deleted"));
+        }
+        if folder.join(CHECKOUT).is_dir() {
+            let copy = folder.join(CHECKOUT);
+            warnings.push(format!(
+                "{}, its copy of your checkout, is deleted with all the work and commits in it",
+                copy.display()
+            ));
         }
         for (link, target) in moved_parts(dir.path()) {
             let branches = if link.ends_with("worktrees") { ", with its branches" } else { "" };

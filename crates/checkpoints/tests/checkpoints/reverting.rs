@@ -47,7 +47,36 @@ fn a_file_with_no_copy_is_never_deleted() {
     let kept = scene.undo_to(1).kept;
     assert!(scene.path("moved").exists());
     assert!(matches!(kept[Path::new("moved")], Obstacle::Omitted(Omission::LargeFile { .. })));
-    assert!(kept.contains_key(Path::new("film")));
+    assert!(matches!(kept[Path::new("film")], Obstacle::Lost(_)));
+}
+
+#[test]
+fn data_that_came_from_a_place_with_no_copy_is_never_deleted() {
+    let mut scene = Scene::new();
+    fs::File::create(scene.path("table")).unwrap().set_len(33 << 20).unwrap();
+    for name in ["lib/.git/HEAD", "node_modules/mine", "env/pyvenv.cfg", "env/kept", "saved"] {
+        scene.write(name, "old");
+    }
+    let written = Instant::now();
+    while written.elapsed() < Duration::from_millis(30) {
+        scene.write("clock", "");
+    }
+    scene.turn(1, |it| {
+        it.write("table.gz", "packed");
+        fs::remove_file(it.path("table")).unwrap();
+    });
+    scene.turn(2, |it| {
+        for (from, to) in [("lib/.git", "lib/git"), ("node_modules/mine", "mine"), ("saved", "b")] {
+            fs::rename(it.path(from), it.path(to)).unwrap();
+        }
+        fs::remove_file(it.path("env/pyvenv.cfg")).unwrap();
+        it.write("b", "changed");
+    });
+    scene.undo_to(1);
+    for name in ["lib/git/HEAD", "mine", "env/kept", "saved"] {
+        assert_eq!(scene.read(name).unwrap(), "old");
+    }
+    assert_eq!((scene.read("table.gz").unwrap(), scene.read("b")), ("packed".into(), None));
 }
 
 #[test]
@@ -77,13 +106,13 @@ fn after_a_kill_the_agent_is_blamed_only_for_what_changed_until_then() {
     }
     scene.write("mine", "new");
     scene.reopen();
-    assert!(scene.workspace.has_abandoned_work());
+    assert!(scene.workspace.has_unrecorded_work());
     scene.undo_to(1);
     assert_eq!(
         ["theirs", "mine", "deleted"].map(|it| scene.read(it).unwrap()),
         ["old", "new", "old"]
     );
-    assert!(!scene.workspace.has_abandoned_work());
+    assert!(!scene.workspace.has_unrecorded_work());
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn paths(scene: &mut Scene) -> Vec<String> {
 }
 
 #[test]
-fn it_has_ignored_files_but_no_cache_repository_or_hidden_folder() {
+fn it_has_ignored_files_but_nothing_in_a_cache_a_repository_or_a_hidden_folder() {
     let mut scene = Scene::new();
     scene.write(".gitignore", "\u{feff}out/\r\n.env\r\nnotes\r\n");
     for name in [".env", "notes/a", ".git/HEAD", "node_modules/a", "target/CACHEDIR.TAG", "state/a"]
@@ -24,7 +24,10 @@ fn it_has_ignored_files_but_no_cache_repository_or_hidden_folder() {
     (0..1001).for_each(|number| scene.write(&format!("out/{number}"), ""));
     rustix::fs::mkfifoat(rustix::fs::CWD, scene.path("pipe"), 0o666.into()).unwrap();
     assert_eq!(scene.take(None).omitted, [(PathBuf::from("out"), Omission::LargeIgnoredFolder)]);
-    assert_eq!(paths(&mut scene), [".env", ".gitignore", "notes", "notes/a", "out"]);
+    assert_eq!(
+        paths(&mut scene),
+        [".env", ".gitignore", "node_modules", "notes", "notes/a", "out", "target"]
+    );
     scene.reopen();
     assert_eq!(scene.take(None).omitted, []);
 }

@@ -116,7 +116,7 @@ fn a_step_that_only_reads_takes_no_checkpoint_and_a_large_file_is_named_once() {
     let notices = events(&project, "project.notice");
     let told = |it: &&Value| it["text"].as_str().unwrap().contains("film.mp4 (over 32 MiB)");
     assert_eq!(notices.iter().filter(told).count(), 1);
-    has(&project.exits(0, &["undo", "-y"]).stdout, "keep     film.mp4: it is or was over 32 MiB");
+    has(&project.exits(0, &["undo", "-y"]).stdout, "lost     film.mp4: it is or was over 32 MiB");
     assert!(project.file("a").is_some());
 }
 
@@ -135,6 +135,26 @@ fn it_waits_for_an_agent_that_is_at_work() {
     beacon.whole();
     project.exits(0, &["undo", "-y"]);
     assert_eq!(files(&project.workspace("solo")), BTreeMap::new());
+}
+
+#[test]
+fn a_finished_tasks_work_is_left_to_git_and_a_refusal_changes_nothing() {
+    let project = Project::new(&format!("{IN_CHECKOUT}\n{}", crate::workers::BUILT_IN));
+    project.commit_all();
+    turn(&project, &[], vec![shell("touch a")]);
+    turn(&project, &[], vec![shell("true")]);
+    has(&project.exits(3, &["undo"]).stdout, "from an earlier turn");
+    let task = project.hand_over("Add b.", &["--worktree"]);
+    project.server.next().calls([shell("touch b")]);
+    let request = project.server.next();
+    has(&project.exits(1, &["undo", "-y", "--to", "1"]).stderr, "is at work");
+    assert!(project.file("a").is_some());
+
+    request.complete("Added.");
+    project.outcome(0, &task);
+    has(&project.exits(1, &["undo", "-y"]).stderr, "revert it with Git");
+    has(&project.exits(0, &["undo", "-y", "--to", "1"]).stdout, "its work is committed");
+    assert!(project.file("a").is_none() && project.state(&format!("worktrees/{task}/b")).exists());
 }
 
 #[test]
