@@ -202,7 +202,7 @@ fn read(real: &Path) -> Result<String, ToolError> {
     let mut bytes = Vec::new();
     let (file, _) = open(real).map_err(reason)?;
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(reason)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let (text, ..) = crate::content::decode::encoding_of(&bytes).decode(&bytes);
     match text.contains('\0') {
         true => Err("it is binary, or UTF-16 with no byte order mark. Save it as UTF-8".into()),
         false => Ok(text.replace("\r\n", "\n").trim().into()),
