@@ -15,7 +15,7 @@ pub struct History(Vec<Step>);
 
 /// From one checkpoint to the next.
 pub struct Step {
-    /// The event that recorded it.
+    /// The first event at which the files were like this.
     pub seq: u64,
     pub by: Author,
     before: ObjectId,
@@ -29,10 +29,12 @@ impl History {
         recorded: impl IntoIterator<Item = (u64, Checkpoint)>,
     ) -> Result<BTreeMap<PathBuf, Self>, Error> {
         let mut all = BTreeMap::<_, Self>::new();
-        for (seq, Checkpoint { workspace, tree, by, except }) in recorded {
+        for (seq, Checkpoint { workspace, tree, by, except, began_at }) in recorded {
             let (Self(steps), after) = (all.entry(workspace).or_default(), tree.parse()?);
             let before = steps.last().map_or(after, |last| last.after);
             let except = except.map(|list| list.parse()).transpose()?;
+            let earliest = steps.last().map_or(0, |last| last.seq).max(began_at.unwrap_or(seq));
+            let seq = seq.min(earliest.saturating_add(1));
             steps.push(Step { seq, by, before, after, except });
         }
         Ok(all)

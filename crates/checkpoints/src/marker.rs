@@ -22,6 +22,7 @@ pub struct Marker {
 /// Somebody else's marker.
 pub(crate) struct Sighting {
     pub author: Author,
+    pub began_at: u64,
     pub path: PathBuf,
     /// When its owner surely stopped, if it has.
     pub ended: Option<Duration>,
@@ -32,11 +33,16 @@ impl Marker {
     pub const TOUCH_EVERY: Duration = Duration::from_millis(100);
 
     /// The caller holds the workspace's lock, so nobody sees the file before it is whole.
-    pub(crate) fn create(folder: &Path, prefix: &str, author: &Author) -> Result<Self, Error> {
+    pub(crate) fn create(
+        folder: &Path,
+        prefix: &str,
+        author: &Author,
+        began_at: u64,
+    ) -> Result<Self, Error> {
         let path = folder.join(format!("{prefix}.{:016x}", fastrand::u64(..)));
         let mut file = File::create_new(&path)?;
         file.lock()?;
-        file.write_all(&postcard::to_stdvec(author)?)?;
+        file.write_all(&postcard::to_stdvec(&(author, began_at))?)?;
         Ok(Self { file, path })
     }
 
@@ -65,8 +71,9 @@ pub(crate) fn sightings(folder: &Path, prefix: &str) -> io::Result<Vec<Sighting>
         let is_abandoned = file.try_lock_shared().is_ok();
         // Its owner may have finished between the opening and the lock.
         let touched = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-        let author = postcard::from_bytes(&bytes).unwrap_or(Author::Outside);
-        Some(Sighting { author, path, ended: is_abandoned.then_some(touched + GRACE) })
+        let (author, began_at) =
+            postcard::from_bytes(&bytes).unwrap_or((Author::Outside, u64::MAX));
+        Some(Sighting { author, began_at, path, ended: is_abandoned.then_some(touched + GRACE) })
     };
     let own = fs::read_dir(folder)?.flatten();
     let own =

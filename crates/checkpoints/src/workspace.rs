@@ -171,7 +171,9 @@ impl Locked<'_> {
         }
         // An undo counts even if it had nothing to change.
         let is_news = !is_known || matches!(own, Some(Author::Undo(_)));
-        let checkpoint = Checkpoint { workspace: name.clone(), tree: tree.to_string(), by, except };
+        let began_at = latest.filter(|it| it.ended.is_some()).map(|it| it.began_at);
+        let checkpoint =
+            Checkpoint { workspace: name.clone(), tree: tree.to_string(), by, except, began_at };
         Ok(Taken {
             tree,
             checkpoint: is_news.then_some(checkpoint),
@@ -184,9 +186,9 @@ impl Locked<'_> {
         })
     }
 
-    /// Says that `author` is about to change the workspace.
-    pub fn mark(&self, author: &Author) -> Result<Marker, Error> {
-        Marker::create(&self.markers(), &self.workspace.digest, author)
+    /// Says that `author` is about to change the workspace. `began_at` is the journal's last event.
+    pub fn mark(&self, author: &Author, began_at: u64) -> Result<Marker, Error> {
+        Marker::create(&self.markers(), &self.workspace.digest, author, began_at)
     }
 
     /// Makes changes to the tree that was just taken. Returns the paths where that failed.

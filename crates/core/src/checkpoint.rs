@@ -19,6 +19,9 @@ pub struct Checkpoint {
     /// or were moved in from a place that no checkpoint has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub except: Option<String>,
+    /// If `by` was cut short, this is taken late, and the changes belong right after this event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began_at: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -174,7 +174,8 @@ impl Changing {
                 (self.checkpoints.tracked(folder, project), self.author.clone());
             let begun = self.checkpoints.locked(&tracked, move |checkpoints, locked| {
                 let handed = checkpoints.hand_over(locked.take(None)?);
-                Ok((handed, Arc::new(locked.mark(&author)?)))
+                let last_event = checkpoints.host.host_status.borrow().seq;
+                Ok((handed, Arc::new(locked.mark(&author, last_event)?)))
             });
             if let Some((handed, marker)) = begun.await {
                 let weak = Arc::downgrade(&marker);
@@ -227,7 +228,13 @@ impl Changing {
                 let taken = locked.take(Some(&author))?;
                 if let Some(workspace) = was_empty.filter(|_| taken.checkpoint.is_some()) {
                     let tree = ObjectId::EMPTY.to_string();
-                    let empty = Checkpoint { workspace, tree, by: Author::Outside, except: None };
+                    let empty = Checkpoint {
+                        workspace,
+                        tree,
+                        by: Author::Outside,
+                        except: None,
+                        began_at: None,
+                    };
                     drop(checkpoints.host.submit(Command::Checkpoint(empty)));
                 }
                 Ok(checkpoints.hand_over(taken))

@@ -232,7 +232,7 @@ impl Service {
             };
             let (reversal, mut failures) = (Reversal::of(&steps, tree, &all.store)?, Vec::new());
             if pass == Pass::Write {
-                let marker = locked.mark(&Author::Undo(Undone::Part))?;
+                let marker = locked.mark(&Author::Undo(Undone::Part), self.view()?.last_seq()?)?;
                 failures = locked.restore(&reversal.changes, Some(&marker))?;
                 let extent = if failures.is_empty() { undone } else { Undone::Part };
                 self.record(&mut locked, Some(&Author::Undo(extent))).await?;

@@ -53,7 +53,8 @@ impl Scene {
 
     pub fn begin(&mut self, turn: u64) -> Marker {
         self.take(None).recorded();
-        self.workspace.lock().unwrap().mark(&agent(turn)).unwrap()
+        let event = self.last_event();
+        self.workspace.lock().unwrap().mark(&agent(turn), event).unwrap()
     }
 
     pub fn turn(&mut self, turn: u64, work: impl FnOnce(&Self)) {

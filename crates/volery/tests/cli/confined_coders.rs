@@ -278,6 +278,7 @@ fn without_its_sandbox_it_asks_and_the_conversation_carries_over(cli: Cli) {
     assert_eq!(project.json(&["approvals"])[0]["escape"], "unsandboxed");
     project.exits(0, &["approvals", "allow", "1"]);
     let _unanswered = project.server.next_about(cli, PRIVATE);
+    project.await_event("tool.completed");
     project.kill_host();
 
     project.configure("");
