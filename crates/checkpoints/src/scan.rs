@@ -380,7 +380,7 @@ fn facts(found: &Stat) -> (FileType, u32, u64) {
 /// A file system whose stamps have no fractions may count in steps of two seconds.
 fn settled(stamp: ChangeStamp) -> Option<ChangeStamp> {
     let is_coarse = stamp.changed().subsec_nanos() == 0;
-    stamp.settled(Duration::from_millis(if is_coarse { 3000 } else { 20 }))
+    stamp.settled(if is_coarse { Duration::from_secs(3) } else { ChangeStamp::CLOCK_STEP })
 }
 
 /// Whether the path has been deleted or replaced since it was listed.

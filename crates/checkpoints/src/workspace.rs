@@ -9,10 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use volery_core::{Author, Checkpoint};
-use volery_fs::make_private;
+use volery_fs::{ChangeStamp, make_private};
 
 use crate::marker::sightings;
 use crate::scan::{Index, Scanned};
@@ -20,7 +20,6 @@ use crate::{Change, Error, Marker, ObjectId, Omission, Store, restore};
 
 /// Once the saved index would leave this much to read again, it is saved anew.
 const EFFORT_WORTH_SAVING: u64 = 2 << 20;
-const CLOCK_STEP: Duration = Duration::from_millis(20);
 const MARKERS: &str = "at-work";
 const LOCKS: &str = "locks";
 
@@ -100,15 +99,15 @@ impl Checkpointer {
         Ok(Locked { workspace: self, lock })
     }
 
-    /// With `finds_moved`, the result's `older` files are those that have been moved in since the last
-    /// scan, from a place that no checkpoint has.
+    /// With `finds_moved`, it also looks for files that were moved in from a place that no checkpoint
+    /// has. Such a file was created before the last scan, which did not see it. They come back as `older`.
     fn scan(&mut self, finds_moved: bool) -> Result<Scanned, Error> {
         let root = match self.root.canonicalize() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => self.root.clone(),
             real => real?,
         };
         let hidden: Vec<_> = self.hidden.iter().filter_map(|it| it.canonicalize().ok()).collect();
-        let last_scan = self.scanned_after.replace(SystemTime::now() - CLOCK_STEP);
+        let last_scan = self.scanned_after.replace(SystemTime::now() - ChangeStamp::CLOCK_STEP);
         let born_before = last_scan.filter(|_| finds_moved && self.index.is_some());
         let mut index = self.index.take().or_else(|| self.store.index(&root)).unwrap_or_default();
         let mut saved = Vec::new();

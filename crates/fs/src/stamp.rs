@@ -15,6 +15,9 @@ pub struct ChangeStamp {
 }
 
 impl ChangeStamp {
+    /// The step of a file system's clock, with a margin, where its stamps have fractions of a second.
+    pub const CLOCK_STEP: Duration = Duration::from_millis(20);
+
     fn new(inode: u64, seconds: i64, nanos: i64) -> Self {
         let changed = Duration::new(seconds.unsigned_abs(), nanos.try_into().unwrap_or(0));
         Self { inode, changed }

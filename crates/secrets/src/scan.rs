@@ -6,7 +6,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
 
 use volery_fs::{CACHE_MARKS, ChangeStamp, FolderVisit, OpenTree, descend, holds_packages};
 use volery_spec::secret_files::secrecy;
@@ -17,7 +16,6 @@ use crate::scan_state::Scan;
 /// The most paths to watch. The shallowest are kept, since that is where secret files usually are.
 const MAX_WATCHED: usize = 50_000;
 const PATHS_WORTH_A_THREAD: usize = 32;
-const CLOCK_STEP: Duration = Duration::from_millis(20);
 
 impl Secrets {
     /// Learns the secret files at or below `root` as they are now. It blocks.
@@ -72,7 +70,8 @@ impl Scan {
         let watched = AtomicUsize::new(self.near.len() + self.folders.len());
         let look = |path: PathBuf| {
             let found = fs::metadata(&path).ok();
-            let settled = found.as_ref().and_then(|it| ChangeStamp::of(it).settled(CLOCK_STEP));
+            let settled =
+                found.as_ref().and_then(|it| ChangeStamp::of(it).settled(ChangeStamp::CLOCK_STEP));
             let is_folder = found.is_some_and(|it| it.is_dir());
             let mut below = match &tree {
                 Some(tree) if is_folder => worth_watching(tree, &path),
